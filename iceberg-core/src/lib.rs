@@ -1,1 +1,18 @@
-//! x
+//! The Apache Iceberg table format, without a query engine.
+//!
+//! A [`Table`] is one version of a table's [metadata](spec::TableMetadata) together with its
+//! [storage](storage::Storage). [`Table::scan`] plans which files a filter needs.
+
+pub mod columnar;
+mod error;
+pub mod expr;
+pub mod manifest;
+pub mod scan;
+pub mod spec;
+pub mod storage;
+mod table;
+
+pub use arrow;
+pub use error::{Error, Result};
+pub use object_store;
+pub use table::Table;

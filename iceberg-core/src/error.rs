@@ -1,0 +1,100 @@
+//! The crate's errors, one variant for each thing a caller can do about them.
+
+use std::fmt::Display;
+
+/// A result whose error is [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an operation on a table or catalog failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The request makes no sense for this table or these arguments.
+    #[error("{0}")]
+    Invalid(String),
+    /// The request is valid Iceberg, but this library cannot carry it out.
+    #[error("{0} is not supported")]
+    Unsupported(String),
+    /// A named object does not exist.
+    #[error("{kind} {name} does not exist")]
+    NotFound {
+        /// What was looked for, such as `table` or `namespace`.
+        kind: &'static str,
+        /// Its name.
+        name: String,
+    },
+    /// A name is taken.
+    #[error("{kind} {name} already exists")]
+    AlreadyExists {
+        /// What holds the name, such as `table` or `namespace`.
+        kind: &'static str,
+        /// The name.
+        name: String,
+    },
+    /// A file was read, but does not hold what it should.
+    #[error("cannot read {location}: {cause}")]
+    Corrupt {
+        /// The file.
+        location: String,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// Storage failed to read, write, list or delete.
+    #[error("cannot access {location}: {cause}")]
+    Storage {
+        /// The file or folder.
+        location: String,
+        /// What the store reported.
+        cause: Box<object_store::Error>,
+    },
+    /// A catalog could not be reached, or refused the request.
+    #[error("catalog {catalog}: {cause}")]
+    Catalog {
+        /// The catalog's name.
+        catalog: String,
+        /// What it reported.
+        cause: String,
+    },
+    /// Another writer got there first. Nothing was committed.
+    #[error("commit conflict: {0}")]
+    Conflict(String),
+    /// A commit may or may not have taken effect, so its files were left in place.
+    #[error("the outcome of the commit is unknown: {0}")]
+    CommitUnknown(String),
+    /// The table or catalog does not accept writes.
+    #[error("{0}")]
+    ReadOnly(String),
+    /// An Arrow computation failed.
+    #[error(transparent)]
+    Arrow(#[from] arrow::error::ArrowError),
+    /// A fault in this library.
+    #[error("internal error: {0}")]
+    Internal(String),
+}
+
+impl Error {
+    pub(crate) fn invalid(message: impl Display) -> Self {
+        Self::Invalid(message.to_string())
+    }
+
+    #[doc(hidden)]
+    pub fn corrupt(location: &str, cause: impl Display) -> Self {
+        Self::Corrupt { location: location.to_owned(), cause: cause.to_string() }
+    }
+
+    #[doc(hidden)]
+    pub fn storage(location: &str, cause: object_store::Error) -> Self {
+        Self::Storage { location: location.to_owned(), cause: Box::new(cause) }
+    }
+
+    /// Whether storage reported that a file does not exist.
+    pub fn is_missing_file(&self) -> bool {
+        matches!(self, Self::Storage { cause, .. } if matches!(**cause, object_store::Error::NotFound { .. }))
+    }
+}
+
+impl From<tokio::task::JoinError> for Error {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Self::Internal(error.to_string())
+    }
+}

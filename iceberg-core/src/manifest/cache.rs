@@ -1,0 +1,157 @@
+//! Manifests and manifest lists kept between scans. They never change, so nothing is invalidated.
+//!
+//! A manifest stays compressed. What makes a second lookup fast is the range of each column that a
+//! filter has tested, which is learnt while decoding and lets later filters skip the whole manifest.
+
+use std::sync::{Arc, LazyLock};
+
+use parking_lot::Mutex;
+use quick_cache::sync::{Cache, DefaultLifecycle};
+use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
+use uuid::Uuid;
+
+use super::ManifestFile;
+use super::avro::Container;
+use super::layout::Step;
+use crate::Table;
+use crate::expr::{Column, Rows, ValueRange};
+use crate::spec::{Datum, Scalar, Type};
+
+const MANIFEST_BUDGET: u64 = 192 << 20;
+const LIST_BUDGET: u64 = 32 << 20;
+
+pub(super) static MANIFESTS: LazyLock<Cache<Key, Arc<LoadedManifest>, Bytes>> =
+    LazyLock::new(|| cache(MANIFEST_BUDGET));
+pub(super) static LISTS: LazyLock<Cache<Key, Arc<[ManifestFile]>, Bytes>> =
+    LazyLock::new(|| cache(LIST_BUDGET));
+
+fn cache<V: Clone>(budget: u64) -> Cache<Key, V, Bytes>
+where
+    Bytes: Weighter<Key, V>,
+{
+    // With one shard, a single large manifest may use the whole budget.
+    match OptionsBuilder::new()
+        .shards(1)
+        .estimated_items_capacity(4096)
+        .weight_capacity(budget)
+        .build()
+    {
+        Ok(options) => Cache::with_options(
+            options,
+            Bytes,
+            DefaultHashBuilder::default(),
+            DefaultLifecycle::default(),
+        ),
+        Err(_) => Cache::with_weighter(4096, budget, Bytes),
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Key {
+    scope: u64,
+    table: Uuid,
+    location: String,
+    /// A manifest's length, or the id of a manifest list's snapshot.
+    version: u64,
+}
+
+impl Key {
+    pub(super) fn new(table: &Table, location: &str, version: u64) -> Self {
+        let storage = table.storage();
+        Self {
+            scope: storage.cache_scope(),
+            table: table.metadata().uuid(),
+            location: storage.actual_location(location),
+            version,
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Bytes;
+
+impl Weighter<Key, Arc<LoadedManifest>> for Bytes {
+    fn weight(&self, _: &Key, manifest: &Arc<LoadedManifest>) -> u64 {
+        manifest.length + 4096
+    }
+}
+
+impl Weighter<Key, Arc<[ManifestFile]>> for Bytes {
+    fn weight(&self, _: &Key, list: &Arc<[ManifestFile]>) -> u64 {
+        let each = list
+            .iter()
+            .map(|file| size_of::<ManifestFile>() + file.path.len() + 96 * file.partitions.len());
+        each.sum::<usize>() as u64 + 256
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct LoadedManifest {
+    pub(super) container: Container,
+    pub(super) length: u64,
+    pub(super) steps: Vec<Step>,
+    pub(super) ranges: Mutex<Vec<ColumnRange>>,
+}
+
+/// The range of one column over a manifest's live files.
+#[derive(Debug)]
+pub(super) struct ColumnRange {
+    pub(super) column: Column,
+    lower: Extreme,
+    upper: Extreme,
+    /// Nulls and NaNs, once a file has been seen.
+    special: Option<(Rows, Rows)>,
+}
+
+#[derive(Debug)]
+enum Extreme {
+    Unseen,
+    Known(Datum),
+    Unknown,
+}
+
+impl Extreme {
+    #[inline]
+    fn include(&mut self, bound: Option<Scalar<'_>>, ty: &Type, further: std::cmp::Ordering) {
+        match (&*self, bound) {
+            (Self::Unknown, _) => {}
+            (Self::Known(known), Some(bound)) if bound.cmp(&known.scalar()) != further => {}
+            _ => {
+                *self = bound
+                    .and_then(|bound| Datum::from_scalar(bound, ty))
+                    .map_or(Self::Unknown, Self::Known)
+            }
+        }
+    }
+
+    fn scalar(&self) -> Option<Scalar<'_>> {
+        if let Self::Known(value) = self { Some(value.scalar()) } else { None }
+    }
+}
+
+impl ColumnRange {
+    pub(super) fn new(column: Column) -> Self {
+        Self { column, lower: Extreme::Unseen, upper: Extreme::Unseen, special: None }
+    }
+
+    #[inline]
+    pub(super) fn include(&mut self, file: &ValueRange<'_>) {
+        let (nulls, nans) = self.special.unwrap_or((file.nulls, file.nans));
+        self.special = Some((nulls.union(file.nulls), nans.union(file.nans)));
+        if file.nulls != Rows::All {
+            self.lower.include(file.lower, &self.column.ty, std::cmp::Ordering::Less);
+            self.upper.include(file.upper, &self.column.ty, std::cmp::Ordering::Greater);
+        }
+    }
+
+    pub(super) fn range(&self) -> ValueRange<'_> {
+        let (nulls, nans) = self.special.unwrap_or((Rows::Some, Rows::Some));
+        ValueRange {
+            lower: self.lower.scalar(),
+            upper: self.upper.scalar(),
+            upper_is_prefix: false,
+            nulls,
+            nans,
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! Manifest lists and manifests: the index of a snapshot's files.
+//!
+//! Planning spends its time here, so entries are decoded by a reader compiled from each file's own
+//! Avro schema. It borrows from the block, and builds a [`DataFile`] only for entries that are kept.
+
+mod avro;
+mod cache;
+mod decode;
+mod entry;
+mod file;
+mod layout;
+mod list;
+mod read;
+
+pub use entry::{ColumnMetrics, DataFile, EntryStatus, FileContent, FileFormat, ManifestEntry};
+pub(crate) use file::FieldSummary;
+pub use file::{ManifestContent, ManifestFile};
+pub use read::Metrics;
+pub(crate) use read::{Selected, Selection};

@@ -1,0 +1,11 @@
+//! Scan planning: from a version and a filter to the files that must be read.
+
+mod delete_index;
+mod plan;
+mod task;
+mod version;
+
+pub(crate) use delete_index::DeleteIndex;
+pub use plan::Scan;
+pub use task::{FileScanTask, ScanPlan, ScanReport};
+pub use version::Version;
