@@ -4,6 +4,7 @@
 //! [storage](storage::Storage). [`Table::scan`] plans which files a filter needs.
 
 pub mod columnar;
+pub mod commit;
 mod error;
 pub mod expr;
 pub mod manifest;

@@ -11,6 +11,7 @@ mod file;
 mod layout;
 mod list;
 mod read;
+pub(crate) mod write;
 
 pub use entry::{ColumnMetrics, DataFile, EntryStatus, FileContent, FileFormat, ManifestEntry};
 pub(crate) use file::FieldSummary;

@@ -1,0 +1,151 @@
+//! Commits as plain data: what must still hold of a table, and what to change in its metadata.
+//!
+//! A [`Commit`] serialises to the body of the REST protocol's request. Catalogs without a server
+//! carry it out with [`Commit::apply`]. Most callers build one through a
+//! [`Transaction`](crate::transaction::Transaction).
+
+mod apply;
+mod creation;
+mod draft;
+mod partitioning;
+mod properties;
+mod requirement;
+mod schema;
+mod sorting;
+mod update;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::creation::TableCreation;
+pub(crate) use self::draft::Draft;
+pub use self::partitioning::{PartitionChange, PartitionTerm};
+pub(crate) use self::properties::keys;
+pub use self::requirement::TableRequirement;
+pub use self::schema::{Position, SchemaChange};
+pub use self::sorting::SortTerm;
+pub use self::update::TableUpdate;
+use crate::spec::{FormatVersion, MetadataLogEntry, SnapshotLogEntry, TableMetadata};
+use crate::{Error, Result};
+
+const DEFAULT_LOGGED_VERSIONS: usize = 100;
+
+/// An atomic change to one table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Commit {
+    requirements: Vec<TableRequirement>,
+    updates: Vec<TableUpdate>,
+}
+
+impl Commit {
+    /// A commit that makes `updates`, in order, if all `requirements` hold.
+    pub fn new(requirements: Vec<TableRequirement>, updates: Vec<TableUpdate>) -> Self {
+        Self { requirements, updates }
+    }
+
+    /// The commit that creates a staged table.
+    pub fn create(staged: &TableMetadata) -> Self {
+        let updates = vec![
+            TableUpdate::AssignUuid { uuid: staged.uuid },
+            TableUpdate::UpgradeFormatVersion { format_version: staged.format_version },
+            TableUpdate::AddSchema {
+                schema: staged.schema().clone(),
+                last_column_id: Some(staged.last_column_id),
+            },
+            TableUpdate::SetCurrentSchema { schema_id: TableUpdate::LAST_ADDED },
+            TableUpdate::AddSpec { spec: staged.spec().clone() },
+            TableUpdate::SetDefaultSpec { spec_id: TableUpdate::LAST_ADDED },
+            TableUpdate::AddSortOrder { sort_order: staged.sort_order().clone() },
+            TableUpdate::SetDefaultSortOrder { sort_order_id: TableUpdate::LAST_ADDED },
+            TableUpdate::SetLocation { location: staged.location.clone() },
+            TableUpdate::SetProperties { updates: staged.properties.clone() },
+        ];
+        Self::new(vec![TableRequirement::Create], updates)
+    }
+
+    /// What must hold of the table.
+    pub fn requirements(&self) -> &[TableRequirement] {
+        &self.requirements
+    }
+
+    /// What changes.
+    pub fn updates(&self) -> &[TableUpdate] {
+        &self.updates
+    }
+
+    /// Whether this commit creates its table.
+    pub fn creates(&self) -> bool {
+        self.requirements.contains(&TableRequirement::Create)
+    }
+
+    /// The metadata that follows `base`, which is the table's latest metadata and its file, or `None` if there is no table.
+    ///
+    /// A requirement that does not hold is an [`Error::Conflict`].
+    pub fn apply(&self, base: Option<(&TableMetadata, &str)>) -> Result<TableMetadata> {
+        let Some((base, file)) = base else {
+            return self.apply_to_nothing();
+        };
+        self.requirements.iter().try_for_each(|requirement| requirement.check(base))?;
+        let mut next = self.apply_to(base.clone())?;
+        next.metadata_log.push(MetadataLogEntry {
+            timestamp_ms: base.last_updated_ms,
+            metadata_file: file.to_owned(),
+        });
+        let kept =
+            next.property(keys::PREVIOUS_VERSIONS_MAX)?.unwrap_or(DEFAULT_LOGGED_VERSIONS).max(1);
+        next.metadata_log.drain(..next.metadata_log.len().saturating_sub(kept));
+        Ok(next)
+    }
+
+    fn apply_to_nothing(&self) -> Result<TableMetadata> {
+        if !self.creates() {
+            return Err(Error::Conflict("the table has been dropped".into()));
+        }
+        let version = self.updates.iter().find_map(|update| match update {
+            TableUpdate::UpgradeFormatVersion { format_version } => Some(*format_version),
+            _ => None,
+        });
+        let created = self.apply_to(creation::blank(version.unwrap_or(FormatVersion::V2))?)?;
+        if created.schemas.is_empty() || created.specs.is_empty() || created.location.is_empty() {
+            return Err(Error::invalid(
+                "a new table needs a schema, a partition spec and a location",
+            ));
+        }
+        Ok(created)
+    }
+
+    fn apply_to(&self, base: TableMetadata) -> Result<TableMetadata> {
+        let previous = base.current_snapshot().map(|snapshot| snapshot.id);
+        let mut draft = Draft::new(base);
+        self.updates.iter().try_for_each(|update| draft.apply(update))?;
+        let mut next = draft.into_metadata();
+        partitioning::check_sources(&next)?;
+        sorting::check_sources(&next)?;
+
+        // Only the last of a commit's snapshots was ever current, so only that one is logged.
+        if let Some(current) =
+            next.current_snapshot().filter(|snapshot| Some(snapshot.id) != previous)
+        {
+            let is_new =
+                self.updates.iter().any(|update| update.added_snapshot_id() == Some(current.id));
+            let at = if is_new { current.timestamp_ms } else { now_ms() };
+            let entry = SnapshotLogEntry {
+                timestamp_ms: at.max(after_log(&next)),
+                snapshot_id: current.id,
+            };
+            next.last_updated_ms = next.last_updated_ms.max(entry.timestamp_ms);
+            next.snapshot_log.push(entry);
+        }
+        next.last_updated_ms = next.last_updated_ms.max(now_ms());
+        Ok(next)
+    }
+}
+
+/// Milliseconds from 1970.
+pub(crate) fn now_ms() -> i64 {
+    chrono::Utc::now().timestamp_millis()
+}
+
+/// The earliest time that keeps the snapshot log in strict order, whatever other writers' clocks say.
+pub(crate) fn after_log(metadata: &TableMetadata) -> i64 {
+    metadata.snapshot_log.last().map_or(i64::MIN, |entry| entry.timestamp_ms.saturating_add(1))
+}
