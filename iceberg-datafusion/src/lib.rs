@@ -1,1 +1,5 @@
 //! x
+
+pub mod optimizer;
+pub use arrow;
+pub use datafusion;

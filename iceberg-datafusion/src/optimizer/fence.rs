@@ -1,0 +1,94 @@
+//! Keeps DataFusion's filter pushdown from applying a filter to the wrong column.
+//!
+//! DataFusion 55 finds a pushed filter's columns in each operator's input by name, and physical
+//! names carry no table. In `a JOIN b ON .. JOIN c ON b.id = c.x`, the bounds of `c.x` can so land
+//! on `a.id` and prune files that hold matching rows. While that rule runs, an operator that lets
+//! no filter through stands above each place where a name could mislead.
+
+use std::sync::Arc;
+
+use datafusion::common::JoinType;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::error::Result;
+use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::joins::HashJoinExec;
+use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
+use itertools::Itertools;
+
+use super::expressions::column_index;
+use super::filter::AdaptiveFilterExec;
+use super::{Plan, Rule};
+
+/// Runs a filter pushdown rule with the fences up.
+#[derive(Debug)]
+pub(super) struct Fenced(pub(super) Rule);
+
+impl PhysicalOptimizerRule for Fenced {
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        let fenced = plan.transform_up(|node| {
+            Ok(if names_mislead(&node) {
+                Transformed::yes(Arc::new(AdaptiveFilterExec::keeping_all(node)) as Plan)
+            } else {
+                Transformed::no(node)
+            })
+        })?;
+        self.0
+            .optimize(fenced.data, config)?
+            .transform_up(|node| {
+                Ok(match node.downcast_ref::<AdaptiveFilterExec>() {
+                    Some(fence) if fence.keeps_all() => Transformed::yes(Arc::clone(fence.input())),
+                    _ => Transformed::no(node),
+                })
+            })
+            .data()
+    }
+
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn schema_check(&self) -> bool {
+        self.0.schema_check()
+    }
+}
+
+fn names_mislead(node: &Plan) -> bool {
+    let names =
+        |plan: &Plan| plan.schema().fields().iter().map(|field| field.name().clone()).collect_vec();
+    if !names(node).iter().all_unique() {
+        true
+    } else if let Some(join) = node.downcast_ref::<HashJoinExec>() {
+        // A filter on a semi join's key is also offered to the other side.
+        let misses = |key: &PhysicalExprRef, other: &Plan, other_key| {
+            key.downcast_ref::<Column>()
+                .is_some_and(|key| finds_another(key.name(), other, other_key))
+        };
+        join.on().iter().any(|(left, right)| match join.join_type() {
+            JoinType::LeftSemi => misses(left, join.right(), right),
+            JoinType::RightSemi => misses(right, join.left(), left),
+            _ => false,
+        })
+    } else if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {
+        aggregate
+            .group_expr()
+            .expr()
+            .iter()
+            .any(|(expr, name)| finds_another(name, aggregate.input(), expr))
+    } else if node.is::<UnionExec>() || node.is::<InterleaveExec>() {
+        node.children().into_iter().any(|child| names(child) != names(node))
+    } else {
+        false
+    }
+}
+
+/// Whether looking `name` up in `input` gives a column that is not `meant`.
+fn finds_another(name: &str, input: &Plan, meant: &PhysicalExprRef) -> bool {
+    input
+        .schema()
+        .column_with_name(name)
+        .is_some_and(|(index, _)| column_index(meant) != Some(index))
+}

@@ -1,0 +1,63 @@
+//! Optimizer rules for any DataFusion session. None of them is specific to Iceberg.
+//!
+//! | Rule | Effect |
+//! | --- | --- |
+//! | `join_order` | Orders joins and picks build sides from estimated row counts |
+//! | `narrow_decimals` | Does decimal arithmetic without overflow checks while the operands fit 64 bits |
+//! | `adaptive_filters` | Drops rows that a join will reject right above their scan, also inside aggregated subqueries, and runs each filter's cheapest and most selective condition first |
+//! | `FilterPushdown` | DataFusion's rule, kept from confusing columns that share a name |
+//!
+//! All are physical rules. They run once, address columns by position, and see each scan's
+//! statistics after its files were pruned.
+
+mod decimal;
+mod estimate;
+mod expressions;
+mod fence;
+mod filter;
+mod joins;
+
+use std::sync::Arc;
+
+use datafusion::execution::SessionStateBuilder;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlan;
+
+type Plan = Arc<dyn ExecutionPlan>;
+type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
+
+/// Adds this crate's optimizer rules to those that `builder` has, or to DataFusion's defaults.
+///
+/// Installing twice changes nothing. DataFusion's settings `optimizer.join_reordering` and
+/// `optimizer.enable_join_dynamic_filter_pushdown` also switch off the join order and the join
+/// key filters.
+///
+/// ```
+/// use iceberg_datafusion::datafusion::execution::SessionStateBuilder;
+/// use iceberg_datafusion::datafusion::prelude::SessionContext;
+///
+/// let builder = SessionStateBuilder::new().with_default_features();
+/// let context = SessionContext::from(iceberg_datafusion::optimizer::install(builder).build());
+/// ```
+pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
+    let rules = &mut builder.physical_optimizers().get_or_insert_default().rules;
+    if rules.iter().any(|rule| rule.name() == filter::AdaptiveFilters.name()) {
+        return builder;
+    }
+    for rule in std::mem::take(rules) {
+        match rule.name() {
+            "join_selection" => {
+                rules.extend::<[Rule; 3]>([
+                    rule,
+                    Arc::new(joins::JoinOrder),
+                    Arc::new(decimal::NarrowDecimals),
+                ]);
+            }
+            name if name.starts_with("FilterPushdown") => rules.push(Arc::new(fence::Fenced(rule))),
+            _ => rules.push(rule),
+        }
+    }
+    // Last, so that DataFusion's rules never meet operators that they do not know.
+    rules.push(Arc::new(filter::AdaptiveFilters));
+    builder
+}

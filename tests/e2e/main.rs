@@ -1,0 +1,3 @@
+//! x
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, missing_docs, unreachable_pub)]
+mod optimizer;
