@@ -8,6 +8,10 @@ pub mod commit;
 mod error;
 pub mod expr;
 pub mod manifest;
+#[doc(hidden)]
+pub mod puffin;
+#[doc(hidden)]
+pub mod read;
 pub mod scan;
 pub mod spec;
 pub mod storage;

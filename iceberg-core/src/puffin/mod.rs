@@ -1,0 +1,10 @@
+//! Puffin files, which hold deletion vectors and statistics as blobs.
+//!
+//! Manifests record where each deletion vector lies, and table metadata repeats what a query needs
+//! of the statistics, so reading never visits a Puffin footer.
+
+mod vector;
+mod writer;
+
+pub(crate) use vector::decode_deletion_vector;
+pub use writer::{PuffinFile, PuffinWriter};
