@@ -1,0 +1,98 @@
+//! The options of `read_csv`.
+
+use datafusion::common::{Result, plan_datafusion_err, plan_err};
+use encoding_rs::Encoding;
+
+use crate::files::options::Options;
+use crate::files::values::Notation;
+
+pub(in crate::files) const OPTIONS: &[&str] = &[
+    "delimiter",
+    "quote",
+    "escape",
+    "header",
+    "skip",
+    "encoding",
+    "compression",
+    "null",
+    "trim",
+    "decimal",
+    "thousands",
+    "date_format",
+    "timestamp_format",
+    "all_text",
+    "text_columns",
+    "sample_rows",
+    "pad_rows",
+    "keep_empty_rows",
+    "union_by_name",
+];
+
+/// `None` leaves a choice to the file's contents.
+pub(super) struct Settings {
+    pub(super) delimiter: Option<u8>,
+    pub(super) quote: Option<u8>,
+    pub(super) escape: Option<u8>,
+    pub(super) header: Option<bool>,
+    pub(super) skip: Option<usize>,
+    pub(super) encoding: Option<&'static Encoding>,
+    pub(super) null: Option<String>,
+    pub(super) trim: Option<bool>,
+    pub(super) decimal_comma: Option<bool>,
+    pub(super) notation: Notation,
+    pub(super) all_text: bool,
+    pub(super) text_columns: Vec<String>,
+    pub(super) pad_rows: bool,
+    pub(super) keep_empty_rows: bool,
+    pub(super) union_by_name: bool,
+}
+
+impl Settings {
+    pub(super) fn new(options: &Options) -> Result<Self> {
+        let encoding = |label: String| {
+            Encoding::for_label_no_replacement(label.as_bytes())
+                .ok_or_else(|| plan_datafusion_err!("unknown encoding {label}"))
+        };
+        let thousands = options.character("thousands")?.map(char::from);
+        let decimal_comma = match (options.character("decimal")?, thousands) {
+            (Some(b','), Some(',')) | (Some(b'.'), Some('.')) => {
+                return plan_err!("decimal and thousands must differ");
+            }
+            (Some(b','), _) | (None, Some('.')) => Some(true),
+            (Some(b'.'), _) | (None, Some(',')) => Some(false),
+            (Some(_), _) => return plan_err!("decimal must be '.' or ','"),
+            (None, _) => None,
+        };
+        let quote = match options.text("quote")?.as_deref() {
+            Some("") => None,
+            _ => options.character("quote")?.or(Some(b'"')),
+        };
+        let text_columns = options.text("text_columns")?;
+        Ok(Self {
+            delimiter: options.character("delimiter")?,
+            quote,
+            escape: options.character("escape")?.filter(|&escape| Some(escape) != quote),
+            header: options.flag("header")?,
+            skip: options.count("skip")?,
+            encoding: options.text("encoding")?.map(encoding).transpose()?,
+            null: options.text("null")?,
+            trim: options.flag("trim")?,
+            decimal_comma,
+            notation: Notation {
+                decimal_comma: false,
+                thousands,
+                date_format: options.text("date_format")?,
+                timestamp_format: options.text("timestamp_format")?,
+            },
+            all_text: options.flag("all_text")?.unwrap_or(false),
+            text_columns: text_columns
+                .iter()
+                .flat_map(|list| list.split(','))
+                .map(|name| name.trim().to_owned())
+                .collect(),
+            pad_rows: options.flag("pad_rows")?.unwrap_or(false),
+            keep_empty_rows: options.flag("keep_empty_rows")?.unwrap_or(false),
+            union_by_name: options.flag("union_by_name")?.unwrap_or(false),
+        })
+    }
+}

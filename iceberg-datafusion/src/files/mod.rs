@@ -1,0 +1,117 @@
+//! Data outside Iceberg tables: `FROM 'file.csv'`, `read_csv`, `COPY … TO`, and JSON and variant values.
+
+mod copy;
+mod csv;
+pub mod encode;
+mod functions;
+mod json;
+mod options;
+mod parquet;
+mod source;
+mod text_table;
+mod values;
+mod variant;
+
+use std::sync::Arc;
+
+use datafusion::catalog::TableProvider;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::{DataFusionError, Result, ScalarValue, plan_datafusion_err, plan_err};
+use datafusion::execution::SessionState;
+
+pub(crate) use self::copy::copy_to;
+use self::csv::CsvFiles;
+pub(crate) use self::functions::register_functions;
+use self::json::JsonFiles;
+use self::options::Options;
+use self::source::SourceFile;
+use self::text_table::TextFiles;
+
+/// The table functions that read files.
+pub(crate) const FUNCTIONS: &[&str] = &["read_csv", "read_json", "read_parquet"];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Format {
+    Csv,
+    Json,
+    Parquet,
+}
+
+impl Format {
+    /// From an extension, or the end of a function's name.
+    fn named(name: &str) -> Option<Self> {
+        match name {
+            "csv" | "tsv" | "txt" => Some(Self::Csv),
+            "json" | "jsonl" | "ndjson" => Some(Self::Json),
+            "parquet" | "parq" | "pq" => Some(Self::Parquet),
+            _ => None,
+        }
+    }
+
+    fn of_files(files: &[SourceFile]) -> Result<Self> {
+        let first = Self::named(files[0].extension());
+        let other = files.iter().find(|file| Self::named(file.extension()) != first);
+        match (first, other) {
+            (_, Some(other)) => {
+                plan_err!("{} and {} are not in one format", files[0].name(), other.name())
+            }
+            (Some(format), None) => Ok(format),
+            (None, None) => {
+                plan_err!(
+                    "the name {} does not say CSV, JSON or Parquet; use {}",
+                    files[0].name(),
+                    FUNCTIONS.join(", ")
+                )
+            }
+        }
+    }
+}
+
+/// The files at `location` as a table, read by one of [`FUNCTIONS`] or else as their names say.
+pub(crate) async fn open(
+    state: &SessionState,
+    function: Option<&str>,
+    location: &str,
+    options: Vec<(String, ScalarValue)>,
+) -> Result<Arc<dyn TableProvider>> {
+    let format = function.and_then(|function| Format::named(function.strip_prefix("read_")?));
+    let known = match format {
+        Some(Format::Csv) => csv::OPTIONS,
+        Some(Format::Json) => json::OPTIONS,
+        Some(Format::Parquet) | None => &[],
+    };
+    let options = Options::new(function.unwrap_or(location), options, known)?;
+    let storage = options.storage()?;
+    let files = source::list(&storage, location).await?;
+    let format = format.map_or_else(|| Format::of_files(&files), Ok)?;
+    if format == Format::Parquet {
+        return parquet::provider(state, &storage, location, &files).await;
+    }
+    let compression = options.text("compression")?.map(|name| {
+        name.parse().map_err(|_| {
+            plan_datafusion_err!("compression must be gzip, zstd, bzip2, xz or uncompressed")
+        })
+    });
+    let compression = compression.transpose()?;
+    let files = files.into_iter().map(|file| file.with_compression(compression)).collect();
+    let sampled = blocking(move || -> Result<Arc<dyn TextFiles>> {
+        Ok(match format {
+            Format::Csv => Arc::new(CsvFiles::sample(files, &options)?),
+            _ => Arc::new(JsonFiles::sample(files, &options)?),
+        })
+    });
+    text_table::provider(sampled.await?, state.config().target_partitions())
+}
+
+fn external(error: iceberg_core::Error) -> DataFusionError {
+    DataFusionError::External(Box::new(error))
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    SpawnedTask::spawn_blocking(work)
+        .join_unwind()
+        .await
+        .map_err(|error| DataFusionError::ExecutionJoin(error.into()))?
+}

@@ -1,0 +1,56 @@
+//! Plain Parquet files, through DataFusion's own listing table.
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use datafusion::catalog::TableProvider;
+use datafusion::common::{Result, exec_datafusion_err};
+use datafusion::datasource::file_format::FileFormat;
+use datafusion::datasource::file_format::parquet::ParquetFormat;
+use datafusion::datasource::listing::{
+    ListingOptions, ListingTable, ListingTableConfig, ListingTableUrl,
+};
+use datafusion::execution::SessionState;
+use futures::{StreamExt, TryStreamExt};
+use iceberg_core::storage::Storage;
+use object_store::ObjectStoreExt;
+use url::Url;
+
+use super::source::SourceFile;
+
+/// `files` are those of one `location`, and so of one store.
+pub(super) async fn provider(
+    state: &SessionState,
+    storage: &Storage,
+    location: &str,
+    files: &[SourceFile],
+) -> Result<Arc<dyn TableProvider>> {
+    // A name of our own leaves alone the stores that an application has registered.
+    let bucket = location.split_once("://").map(|(scheme, rest)| (scheme, rest.split('/').next()));
+    let root = format!("files://{:x}", foldhash::fast::FixedState::default().hash_one(bucket));
+    let root = Url::parse(&root).map_err(|error| exec_datafusion_err!("{error}"))?;
+
+    let (store, _) = files[0].object(storage)?;
+    state.runtime_env().register_object_store(&root, store.clone());
+    let paths = files.iter().map(|file| Ok(file.object(storage)?.1)).collect::<Result<Vec<_>>>()?;
+    let heads: Vec<_> = paths.iter().map(|path| store.head(path)).collect();
+    let objects: Vec<_> = futures::stream::iter(heads).buffered(32).try_collect().await?;
+
+    let mut options = state.default_table_options().parquet;
+    // As nanoseconds, Spark's timestamps after 2262 would wrap around.
+    options.global.coerce_int96.get_or_insert_with(|| "us".to_owned());
+    let format = Arc::new(ParquetFormat::new().with_options(options));
+    let schema = format.infer_schema(state, &store, &objects).await;
+    let schema = schema
+        .map_err(|error| exec_datafusion_err!("cannot read {location}: {}", error.message()))?;
+
+    let urls = paths.iter().map(|path| {
+        let mut url = root.clone();
+        url.set_path(&format!("/{}", path.as_ref().replace('%', "%25")));
+        ListingTableUrl::try_new(url, None)
+    });
+    let config = ListingTableConfig::new_with_multi_paths(urls.collect::<Result<_>>()?)
+        .with_listing_options(ListingOptions::new(format).with_file_extension(""))
+        .with_schema(schema);
+    Ok(Arc::new(ListingTable::try_new(config)?))
+}
