@@ -1,0 +1,183 @@
+//! An Iceberg table as a DataFusion table.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use chrono::{DateTime, Utc};
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::plan_err;
+use datafusion::error::Result;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use iceberg_core::Table;
+use iceberg_core::scan::{FileScanTask, Version};
+use iceberg_core::spec::{Field, MetadataColumn, Schema};
+use parking_lot::Mutex;
+
+use crate::convert::to_predicate;
+use crate::error::external;
+use crate::scan::{self, ScanRequest};
+
+/// An Iceberg table that any DataFusion `SessionContext` can query.
+///
+/// Each statement reads the table's latest commit, unless [`at`](Self::at) has pinned a version.
+/// The columns are those that the table had when the provider was made.
+#[derive(Clone, Debug)]
+pub struct IcebergTableProvider {
+    table: Table,
+    version: Version,
+    /// The table as last refreshed, and the start of the statement that did so. `None` once pinned.
+    latest: Option<Arc<Mutex<Option<(DateTime<Utc>, Table)>>>>,
+    schema: Arc<Schema>,
+    /// The schema's fields, then any metadata columns.
+    columns: Vec<Field>,
+    arrow_schema: SchemaRef,
+    tasks: Option<Arc<[FileScanTask]>>,
+}
+
+impl IcebergTableProvider {
+    /// A provider that follows the table's commits.
+    pub fn new(table: Table) -> Result<Self> {
+        Ok(Self { latest: Some(Arc::default()), ..Self::pinned(table, Version::Current)? })
+    }
+
+    /// Pins a version of the metadata that the provider was made with, under that version's schema.
+    pub fn at(self, version: Version) -> Result<Self> {
+        let metadata_columns: Vec<_> =
+            self.columns.iter().filter_map(|field| MetadataColumn::with_id(field.id())).collect();
+        Ok(Self { tasks: self.tasks, ..Self::pinned(self.table, version)? }
+            .with_metadata_columns(&metadata_columns))
+    }
+
+    fn pinned(table: Table, version: Version) -> Result<Self> {
+        let schema = Arc::clone(table.schema_at(&version).map_err(external)?);
+        let columns = schema.fields().to_vec();
+        Ok(Self {
+            arrow_schema: scan::arrow_schema(&columns),
+            columns,
+            schema,
+            table,
+            version,
+            latest: None,
+            tasks: None,
+        })
+    }
+
+    /// Appends columns such as `_file` and `_pos`. A column of the table keeps its name against them.
+    pub fn with_metadata_columns(mut self, columns: &[MetadataColumn]) -> Self {
+        for column in columns {
+            if self.columns.iter().all(|field| field.name() != column.name()) {
+                self.columns.push(column.field());
+            }
+        }
+        self.arrow_schema = scan::arrow_schema(&self.columns);
+        self
+    }
+
+    /// Reads exactly these files, with their deletes, instead of planning.
+    pub(crate) fn with_tasks(self, tasks: Vec<FileScanTask>) -> Self {
+        Self { tasks: Some(tasks.into()), latest: None, ..self }
+    }
+
+    /// The table, as it was when the provider was made.
+    pub fn table(&self) -> &Table {
+        &self.table
+    }
+
+    /// The version that it reads.
+    pub fn version(&self) -> &Version {
+        &self.version
+    }
+
+    /// The Iceberg schema that it reads with.
+    pub fn iceberg_schema(&self) -> &Arc<Schema> {
+        &self.schema
+    }
+
+    /// The metadata for this statement, which is the same for each of its scans.
+    pub(crate) async fn table_for(&self, state: &dyn Session) -> Result<Table> {
+        let Some(latest) = &self.latest else { return Ok(self.table.clone()) };
+        let statement = state.execution_props().query_execution_start_time;
+        if let Some((_, table)) =
+            latest.lock().as_ref().filter(|(started, _)| Some(*started) == statement)
+        {
+            return Ok(table.clone());
+        }
+        let table = self.table.refresh().await.map_err(external)?;
+        *latest.lock() = statement.map(|started| (started, table.clone()));
+        Ok(table)
+    }
+
+    /// New files may lack a dropped field or overflow a widened one, so neither can be read as it was.
+    fn check_unchanged(&self, columns: &[Field], table: &Table) -> Result<()> {
+        let current = table.metadata().schema();
+        if self.latest.is_none() || current.id() == self.schema.id() {
+            return Ok(());
+        }
+        let stored = columns.iter().filter(|column| MetadataColumn::with_id(column.id()).is_none());
+        for field in stored.flat_map(Field::descendants) {
+            if !current
+                .field(field.id())
+                .is_some_and(|now| field.ty().is_nested() || now.ty() == field.ty())
+            {
+                let (column, table) = (field.name(), table.name());
+                return plan_err!(
+                    "column {column} of {table} was dropped or changed its type: register the table again"
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl TableProvider for IcebergTableProvider {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.arrow_schema)
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    /// The scan applies the filters that it fully understands, and skips them where metadata proves them.
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> Result<Vec<TableProviderFilterPushDown>> {
+        let support =
+            |filter: &&Expr| match to_predicate(std::slice::from_ref(*filter), &self.schema)
+                .has_opaque_part()
+            {
+                true => TableProviderFilterPushDown::Inexact,
+                false => TableProviderFilterPushDown::Exact,
+            };
+        Ok(filters.iter().map(support).collect())
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let table = self.table_for(state).await?;
+        let columns = match projection {
+            Some(positions) => positions
+                .iter()
+                .filter_map(|position| self.columns.get(*position))
+                .cloned()
+                .collect(),
+            None => self.columns.clone(),
+        };
+        self.check_unchanged(
+            &[columns.as_slice(), &scan::columns_in(filters, &self.schema)].concat(),
+            &table,
+        )?;
+        let (version, schema, tasks) = (&self.version, &self.schema, self.tasks.as_deref());
+        scan::plan(state, ScanRequest { table, version, schema, columns, filters, limit, tasks })
+            .await
+    }
+}
