@@ -98,3 +98,15 @@ impl From<tokio::task::JoinError> for Error {
         Self::Internal(error.to_string())
     }
 }
+
+/// An error's message followed by those of its causes, which many libraries leave out.
+pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
+    let mut message = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| cause.source()) {
+        let cause = cause.to_string();
+        if !message.contains(&cause) {
+            message = format!("{message}: {cause}");
+        }
+    }
+    message
+}

@@ -3,6 +3,7 @@
 //! A [`Table`] is one version of a table's [metadata](spec::TableMetadata) together with its
 //! [storage](storage::Storage). [`Table::scan`] plans which files a filter needs.
 
+pub mod catalog;
 pub mod columnar;
 pub mod commit;
 mod error;

@@ -1,32 +1,93 @@
 //! Files by location, through the object store that each location calls for.
+//!
+//! A location is a literal key after its scheme and authority: it is never percent-decoded.
 
+#[cfg(feature = "aws")]
+pub(crate) mod aws;
+mod azure;
+mod client;
+mod credentials;
+mod gcs;
+mod local;
+mod location;
+mod s3;
+mod settings;
+mod stores;
+mod writer;
+
+use std::collections::HashMap;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
-use object_store::local::LocalFileSystem;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
 use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt};
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+use uuid::Uuid;
 
+pub(crate) use self::credentials::{Credentials, Grant, Renew};
+use self::local::PendingSync;
+#[doc(hidden)]
+pub use self::location::canonical;
+use self::location::{Location, Relocation};
+pub(crate) use self::location::{absolute, file_name, local_path, parent};
+pub(crate) use self::settings::Settings;
+use self::stores::Stores;
+pub use self::writer::FileWriter;
+use crate::spec::Properties;
 use crate::{Error, Result};
 
 type Wrapper = dyn Fn(Arc<dyn ObjectStore>) -> Arc<dyn ObjectStore> + Send + Sync;
 
-/// Reads and writes a table's files.
+/// Reads and writes a table's files. Cheap to clone; clones share their connections.
 #[derive(Clone, Default)]
 pub struct Storage {
-    /// A recorded table location, and the folder where its files now lie.
-    relocation: Option<Arc<(String, String)>>,
+    stores: Arc<Stores>,
+    relocation: Option<Arc<Relocation>>,
     wrapper: Option<Arc<Wrapper>>,
     cache_scope: u64,
 }
 
+/// A file in storage.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FileInfo {
+    /// Where it is.
+    pub location: String,
+    /// Its length in bytes.
+    pub size: u64,
+    /// When it was last written, in milliseconds from 1970.
+    pub modified_ms: i64,
+}
+
+impl FileInfo {
+    fn new(location: String, object: &ObjectMeta) -> Self {
+        Self { location, size: object.size, modified_ms: object.last_modified.timestamp_millis() }
+    }
+}
+
+/// What lies directly inside a folder.
+pub(crate) struct Children {
+    pub(crate) files: Vec<FileInfo>,
+    pub(crate) folder_names: Vec<String>,
+}
+
 impl Storage {
+    /// Storage set up by Iceberg's usual properties, such as `s3.endpoint`. It connects on first use.
+    pub fn new(properties: Properties) -> Self {
+        Self::default().with_credentials(Arc::new(Credentials::fixed(properties)))
+    }
+
+    pub(crate) fn with_credentials(&self, credentials: Arc<Credentials>) -> Self {
+        Self { stores: Arc::new(Stores::new(credentials)), ..self.clone() }
+    }
+
     /// Finds files recorded under `recorded` in the folder `actual` instead.
-    pub(crate) fn relocated(self, recorded: &str, actual: &str) -> Self {
-        Self { relocation: Some(Arc::new((bare(recorded).to_owned(), actual.to_owned()))), ..self }
+    pub(crate) fn relocated(&self, recorded: &str, actual: &str) -> Self {
+        Self { relocation: Some(Arc::new(Relocation::new(recorded, actual))), ..self.clone() }
     }
 
     /// Sends every call through a wrapper, to count, delay or fail it. The result starts with cold caches.
@@ -51,51 +112,188 @@ impl Storage {
     /// Where a recorded location is to be found.
     #[doc(hidden)]
     pub fn actual_location(&self, location: &str) -> String {
-        let moved = self.relocation.as_deref().and_then(|(recorded, actual)| {
-            let rest = bare(location).strip_prefix(recorded.as_str())?;
-            rest.starts_with('/').then(|| format!("{actual}{rest}"))
-        });
-        moved.unwrap_or_else(|| location.to_owned())
+        self.relocation
+            .as_ref()
+            .and_then(|moved| moved.apply(location))
+            .unwrap_or_else(|| location.to_owned())
     }
 
     /// The store that holds a location, and its key there.
     #[doc(hidden)]
     pub fn resolve(&self, location: &str) -> Result<(Arc<dyn ObjectStore>, Path)> {
-        let location = self.actual_location(location);
-        let local = location.strip_prefix("file:").unwrap_or(&location);
-        if local.contains("://") {
-            return Err(Error::Unsupported(format!("the storage of {location}")));
-        }
-        let absolute =
-            std::path::absolute(local).map_err(|cause| Error::corrupt(&location, cause))?;
-        let path = Path::parse(absolute.to_string_lossy().trim_start_matches('/'));
-        let path = path.map_err(|cause| Error::storage(&location, cause.into()))?;
-        let store: Arc<dyn ObjectStore> = Arc::new(LocalFileSystem::new());
-        Ok((self.wrapper.iter().fold(store, |store, wrap| wrap(store)), path))
+        let actual = self.actual_location(location);
+        let parsed = Location::parse(&actual);
+        let store = self.stores.get(&parsed).map_err(|cause| Error::storage(&actual, cause))?;
+        let key = parsed.key().map_err(|cause| Error::storage(&actual, cause))?;
+        Ok((self.wrapper.iter().fold(store, |store, wrap| wrap(store)), key))
     }
 
     /// Reads a whole file.
     pub async fn read(&self, location: &str) -> Result<Bytes> {
-        let (store, path) = self.resolve(location)?;
-        async { store.get(&path).await?.bytes().await }
+        let (store, key) = self.resolve(location)?;
+        async { store.get(&key).await?.bytes().await }
             .await
-            .map_err(|cause| Error::storage(location, cause))
+            .map_err(|cause| self.failed(location, cause))
+    }
+
+    /// Reads a whole file, if there is one.
+    pub(crate) async fn read_if_present(&self, location: &str) -> Result<Option<Bytes>> {
+        match self.read(location).await {
+            Err(error) if error.is_missing_file() => Ok(None),
+            read => read.map(Some),
+        }
     }
 
     /// Reads part of a file.
     pub async fn read_range(&self, location: &str, range: Range<u64>) -> Result<Bytes> {
-        let (store, path) = self.resolve(location)?;
-        store.get_range(&path, range).await.map_err(|cause| Error::storage(location, cause))
+        let (store, key) = self.resolve(location)?;
+        store.get_range(&key, range).await.map_err(|cause| self.failed(location, cause))
+    }
+
+    /// The size and age of a file.
+    pub async fn head(&self, location: &str) -> Result<FileInfo> {
+        let (store, key) = self.resolve(location)?;
+        let object = store.head(&key).await.map_err(|cause| self.failed(location, cause))?;
+        Ok(FileInfo::new(location.to_owned(), &object))
+    }
+
+    /// Writes a whole file, atomically and durably, in place of any that is there.
+    pub async fn put(&self, location: &str, contents: Bytes) -> Result<()> {
+        let sync = PendingSync::before_writing(&self.actual_location(location));
+        self.put_unsynced(location, contents).await?;
+        sync.run().await
+    }
+
+    /// Writes a file that a power cut may lose.
+    pub(crate) async fn put_unsynced(&self, location: &str, contents: Bytes) -> Result<()> {
+        let (store, key) = self.resolve(location)?;
+        store
+            .put(&key, contents.into())
+            .await
+            .map(drop)
+            .map_err(|cause| self.failed(location, cause))
+    }
+
+    /// Writes a file unless one is there. Of several writers, at most one succeeds.
+    pub(crate) async fn put_if_absent(&self, location: &str, contents: Bytes) -> Result<()> {
+        let (store, key) = self.resolve(location)?;
+        if local_path(location).is_none() {
+            let put = store.put_opts(&key, contents.into(), PutMode::Create.into()).await;
+            return put.map(drop).map_err(|cause| self.failed(location, cause));
+        }
+        // The contents must be on disk before the name is, or a power cut leaves an empty file.
+        let draft = format!("{}/{}.tmp", parent(location), Uuid::new_v4());
+        self.put(&draft, contents).await?;
+        let linked = store.copy_if_not_exists(&self.resolve(&draft)?.1, &key).await;
+        self.discard(&draft).await;
+        linked.map_err(|cause| self.failed(location, cause))?;
+        PendingSync::before_writing(location).run().await
+    }
+
+    /// Starts a file of any size, which appears when it is finished.
+    pub fn writer(&self, location: &str) -> Result<FileWriter> {
+        let (store, key) = self.resolve(location)?;
+        Ok(FileWriter::new(store, key, self.actual_location(location)))
+    }
+
+    /// Every file under a folder, at any depth. Their locations start with `folder` as it is spelled here.
+    pub fn list(&self, folder: &str) -> BoxStream<'static, Result<FileInfo>> {
+        let (store, key) = match self.resolve(folder) {
+            Ok(resolved) => resolved,
+            Err(error) => return stream::iter([Err(error)]).boxed(),
+        };
+        let folder = folder.to_owned();
+        let objects = store.list(Some(&key));
+        objects
+            .map(move |object| match object {
+                Ok(object) => Ok(FileInfo::new(spelled(&folder, &key, &object.location), &object)),
+                Err(cause) => Err(Error::storage(&folder, cause)),
+            })
+            .boxed()
+    }
+
+    pub(crate) async fn children(&self, folder: &str) -> Result<Children> {
+        let (store, key) = self.resolve(folder)?;
+        let listed = store
+            .list_with_delimiter(Some(&key))
+            .await
+            .map_err(|cause| self.failed(folder, cause))?;
+        let files = listed
+            .objects
+            .iter()
+            .map(|object| FileInfo::new(spelled(folder, &key, &object.location), object));
+        let folder_names =
+            listed.common_prefixes.iter().filter_map(|path| path.filename().map(str::to_owned));
+        Ok(Children { files: files.collect(), folder_names: folder_names.collect() })
+    }
+
+    /// Deletes a file. One that is not there counts as deleted.
+    pub async fn delete(&self, location: &str) -> Result<()> {
+        self.delete_all(vec![location.to_owned()]).await
+    }
+
+    /// Deletes a file that nothing refers to, where a failure only wastes space.
+    pub(crate) async fn discard(&self, location: &str) {
+        if let Err(error) = self.delete(location).await {
+            tracing::warn!(%error, "left an unused file behind");
+        }
+    }
+
+    /// Deletes files, in bulk where the store can. It tries them all, then reports the first failure.
+    pub async fn delete_all(&self, locations: Vec<String>) -> Result<()> {
+        // By store: the store itself, a location to name in errors, and the keys.
+        let mut batches = HashMap::new();
+        for location in &locations {
+            let (store, key) = self.resolve(location)?;
+            let id = self.stores.id(&Location::parse(&self.actual_location(location)));
+            batches.entry(id).or_insert_with(|| (store, location, Vec::new())).2.push(Ok(key));
+        }
+        let mut outcome = Ok(());
+        for (store, first, keys) in batches.into_values() {
+            let mut deleted = store.delete_stream(stream::iter(keys).boxed());
+            while let Some(result) = deleted.next().await {
+                match result {
+                    Ok(_) | Err(object_store::Error::NotFound { .. }) => {}
+                    Err(cause) => outcome = outcome.and(Err(self.failed(parent(first), cause))),
+                }
+            }
+        }
+        outcome
+    }
+
+    /// Removes a local folder and those inside it, where they hold no file. Object stores have no folders.
+    #[doc(hidden)]
+    pub async fn remove_empty_folders(&self, folder: &str) -> Result<()> {
+        if let Some(path) = local_path(&self.actual_location(folder)) {
+            tokio::task::spawn_blocking(move || local::remove_empty_folders(&path)).await?;
+        }
+        Ok(())
+    }
+
+    /// Deletes a folder with all that is in it, and nothing that a symbolic link in it leads to.
+    pub(crate) async fn delete_folder(&self, folder: &str) -> Result<()> {
+        let Some(path) = local_path(folder) else {
+            return self
+                .delete_all(self.list(folder).map_ok(|file| file.location).try_collect().await?)
+                .await;
+        };
+        let removed = tokio::task::spawn_blocking(move || std::fs::remove_dir_all(path)).await?;
+        removed.map_err(|cause| Error::storage(folder, client::failure("local", cause)))
+    }
+
+    pub(crate) async fn holds_files(&self, folder: &str) -> Result<bool> {
+        Ok(self.list(folder).try_next().await?.is_some())
+    }
+
+    fn failed(&self, location: &str, cause: object_store::Error) -> Error {
+        Error::storage(&self.actual_location(location), cause)
     }
 }
 
-/// A location without its scheme, authority and outer slashes.
-fn bare(location: &str) -> &str {
-    let path = match location.split_once("://") {
-        Some((_, rest)) => rest.find('/').map_or("", |start| &rest[start..]),
-        None => location.strip_prefix("file:").unwrap_or(location),
-    };
-    path.trim_start_matches('/').trim_start_matches("./").trim_end_matches('/')
+/// The location of `file`, which lies under `folder`, whose key is `folder_key`.
+fn spelled(folder: &str, folder_key: &Path, file: &Path) -> String {
+    let rest = file.as_ref().strip_prefix(folder_key.as_ref()).unwrap_or(file.as_ref());
+    format!("{}/{}", folder.trim_end_matches('/'), rest.trim_start_matches('/'))
 }
 
 impl fmt::Debug for Storage {

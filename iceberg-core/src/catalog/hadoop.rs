@@ -1,0 +1,426 @@
+//! The catalog that is only folders: a table is `NAMESPACE/TABLE`, and a commit creates `vN.metadata.json`.
+
+use std::fmt;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use itertools::Itertools;
+
+use super::metastore::{Kind, updated};
+use super::{Catalog, Namespace, TableIdent, View, ViewDefinition, in_catalog, placement};
+use crate::commit::{Commit, TableCreation, keys};
+use crate::spec::{Properties, TableMetadata};
+use crate::storage::{Storage, absolute, canonical, local_path};
+use crate::table::{
+    FileName, MetadataCache, TableState, encode, hint_location, is_gzipped, latest_in,
+    metadata_files, read_hint,
+};
+use crate::{Error, Result};
+
+/// Holds a namespace's properties, and stands for its folder where folders cannot be empty.
+const NAMESPACE_FILE: &str = ".namespace.json";
+
+pub(super) struct HadoopCatalog {
+    name: String,
+    warehouse: String,
+    storage: Storage,
+    cache: MetadataCache,
+}
+
+fn is_folder_name(name: &str) -> bool {
+    placement::check_name(name).is_ok() && !name.starts_with('.') && !name.contains(['/', '\\'])
+}
+
+fn check_folder_name(name: &str) -> Result<()> {
+    placement::check_name(name)?;
+    if is_folder_name(name) {
+        return Ok(());
+    }
+    Err(Error::Invalid(format!(
+        "\"{name}\" cannot name a folder: it starts with a dot or has a slash"
+    )))
+}
+
+impl HadoopCatalog {
+    pub(super) fn new(name: &str, warehouse: &str, storage: Storage) -> Self {
+        Self {
+            name: name.to_owned(),
+            warehouse: absolute(warehouse),
+            storage,
+            cache: MetadataCache::default(),
+        }
+    }
+
+    fn namespace_folder(&self, namespace: &Namespace) -> Result<String> {
+        if namespace.levels().is_empty()
+            || !namespace.levels().iter().all(|level| is_folder_name(level))
+        {
+            return Err(namespace.missing());
+        }
+        Ok(format!("{}/{}", self.warehouse, namespace.levels().join("/")))
+    }
+
+    fn table_folder(&self, table: &TableIdent) -> Result<String> {
+        let namespace =
+            self.namespace_folder(table.namespace()).ok().filter(|_| is_folder_name(table.name()));
+        Ok(format!("{}/{}", namespace.ok_or_else(|| Kind::Table.missing(table))?, table.name()))
+    }
+
+    async fn is_table(&self, folder: &str) -> Result<bool> {
+        Ok(!metadata_files(&self.storage, &format!("{folder}/metadata"))
+            .await
+            .map_err(in_catalog(&self.name))?
+            .is_empty())
+    }
+
+    async fn exists(&self, folder: &str) -> Result<bool> {
+        match local_path(folder) {
+            Some(path) => Ok(path.is_dir()),
+            None => self.storage.holds_files(folder).await.map_err(in_catalog(&self.name)),
+        }
+    }
+
+    /// Whether the namespace's folder is a table's, or lies in one.
+    async fn is_in_table(&self, namespace: &Namespace) -> Result<bool> {
+        for depth in 1..=namespace.levels().len() {
+            if self
+                .is_table(&self.namespace_folder(&Namespace::new(&namespace.levels()[..depth]))?)
+                .await?
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The names of the tables in a folder, or else of its other folders.
+    async fn children(&self, folder: &str, tables: bool) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        for name in
+            self.storage.children(folder).await.map_err(in_catalog(&self.name))?.folder_names
+        {
+            if is_folder_name(&name) && self.is_table(&format!("{folder}/{name}")).await? == tables
+            {
+                names.push(name);
+            }
+        }
+        Ok(names)
+    }
+
+    async fn save_namespace(&self, folder: &str, properties: &Properties) -> Result<()> {
+        let file = format!("{folder}/{NAMESPACE_FILE}");
+        self.storage
+            .put(&file, encode(properties, false)?)
+            .await
+            .map_err(in_catalog(&self.name))?;
+        // Spark drops only an empty folder, and local disk can keep one.
+        if properties.is_empty() && local_path(folder).is_some() {
+            self.storage.delete(&file).await
+        } else {
+            Ok(())
+        }
+    }
+
+    async fn read_version(&self, folder: &str, version: u64) -> Result<Option<(String, Bytes)>> {
+        for gzip in [false, true] {
+            let file = version_file(folder, version, gzip);
+            if let Some(contents) = self.storage.read_if_present(&file).await? {
+                return Ok(Some((file, contents)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Starts from the hint, which may lag, and reads on until a version is missing. Lists only without a usable hint.
+    async fn latest(&self, table_folder: &str) -> Result<Option<TableState>> {
+        let folder = format!("{table_folder}/metadata");
+        let mut latest = None;
+        if let Some(hinted) =
+            read_hint(&self.storage, &folder).await?.and_then(|hint| hint.parse::<u32>().ok())
+        {
+            let mut version = u64::from(hinted);
+            while let Some(found) = self.read_version(&folder, version).await? {
+                (latest, version) = (Some(found), version + 1);
+            }
+        }
+        let state = match latest {
+            Some((file, contents)) => Some(TableState::new(
+                self.cache.parse(&file, &contents)?,
+                Some(file),
+                self.storage.clone(),
+            )),
+            None => latest_in(&folder, &self.storage, &self.cache).await?,
+        };
+        Ok(state.map(|mut state| {
+            if sequential_version(&state).is_none() {
+                state.refusal = Some(
+                    "another catalog keeps track of its versions; write through that catalog"
+                        .into(),
+                );
+            }
+            state.in_place()
+        }))
+    }
+
+    async fn check_free(&self, table: &TableIdent) -> Result<String> {
+        check_folder_name(table.name())?;
+        self.namespace_properties(table.namespace()).await?;
+        let folder = self.table_folder(table)?;
+        if self.is_table(&folder).await? { Err(Kind::Table.taken(table)) } else { Ok(folder) }
+    }
+
+    /// Creates the file of a version. False if another writer came first.
+    async fn create_version(&self, file: &str, contents: &Bytes) -> Result<bool> {
+        let Err(error) = self.storage.put_if_absent(file, contents.clone()).await else {
+            return Ok(true);
+        };
+        // The store's client resends a request whose reply was lost, so the file in the way may be our own.
+        let is_refused = matches!(&error, Error::Storage { cause, .. } if matches!(
+            **cause,
+            object_store::Error::PermissionDenied { .. } | object_store::Error::NotFound { .. }
+        ));
+        match self.storage.read_if_present(file).await {
+            Ok(Some(found)) => Ok(found == contents),
+            Ok(None) if is_refused || local_path(file).is_some() => {
+                Err(in_catalog(&self.name)(error))
+            }
+            _ => Err(Error::CommitUnknown(error.to_string())),
+        }
+    }
+
+    fn unsupported(&self, what: &str) -> Error {
+        Error::Unsupported(format!(
+            "{what} in catalog {}, where a table's folder is its name,",
+            self.name
+        ))
+    }
+
+    fn check_placement(&self, folder: &str, metadata: &TableMetadata) -> Result<()> {
+        if metadata.location() != folder && canonical(metadata.location()) != canonical(folder) {
+            return Err(self.unsupported("a LOCATION of your own"));
+        }
+        if metadata.properties().contains_key(keys::METADATA_PATH) {
+            return Err(self.unsupported(keys::METADATA_PATH));
+        }
+        Ok(())
+    }
+}
+
+fn version_file(metadata_folder: &str, version: u64, gzip: bool) -> String {
+    format!("{metadata_folder}/v{version}{}", FileName::suffix(gzip))
+}
+
+fn sequential_version(state: &TableState) -> Option<u64> {
+    match FileName::of(state.metadata_file()?)? {
+        FileName::Sequential(version) => Some(version),
+        _ => None,
+    }
+}
+
+#[async_trait]
+impl Catalog for HadoopCatalog {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    async fn storage(&self) -> Result<Storage> {
+        Ok(self.storage.clone())
+    }
+
+    async fn list_namespaces(&self, parent: Option<&Namespace>) -> Result<Vec<Namespace>> {
+        let Some(parent) = parent else {
+            let found = self
+                .children(&self.warehouse, false)
+                .await?
+                .into_iter()
+                .map(|name| Namespace::new([name]));
+            return Ok(found.chain([Namespace::initial()]).sorted().dedup().collect());
+        };
+        self.namespace_properties(parent).await?;
+        let names = self.children(&self.namespace_folder(parent)?, false).await?;
+        Ok(names
+            .iter()
+            .map(|name| Namespace::new(parent.levels().iter().chain([name])))
+            .sorted()
+            .collect())
+    }
+
+    async fn create_namespace(&self, namespace: &Namespace, properties: Properties) -> Result<()> {
+        placement::check_namespace(namespace)?;
+        namespace.levels().iter().try_for_each(|level| check_folder_name(level))?;
+        if properties.contains_key("location") {
+            return Err(self.unsupported("a namespace's LOCATION"));
+        }
+        let folder = self.namespace_folder(namespace)?;
+        if self.is_in_table(namespace).await? {
+            return Err(Error::Invalid(format!(
+                "the folder of namespace {namespace} belongs to a table"
+            )));
+        }
+        if self.exists(&folder).await? {
+            Err(namespace.taken())
+        } else {
+            self.save_namespace(&folder, &properties).await
+        }
+    }
+
+    async fn drop_namespace(&self, namespace: &Namespace) -> Result<()> {
+        self.namespace_properties(namespace).await?;
+        let folder = self.namespace_folder(namespace)?;
+        let file = format!("{folder}/{NAMESPACE_FILE}");
+        let children = self.storage.children(&folder).await?;
+        if !children.folder_names.is_empty()
+            || children.files.iter().any(|other| other.location != file)
+        {
+            return Err(namespace.not_empty());
+        }
+        if *namespace == Namespace::initial() {
+            return Err(namespace.permanent());
+        }
+        self.storage.delete(&file).await?;
+        self.storage.remove_empty_folders(&folder).await
+    }
+
+    async fn namespace_properties(&self, namespace: &Namespace) -> Result<Properties> {
+        let folder = self.namespace_folder(namespace)?;
+        let file = format!("{folder}/{NAMESPACE_FILE}");
+        if let Some(contents) =
+            self.storage.read_if_present(&file).await.map_err(in_catalog(&self.name))?
+        {
+            return serde_json::from_slice(&contents).map_err(|cause| Error::corrupt(&file, cause));
+        }
+        if *namespace == Namespace::initial()
+            || (self.exists(&folder).await? && !self.is_in_table(namespace).await?)
+        {
+            return Ok(Properties::new());
+        }
+        Err(namespace.missing())
+    }
+
+    async fn update_namespace_properties(
+        &self,
+        namespace: &Namespace,
+        set: Properties,
+        remove: &[String],
+    ) -> Result<()> {
+        let properties = updated(self.namespace_properties(namespace).await?, set, remove);
+        self.save_namespace(&self.namespace_folder(namespace)?, &properties).await
+    }
+
+    async fn list_tables(&self, namespace: &Namespace) -> Result<Vec<TableIdent>> {
+        self.namespace_properties(namespace).await?;
+        let names = self.children(&self.namespace_folder(namespace)?, true).await?;
+        Ok(names
+            .into_iter()
+            .map(|name| TableIdent::new(namespace.clone(), name))
+            .sorted()
+            .collect())
+    }
+
+    async fn load_table(&self, table: &TableIdent) -> Result<TableState> {
+        let latest =
+            self.latest(&self.table_folder(table)?).await.map_err(in_catalog(&self.name))?;
+        latest.ok_or_else(|| Kind::Table.missing(table))
+    }
+
+    async fn stage_table(&self, table: &TableIdent, creation: TableCreation) -> Result<TableState> {
+        let folder = self.check_free(table).await?;
+        // Dropping the table would take along whatever else is in its folder. A writer that is creating
+        // the same table, or failed to, leaves only these two.
+        let children = self.storage.children(&folder).await?;
+        if !children.files.is_empty()
+            || children.folder_names.iter().any(|name| name != "data" && name != "metadata")
+        {
+            return Err(Error::Invalid(format!(
+                "cannot create table {table}: {folder} holds a namespace or other files"
+            )));
+        }
+        let metadata = creation.into_metadata(&folder)?;
+        self.check_placement(&folder, &metadata)?;
+        Ok(TableState::new(metadata.into(), None, self.storage.clone()))
+    }
+
+    async fn commit_table(&self, table: &TableIdent, commit: Commit) -> Result<TableState> {
+        let (next, version, gzip) = if commit.creates() {
+            self.check_free(table).await?;
+            (commit.apply(None)?, 1, false)
+        } else {
+            let base = self.load_table(table).await?;
+            base.check_writable(table)?;
+            let next = commit.apply(base.metadata_file().map(|file| (&*base.metadata, file)))?;
+            // Rivals must aim at one name, so the codec is that of the version they share.
+            (
+                next,
+                sequential_version(&base).unwrap_or(0).saturating_add(1),
+                is_gzipped(&base.metadata),
+            )
+        };
+        let folder = self.table_folder(table)?;
+        self.check_placement(&folder, &next)?;
+        let folder = format!("{folder}/metadata");
+        let (file, contents) = (version_file(&folder, version, gzip), encode(&next, gzip)?);
+        if !self.create_version(&file, &contents).await? {
+            let conflict = Error::Conflict(format!(
+                "another writer has committed version {version} of {table}"
+            ));
+            return Err(if commit.creates() { Kind::Table.taken(table) } else { conflict });
+        }
+        if let Err(error) =
+            self.storage.put_unsynced(&hint_location(&folder), version.to_string().into()).await
+        {
+            tracing::warn!(%error, "left a stale version hint");
+        }
+        Ok(TableState::new(
+            self.cache.insert(&file, &contents, next),
+            Some(file),
+            self.storage.clone(),
+        ))
+    }
+
+    async fn register_table(&self, _: &TableIdent, _: &str) -> Result<TableState> {
+        Err(self.unsupported("register_table"))
+    }
+
+    async fn rename_table(&self, _: &TableIdent, _: &TableIdent) -> Result<()> {
+        Err(self.unsupported("renaming"))
+    }
+
+    /// The folder is the table, so it goes, as in Spark. The latest metadata file goes last of its kind,
+    /// and before any data, so that an interrupted drop leaves the whole table or none.
+    async fn drop_table(&self, table: &TableIdent) -> Result<()> {
+        let state = self.load_table(table).await?;
+        state.check_writable(table)?;
+        let folder = self.table_folder(table)?;
+        let metadata_folder = format!("{folder}/metadata");
+        self.storage.delete(&hint_location(&metadata_folder)).await?;
+        let versions = metadata_files(&self.storage, &metadata_folder)
+            .await?
+            .into_iter()
+            .map(|file| file.location);
+        let (latest, earlier) = versions.partition(|file| state.metadata_file() == Some(file));
+        self.storage.delete_all(earlier).await?;
+        self.storage.delete_all(latest).await?;
+        if state.metadata.property(keys::GC_ENABLED)?.unwrap_or(true) {
+            self.storage.delete_folder(&folder).await?;
+        }
+        Ok(())
+    }
+
+    async fn load_view(&self, view: &TableIdent) -> Result<View> {
+        Err(Kind::View.missing(view))
+    }
+
+    async fn create_view(&self, _: &TableIdent, _: ViewDefinition, _: bool) -> Result<()> {
+        Err(super::no_views(&self.name))
+    }
+
+    async fn drop_view(&self, view: &TableIdent) -> Result<()> {
+        Err(Kind::View.missing(view))
+    }
+}
+
+impl fmt::Debug for HadoopCatalog {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HadoopCatalog").field("name", &self.name).finish_non_exhaustive()
+    }
+}

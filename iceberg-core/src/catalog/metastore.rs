@@ -1,0 +1,130 @@
+//! What a catalog needs of a service that only keeps names and pointers to metadata files.
+
+use async_trait::async_trait;
+
+use super::{Namespace, TableIdent};
+use crate::spec::{Properties, TableMetadata};
+use crate::{Error, Result};
+
+/// What a name stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Table,
+    View,
+    /// Something that is not Iceberg's, such as a Hive table.
+    Foreign,
+}
+
+impl Kind {
+    fn word(self) -> &'static str {
+        match self {
+            Self::Table => "table",
+            Self::View => "view",
+            Self::Foreign => "non-Iceberg table",
+        }
+    }
+
+    pub(super) fn missing(self, name: &TableIdent) -> Error {
+        Error::NotFound { kind: self.word(), name: name.to_string() }
+    }
+
+    pub(super) fn taken(self, name: &TableIdent) -> Error {
+        Error::AlreadyExists { kind: self.word(), name: name.to_string() }
+    }
+}
+
+/// The current metadata file of a table or view.
+#[derive(Clone, Debug)]
+pub(super) struct Pointer {
+    pub(super) kind: Kind,
+    pub(super) file: String,
+    /// Set if the catalog is a copy, whose original this entry belongs to.
+    pub(super) original: Option<Original>,
+}
+
+impl Pointer {
+    pub(super) fn new(kind: Kind, file: impl Into<String>) -> Self {
+        Self { kind, file: file.into(), original: None }
+    }
+}
+
+/// The folder that a warehouse was copied or moved from.
+#[derive(Clone, Debug)]
+pub(super) struct Original {
+    pub(super) folder: String,
+    /// The copy's folder, if the entry's files came along.
+    pub(super) copied_to: Option<String>,
+}
+
+/// A change of pointer.
+pub(super) struct Swap<'a> {
+    /// The file that must still be current, or `None` if the name must be free.
+    pub(super) from: Option<&'a str>,
+    pub(super) to: &'a str,
+    /// The table's new metadata, or `None` for a view.
+    pub(super) table: Option<&'a TableMetadata>,
+}
+
+impl Swap<'_> {
+    pub(super) fn kind(&self) -> Kind {
+        if self.table.is_some() { Kind::Table } else { Kind::View }
+    }
+}
+
+/// What differs between metastores beyond their calls.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Traits {
+    pub(super) views: bool,
+    pub(super) nested_namespaces: bool,
+    /// The namespace `default` exists without being created.
+    pub(super) default_namespace: bool,
+    /// A `version-hint.text` is kept for engines that open a table by its folder.
+    pub(super) version_hints: bool,
+    /// What follows a namespace's name in its default folder.
+    pub(super) folder_suffix: &'static str,
+}
+
+/// The caller has checked that names are well-formed and that namespaces exist, or are empty, as a call needs.
+#[async_trait]
+pub(super) trait Metastore: Send + Sync {
+    fn traits(&self) -> Traits;
+
+    /// All namespaces at every depth. Parents may be left out.
+    async fn namespaces(&self) -> Result<Vec<Namespace>>;
+
+    async fn namespace(&self, namespace: &Namespace) -> Result<Option<Properties>>;
+
+    /// False if the name is taken.
+    async fn create_namespace(&self, namespace: &Namespace, properties: Properties)
+    -> Result<bool>;
+
+    async fn update_namespace(
+        &self,
+        namespace: &Namespace,
+        set: Properties,
+        remove: &[String],
+    ) -> Result<()>;
+
+    async fn drop_namespace(&self, namespace: &Namespace) -> Result<()>;
+
+    async fn entries(&self, namespace: &Namespace) -> Result<Vec<(String, Kind)>>;
+
+    async fn pointer(&self, name: &TableIdent) -> Result<Option<Pointer>>;
+
+    /// Atomic. False if another writer came first. Any error but [`Error::CommitUnknown`] means no change.
+    async fn swap(&self, name: &TableIdent, swap: &Swap<'_>) -> Result<bool>;
+
+    async fn rename(&self, from: &TableIdent, to: &TableIdent) -> Result<()>;
+
+    async fn remove(&self, name: &TableIdent) -> Result<()>;
+}
+
+pub(super) fn updated(
+    mut properties: Properties,
+    set: Properties,
+    remove: &[String],
+) -> Properties {
+    properties.retain(|key, _| !remove.contains(key));
+    properties.extend(set);
+    properties
+}

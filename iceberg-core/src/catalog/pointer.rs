@@ -1,0 +1,452 @@
+//! The commit protocol of every catalog that swaps a pointer: write the new metadata file, then swap.
+
+use std::fmt;
+
+use async_trait::async_trait;
+use itertools::Itertools;
+
+use super::metastore::{Kind, Metastore, Original, Pointer, Swap};
+use super::view::ViewMetadata;
+use super::{Catalog, Namespace, TableIdent, View, ViewDefinition, in_catalog, placement};
+use crate::commit::{Commit, TableCreation};
+use crate::spec::{Properties, TableMetadata};
+use crate::storage::{Settings, Storage, absolute, local_path, parent};
+use crate::table::{
+    FileName, MetadataCache, TableState, encode, hint_location, is_gzipped, metadata_folder,
+};
+use crate::{Error, Result};
+
+/// How often a step is tried while other writers keep moving the pointer.
+const ATTEMPTS: usize = 3;
+
+pub(super) struct PointerCatalog {
+    name: String,
+    metastore: Box<dyn Metastore>,
+    warehouse: Option<String>,
+    storage: Storage,
+    cache: MetadataCache,
+}
+
+impl PointerCatalog {
+    pub(super) fn new(
+        name: &str,
+        metastore: impl Metastore + 'static,
+        warehouse: Option<&str>,
+        storage: Storage,
+    ) -> Self {
+        let (metastore, warehouse) = (Box::new(metastore), warehouse.map(absolute));
+        Self {
+            name: name.to_owned(),
+            metastore,
+            warehouse,
+            storage,
+            cache: MetadataCache::default(),
+        }
+    }
+
+    fn implied_namespace(&self) -> Option<Namespace> {
+        self.metastore.traits().default_namespace.then(Namespace::initial)
+    }
+
+    fn can_hold(&self, namespace: &Namespace) -> bool {
+        namespace.levels().len() == 1 || self.metastore.traits().nested_namespaces
+    }
+
+    async fn pointer(&self, name: &TableIdent) -> Result<Option<Pointer>> {
+        if self.can_hold(name.namespace()) { self.metastore.pointer(name).await } else { Ok(None) }
+    }
+
+    async fn pointer_of(&self, name: &TableIdent, kind: Kind) -> Result<Pointer> {
+        match self.pointer(name).await? {
+            Some(pointer) if pointer.kind == kind => Ok(pointer),
+            Some(Pointer { kind: Kind::Foreign, .. }) if kind == Kind::Table => {
+                Err(Error::Invalid(format!("{name} is not an Iceberg table")))
+            }
+            _ => Err(kind.missing(name)),
+        }
+    }
+
+    async fn names(&self, namespace: &Namespace, kind: Kind) -> Result<Vec<TableIdent>> {
+        self.namespace_properties(namespace).await?;
+        let entries =
+            self.metastore.entries(namespace).await?.into_iter().filter(|entry| entry.1 == kind);
+        Ok(entries.map(|(name, _)| TableIdent::new(namespace.clone(), name)).sorted().collect())
+    }
+
+    /// Checks that `name` can be given to something new, and returns its namespace's properties.
+    async fn check_free(&self, name: &TableIdent) -> Result<Properties> {
+        placement::check_name(name.name())?;
+        let properties = self.namespace_properties(name.namespace()).await?;
+        match self.pointer(name).await? {
+            Some(pointer) => Err(pointer.kind.taken(name)),
+            None => Ok(properties),
+        }
+    }
+
+    fn namespace_folder(&self, namespace: &Namespace) -> Option<String> {
+        let folder = placement::folder_name(&namespace.to_string());
+        Some(format!(
+            "{}/{folder}{}",
+            self.warehouse.as_ref()?,
+            self.metastore.traits().folder_suffix
+        ))
+    }
+
+    async fn new_folder(&self, name: &TableIdent, namespace: &Properties) -> Result<String> {
+        let parent = namespace
+            .text(&["location"])
+            .map(absolute)
+            .or_else(|| self.namespace_folder(name.namespace()));
+        let parent = parent.ok_or_else(|| Error::Catalog {
+            catalog: self.name.clone(),
+            cause: format!(
+                "there is no folder for {name}: set the property warehouse, or give a LOCATION"
+            ),
+        })?;
+        let folder = format!("{parent}/{}", placement::folder_name(name.name()));
+        let is_taken = self.storage.holds_files(&folder).await.map_err(in_catalog(&self.name))?;
+        Ok(if is_taken { placement::with_suffix(&folder) } else { folder })
+    }
+
+    fn storage_of(&self, pointer: &Pointer) -> Storage {
+        match &pointer.original {
+            Some(Original { folder, copied_to: Some(copy) }) => {
+                self.storage.relocated(folder, copy)
+            }
+            _ => self.storage.clone(),
+        }
+    }
+
+    async fn read_table(&self, pointer: &Pointer) -> Result<TableState> {
+        let storage = self.storage_of(pointer);
+        let metadata = self.cache.read(&storage, &pointer.file).await?;
+        let state = TableState::new(metadata, Some(pointer.file.clone()), storage);
+        Ok(match &pointer.original {
+            Some(original) => TableState { refusal: Some(original.refusal()), ..state },
+            // Elsewhere one place can have several names, such as those of an HDFS name service.
+            None if local_path(&pointer.file).is_some() => state.in_place(),
+            None => state,
+        })
+    }
+
+    async fn read_view(&self, pointer: &Pointer) -> Result<ViewMetadata> {
+        let contents =
+            self.storage_of(pointer).read(&pointer.file).await.map_err(in_catalog(&self.name))?;
+        ViewMetadata::parse(&pointer.file, &contents)
+    }
+
+    /// Writes and publishes the next version. `None` if another writer came first.
+    async fn publish(
+        &self,
+        name: &TableIdent,
+        from: Option<&str>,
+        next: TableMetadata,
+    ) -> Result<Option<TableState>> {
+        let folder = metadata_folder(&next);
+        let file = FileName::unique_after(from, &folder, is_gzipped(&next));
+        let contents = encode(&next, is_gzipped(&next))?;
+        if !self
+            .write_and_swap(name, &Swap { from, to: &file, table: Some(&next) }, contents.clone())
+            .await?
+        {
+            return Ok(None);
+        }
+        if self.metastore.traits().version_hints
+            && let Err(error) = self.write_hint(name, &file).await
+        {
+            tracing::warn!(%error, "left a stale version hint");
+        }
+        let metadata = self.cache.insert(&file, &contents, next);
+        Ok(Some(TableState::new(metadata, Some(file), self.storage.clone())))
+    }
+
+    async fn write_and_swap(
+        &self,
+        name: &TableIdent,
+        swap: &Swap<'_>,
+        contents: bytes::Bytes,
+    ) -> Result<bool> {
+        let outcome = match self.storage.put(swap.to, contents).await {
+            Ok(()) => self.swap(name, swap).await,
+            Err(error) => Err(in_catalog(&self.name)(error)),
+        };
+        if !matches!(outcome, Ok(true) | Err(Error::CommitUnknown(_))) {
+            self.storage.discard(swap.to).await;
+        }
+        outcome
+    }
+
+    /// A swap whose reply was lost is settled only by finding it done: it might yet happen.
+    async fn swap(&self, name: &TableIdent, swap: &Swap<'_>) -> Result<bool> {
+        let outcome = self.metastore.swap(name, swap).await;
+        if let Err(Error::CommitUnknown(_)) = outcome
+            && let Ok(Some(latest)) = self.pointer(name).await
+        {
+            let follows = |state: TableState| {
+                state.metadata.metadata_log().iter().any(|log| log.metadata_file == swap.to)
+            };
+            if latest.file == swap.to || self.read_table(&latest).await.is_ok_and(follows) {
+                return Ok(true);
+            }
+        }
+        outcome
+    }
+
+    /// Writers race to leave their hints, so whoever finds a later commit after writing names that one instead.
+    async fn write_hint(&self, name: &TableIdent, file: &str) -> Result<()> {
+        let mut file = file.to_owned();
+        for _ in 0..ATTEMPTS {
+            let stem = FileName::stem(&file).unwrap_or_default().to_owned();
+            self.storage.put_unsynced(&hint_location(parent(&file)), stem.into()).await?;
+            match self.pointer(name).await? {
+                Some(latest) if latest.file != file && parent(&latest.file) == parent(&file) => {
+                    file = latest.file
+                }
+                _ => break,
+            }
+        }
+        Ok(())
+    }
+
+    async fn create(&self, name: &TableIdent, commit: &Commit) -> Result<TableState> {
+        self.check_free(name).await?;
+        let metadata = commit.apply(None)?;
+        if placement::holds_table(&self.storage, &metadata).await.map_err(in_catalog(&self.name))? {
+            self.check_free(name).await?;
+            return Err(Error::Conflict(format!(
+                "another table has been created in {}",
+                metadata.location()
+            )));
+        }
+        self.publish(name, None, metadata).await?.ok_or_else(|| Kind::Table.taken(name))
+    }
+
+    fn check_views(&self) -> Result<()> {
+        if self.metastore.traits().views { Ok(()) } else { Err(super::no_views(&self.name)) }
+    }
+}
+
+impl Original {
+    fn refusal(&self) -> String {
+        let folder = &self.folder;
+        match &self.copied_to {
+            Some(copy) => format!(
+                "the warehouse {copy} was copied or moved from {folder}, where its metadata still points. \
+                 Move it back, or copy the rows to a new table with CREATE TABLE ... AS SELECT"
+            ),
+            None => format!(
+                "this warehouse was copied or moved from {folder}, whose catalog owns the table's files. \
+                 If that one is no longer used, DROP the table here without PURGE and CALL system.register_table"
+            ),
+        }
+    }
+}
+
+#[async_trait]
+impl Catalog for PointerCatalog {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    async fn storage(&self) -> Result<Storage> {
+        Ok(self.storage.clone())
+    }
+
+    async fn list_namespaces(&self, parent: Option<&Namespace>) -> Result<Vec<Namespace>> {
+        if let Some(parent) = parent {
+            self.namespace_properties(parent).await?;
+        }
+        let all = self.metastore.namespaces().await?.into_iter().chain(self.implied_namespace());
+        Ok(all.filter_map(|namespace| namespace.directly_under(parent)).sorted().dedup().collect())
+    }
+
+    async fn create_namespace(
+        &self,
+        namespace: &Namespace,
+        mut properties: Properties,
+    ) -> Result<()> {
+        placement::check_namespace(namespace)?;
+        if !self.can_hold(namespace) {
+            return Err(Error::Unsupported(format!("a nested namespace in catalog {}", self.name)));
+        }
+        if let Some(location) = properties.get_mut("location") {
+            *location = absolute(location);
+        } else if !self.metastore.traits().folder_suffix.is_empty() {
+            // Hive would otherwise choose a folder in its own warehouse.
+            properties.extend(
+                self.namespace_folder(namespace).map(|folder| ("location".to_owned(), folder)),
+            );
+        }
+        let is_free = self.metastore.namespace(namespace).await?.is_none();
+        if is_free && self.metastore.create_namespace(namespace, properties).await? {
+            Ok(())
+        } else {
+            Err(namespace.taken())
+        }
+    }
+
+    async fn drop_namespace(&self, namespace: &Namespace) -> Result<()> {
+        if !self.list_namespaces(Some(namespace)).await?.is_empty()
+            || !self.metastore.entries(namespace).await?.is_empty()
+        {
+            return Err(namespace.not_empty());
+        }
+        if self.implied_namespace().as_ref() == Some(namespace) {
+            return Err(namespace.permanent());
+        }
+        self.metastore.drop_namespace(namespace).await
+    }
+
+    async fn namespace_properties(&self, namespace: &Namespace) -> Result<Properties> {
+        let stored = if self.can_hold(namespace) {
+            self.metastore.namespace(namespace).await?
+        } else {
+            None
+        };
+        let implied =
+            || (self.implied_namespace().as_ref() == Some(namespace)).then(Properties::new);
+        stored.or_else(implied).ok_or_else(|| namespace.missing())
+    }
+
+    async fn update_namespace_properties(
+        &self,
+        namespace: &Namespace,
+        set: Properties,
+        remove: &[String],
+    ) -> Result<()> {
+        self.namespace_properties(namespace).await?;
+        self.metastore.update_namespace(namespace, set, remove).await
+    }
+
+    async fn list_tables(&self, namespace: &Namespace) -> Result<Vec<TableIdent>> {
+        self.names(namespace, Kind::Table).await
+    }
+
+    async fn load_table(&self, table: &TableIdent) -> Result<TableState> {
+        let mut pointer = self.pointer_of(table, Kind::Table).await?;
+        loop {
+            match self.read_table(&pointer).await {
+                // Later commits may have cleaned the file up since we read the pointer.
+                Err(error) if error.is_missing_file() => {
+                    let latest = self.pointer_of(table, Kind::Table).await?;
+                    if latest.file == pointer.file {
+                        return Err(in_catalog(&self.name)(error));
+                    }
+                    pointer = latest;
+                }
+                read => return read.map_err(in_catalog(&self.name)),
+            }
+        }
+    }
+
+    async fn stage_table(&self, table: &TableIdent, creation: TableCreation) -> Result<TableState> {
+        let namespace = self.check_free(table).await?;
+        let is_placed = creation.location().is_some();
+        let location = match creation.location() {
+            Some(location) => absolute(location),
+            None => self.new_folder(table, &namespace).await?,
+        };
+        let metadata = creation.with_location(&location).into_metadata(&location)?;
+        if (is_placed || parent(&metadata_folder(&metadata)) != location)
+            && placement::holds_table(&self.storage, &metadata)
+                .await
+                .map_err(in_catalog(&self.name))?
+        {
+            return Err(placement::occupied(&metadata));
+        }
+        Ok(TableState::new(metadata.into(), None, self.storage.clone()))
+    }
+
+    async fn commit_table(&self, table: &TableIdent, commit: Commit) -> Result<TableState> {
+        if commit.creates() {
+            return self.create(table, &commit).await;
+        }
+        for _ in 0..ATTEMPTS {
+            let base = self.load_table(table).await?;
+            base.check_writable(table)?;
+            let next = commit.apply(base.metadata_file().map(|file| (&*base.metadata, file)))?;
+            if let Some(state) = self.publish(table, base.metadata_file(), next).await? {
+                return Ok(state);
+            }
+        }
+        Err(Error::Conflict(format!("other writers keep changing {table}")))
+    }
+
+    async fn register_table(&self, table: &TableIdent, metadata_file: &str) -> Result<TableState> {
+        self.check_free(table).await?;
+        let pointer = Pointer::new(Kind::Table, absolute(metadata_file));
+        let state = self.read_table(&pointer).await.map_err(in_catalog(&self.name))?;
+        let swap = Swap { from: None, to: &pointer.file, table: Some(&state.metadata) };
+        if self.swap(table, &swap).await? { Ok(state) } else { Err(Kind::Table.taken(table)) }
+    }
+
+    async fn rename_table(&self, from: &TableIdent, to: &TableIdent) -> Result<()> {
+        self.pointer_of(from, Kind::Table).await?;
+        self.check_free(to).await?;
+        self.metastore.rename(from, to).await
+    }
+
+    async fn drop_table(&self, table: &TableIdent) -> Result<()> {
+        self.pointer_of(table, Kind::Table).await?;
+        self.metastore.remove(table).await
+    }
+
+    async fn list_views(&self, namespace: &Namespace) -> Result<Vec<TableIdent>> {
+        self.names(namespace, Kind::View).await
+    }
+
+    async fn load_view(&self, view: &TableIdent) -> Result<View> {
+        self.read_view(&self.pointer_of(view, Kind::View).await?).await?.current()
+    }
+
+    async fn create_view(
+        &self,
+        view: &TableIdent,
+        definition: ViewDefinition,
+        replace: bool,
+    ) -> Result<()> {
+        self.check_views()?;
+        for _ in 0..ATTEMPTS {
+            let base =
+                self.pointer(view).await?.filter(|pointer| replace && pointer.kind == Kind::View);
+            let mut metadata = match &base {
+                Some(Pointer { original: Some(original), .. }) => {
+                    let folder = &original.folder;
+                    return Err(Error::ReadOnly(format!(
+                        "view {view} was copied from {folder}: drop it first"
+                    )));
+                }
+                Some(base) => self.read_view(base).await?,
+                None => {
+                    ViewMetadata::blank(self.new_folder(view, &self.check_free(view).await?).await?)
+                }
+            };
+            metadata.advance(&definition)?;
+            let from = base.as_ref().map(|base| base.file.as_str());
+            let to =
+                FileName::unique_after(from, &format!("{}/metadata", metadata.location), false);
+            if self
+                .write_and_swap(
+                    view,
+                    &Swap { from, to: &to, table: None },
+                    encode(&metadata, false)?,
+                )
+                .await?
+            {
+                return Ok(());
+            }
+        }
+        Err(Error::Conflict(format!("other writers keep changing {view}")))
+    }
+
+    async fn drop_view(&self, view: &TableIdent) -> Result<()> {
+        self.pointer_of(view, Kind::View).await?;
+        self.metastore.remove(view).await
+    }
+}
+
+impl fmt::Debug for PointerCatalog {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Catalog").field("name", &self.name).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,231 @@
+//! Connections to SQLite, PostgreSQL and MySQL, and what their failures mean.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
+use sqlx::any::AnyRow;
+use sqlx::{AnyConnection, AssertSqlSafe, Column, Connection, Row as _};
+use tokio::time::timeout;
+
+use crate::spec::Properties;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// Longer than SQLite's wait for another process's lock.
+const STATEMENT_TIMEOUT: Duration = Duration::from_secs(90);
+const SQLITE_SETUP: &str = "PRAGMA busy_timeout = 60000";
+const MAX_IDLE_CONNECTIONS: usize = 4;
+
+pub(super) enum Server {
+    Sqlite(PathBuf),
+    /// Each holds a URL, perhaps with a password.
+    Postgres(String),
+    MySql(String),
+}
+
+/// SQL with a `?` for each of its values.
+pub(super) struct Statement {
+    sql: String,
+    values: Vec<String>,
+}
+
+impl Statement {
+    pub(super) fn new(sql: impl Into<String>, values: &[&str]) -> Self {
+        Self { sql: sql.into(), values: values.iter().map(|value| (*value).to_owned()).collect() }
+    }
+}
+
+/// The text in a row, by lower-case column name. Nulls are absent.
+pub(super) type Row = Properties;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Cause {
+    MissingTable,
+    MissingColumn,
+    /// A duplicate key, or a lost race between transactions.
+    Collision,
+    /// Any other failure that certainly changed nothing.
+    Refused,
+    /// The statement may have taken effect.
+    Interrupted,
+}
+
+#[derive(Debug)]
+pub(super) struct Failure {
+    pub(super) cause: Cause,
+    pub(super) message: String,
+}
+
+impl Failure {
+    fn new(cause: Cause, message: impl ToString) -> Self {
+        Self { cause, message: message.to_string() }
+    }
+}
+
+/// Connects on first use. It has a few lines of its own in place of sqlx's pool, which retries a
+/// refused connection until it times out and then reports only that.
+pub(super) struct Database {
+    server: Server,
+    idle: Mutex<Vec<AnyConnection>>,
+}
+
+impl Database {
+    pub(super) fn new(server: Server) -> Self {
+        Self { server, idle: Mutex::default() }
+    }
+
+    pub(super) fn server(&self) -> &Server {
+        &self.server
+    }
+
+    /// The rows of a query. A table or SQLite file that does not exist yet has none.
+    pub(super) async fn rows(&self, statement: Statement) -> Result<Vec<Row>, Failure> {
+        if matches!(&self.server, Server::Sqlite(file) if file.try_exists().is_ok_and(|exists| !exists))
+        {
+            return Ok(Vec::new());
+        }
+        let mut connection = self.connection().await?;
+        let outcome =
+            timeout(STATEMENT_TIMEOUT, self.prepare(&statement).fetch_all(&mut connection)).await;
+        match self.settle(connection, outcome) {
+            Err(failure) if failure.cause == Cause::MissingTable => Ok(Vec::new()),
+            rows => Ok(rows?.iter().map(texts).collect()),
+        }
+    }
+
+    /// Runs statements in one transaction, and returns how many rows the last one changed.
+    pub(super) async fn change(&self, statements: &[Statement]) -> Result<u64, Failure> {
+        let mut connection = self.connection().await?;
+        let run = async {
+            if let [only] = statements {
+                return Ok(self.prepare(only).execute(&mut connection).await?.rows_affected());
+            }
+            let mut transaction = connection.begin().await?;
+            let mut changed = 0;
+            for statement in statements {
+                changed = self.prepare(statement).execute(&mut *transaction).await?.rows_affected();
+            }
+            transaction.commit().await.map(|()| changed)
+        };
+        let outcome = timeout(STATEMENT_TIMEOUT, run).await;
+        self.settle(connection, outcome)
+    }
+
+    fn prepare<'a>(
+        &self,
+        statement: &Statement,
+    ) -> sqlx::query::Query<'a, sqlx::Any, sqlx::any::AnyArguments> {
+        let mut sql = statement.sql.clone();
+        if let Server::Postgres(_) = self.server {
+            sql = (1..=statement.values.len())
+                .fold(sql, |sql, number| sql.replacen('?', &format!("${number}"), 1));
+        }
+        statement
+            .values
+            .iter()
+            .fold(sqlx::query(AssertSqlSafe(sql)), |query, value| query.bind(value.clone()))
+    }
+
+    async fn connection(&self) -> Result<AnyConnection, Failure> {
+        let idle = self.idle.lock().pop();
+        if let Some(mut connection) = idle
+            && let Ok(Ok(())) = timeout(CONNECT_TIMEOUT, connection.ping()).await
+        {
+            return Ok(connection);
+        }
+        sqlx::any::install_default_drivers();
+        let connected = match &self.server {
+            Server::Sqlite(file) => open_sqlite(file)
+                .await
+                .map_err(|cause| format!("cannot open {}: {cause}", file.display())),
+            Server::Postgres(url) | Server::MySql(url) => {
+                match timeout(CONNECT_TIMEOUT, AnyConnection::connect(url)).await {
+                    Ok(connected) => connected.map_err(|cause| format!("cannot connect: {cause}")),
+                    Err(_) => Err(format!("cannot connect: no answer within {CONNECT_TIMEOUT:?}")),
+                }
+            }
+        };
+        connected.map_err(|message| Failure::new(Cause::Refused, message))
+    }
+
+    /// Keeps the connection only after a success, so that no broken or half-finished one is reused.
+    fn settle<T>(
+        &self,
+        connection: AnyConnection,
+        outcome: Result<sqlx::Result<T>, tokio::time::error::Elapsed>,
+    ) -> Result<T, Failure> {
+        let outcome = outcome.map_err(|_| {
+            Failure::new(Cause::Interrupted, format!("no answer within {STATEMENT_TIMEOUT:?}"))
+        })?;
+        let value = outcome.map_err(|error| match &self.server {
+            Server::Sqlite(file) => {
+                Failure::new(sqlite_cause(&error), format!("{}: {error}", file.display()))
+            }
+            _ => Failure::new(server_cause(&error), error),
+        })?;
+        let mut idle = self.idle.lock();
+        if idle.len() < MAX_IDLE_CONNECTIONS {
+            idle.push(connection);
+        }
+        Ok(value)
+    }
+}
+
+async fn open_sqlite(file: &Path) -> sqlx::Result<AnyConnection> {
+    if let Some(folder) = file.parent() {
+        std::fs::create_dir_all(folder)?;
+    }
+    let path = percent_encode(file.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
+    let mut connection = AnyConnection::connect(&format!("sqlite:{path}?mode=rwc")).await?;
+    sqlx::query(SQLITE_SETUP).execute(&mut connection).await?;
+    Ok(connection)
+}
+
+fn sqlite_cause(error: &sqlx::Error) -> Cause {
+    const IO_ERROR: i32 = 10;
+    let Some(error) = error.as_database_error() else { return Cause::Interrupted };
+    match error.message() {
+        _ if error.is_unique_violation() => Cause::Collision,
+        message if message.starts_with("no such table") => Cause::MissingTable,
+        message if message.contains("has no column named") => Cause::MissingColumn,
+        _ if error
+            .code()
+            .and_then(|code| code.parse::<i32>().ok())
+            .is_some_and(|code| code & 0xff == IO_ERROR) =>
+        {
+            Cause::Interrupted
+        }
+        _ => Cause::Refused,
+    }
+}
+
+/// By SQLSTATE. Only the classes that reject a statement as such prove that it did nothing.
+fn server_cause(error: &sqlx::Error) -> Cause {
+    let Some(error) = error.as_database_error() else { return Cause::Interrupted };
+    match error.code().as_deref().unwrap_or_default() {
+        _ if error.is_unique_violation() => Cause::Collision,
+        "40001" | "40P01" | "42P07" | "42710" => Cause::Collision,
+        "42P01" | "42S02" => Cause::MissingTable,
+        "42703" | "42S22" => Cause::MissingColumn,
+        code if ["22", "23", "25", "28", "3D", "3F", "42"]
+            .iter()
+            .any(|class| code.starts_with(class)) =>
+        {
+            Cause::Refused
+        }
+        _ => Cause::Interrupted,
+    }
+}
+
+/// MySQL hands over text in a binary collation as bytes.
+fn texts(row: &AnyRow) -> Row {
+    let text = |index: usize| {
+        let bytes = || String::from_utf8(row.try_get::<Option<Vec<u8>>, _>(index).ok()??).ok();
+        row.try_get::<Option<String>, _>(index).ok().flatten().or_else(bytes)
+    };
+    row.columns()
+        .iter()
+        .filter_map(|column| Some((column.name().to_lowercase(), text(column.ordinal())?)))
+        .collect()
+}

@@ -1,0 +1,349 @@
+//! A metastore in the two tables of Iceberg's JDBC catalog, on SQLite, PostgreSQL or MySQL.
+
+mod database;
+mod owners;
+mod uri;
+
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+
+use self::database::{Cause, Database, Failure, Row, Server, Statement};
+use super::metastore::{Kind, Metastore, Pointer, Swap, Traits};
+use super::{Namespace, TableIdent};
+use crate::spec::Properties;
+use crate::storage::{Settings, canonical, local_path, parent};
+use crate::{Error, Result};
+
+/// The name that a folder catalog stores its rows under, whatever it is opened as.
+const FOLDER_CATALOG_NAME: &str = "local";
+/// The property that keeps an otherwise bare namespace in being.
+const EXISTS: &str = "exists";
+const BY_NAME: &str = "catalog_name = ? AND table_namespace = ? AND table_name = ?";
+const BY_NAMESPACE: &str = "catalog_name = ? AND namespace = ?";
+const SCHEMA_VERSION: &str = "jdbc.schema-version";
+
+pub(super) struct Sql {
+    name: String,
+    stored_name: String,
+    database: Database,
+    /// `V0` has no `iceberg_type` column, and so no views.
+    schema_version: Option<String>,
+    /// The folder of a SQLite file.
+    home: Option<String>,
+    is_folder_catalog: bool,
+}
+
+impl Sql {
+    pub(super) fn in_folder(name: &str, folder: &str, properties: &Properties) -> Self {
+        let file = local_path(folder).unwrap_or_else(|| PathBuf::from(folder)).join("catalog.db");
+        let stored_name =
+            properties.text(&["catalog-name"]).unwrap_or(FOLDER_CATALOG_NAME).to_owned();
+        Self {
+            stored_name,
+            is_folder_catalog: true,
+            ..Self::new(name, Server::Sqlite(file), properties)
+        }
+    }
+
+    /// The error is a message without the URI, which may hold a password.
+    pub(super) fn at(name: &str, uri: &str, properties: &Properties) -> Result<Self, String> {
+        Ok(Self::new(name, uri::server(uri, properties)?, properties))
+    }
+
+    fn new(name: &str, server: Server, properties: &Properties) -> Self {
+        let home = match &server {
+            Server::Sqlite(file) => Some(canonical(parent(&file.to_string_lossy()))),
+            _ => None,
+        };
+        Self {
+            name: name.to_owned(),
+            stored_name: properties.text(&["catalog-name"]).unwrap_or(name).to_owned(),
+            database: Database::new(server),
+            schema_version: properties.text(&[SCHEMA_VERSION]).map(str::to_ascii_uppercase),
+            home,
+            is_folder_catalog: false,
+        }
+    }
+
+    pub(super) fn home(&self) -> Option<&str> {
+        self.home.as_deref()
+    }
+
+    fn error(&self, failure: Failure) -> Error {
+        Error::Catalog { catalog: self.name.clone(), cause: failure.message }
+    }
+
+    /// A statement whose last three values are the key of `name`.
+    fn about(&self, name: &TableIdent, sql: String, leading: &[&str]) -> Statement {
+        Statement::new(
+            sql,
+            &[leading, &[&self.stored_name, &name.namespace().to_string(), name.name()]].concat(),
+        )
+    }
+
+    async fn rows(&self, statement: Statement) -> Result<Vec<Row>> {
+        self.database.rows(statement).await.map_err(|failure| self.error(failure))
+    }
+
+    /// Makes a change, creating the catalog's tables if this is the first.
+    async fn change(&self, statements: &[Statement]) -> Result<u64, Failure> {
+        match self.database.change(statements).await {
+            Err(failure) if failure.cause == Cause::MissingTable => {
+                for create in self.schema() {
+                    match self.database.change(&[Statement::new(create, &[])]).await {
+                        Err(failure) if failure.cause != Cause::Collision => return Err(failure),
+                        _ => {}
+                    }
+                }
+                self.database.change(statements).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn schema(&self) -> [String; 2] {
+        let kind = if self.schema_version.as_deref() == Some("V0") {
+            ""
+        } else {
+            "iceberg_type VARCHAR(5), "
+        };
+        let exact =
+            if let Server::MySql(_) = self.database.server() { " COLLATE utf8mb4_bin" } else { "" };
+        [
+            format!(
+                "CREATE TABLE IF NOT EXISTS iceberg_tables (catalog_name VARCHAR(255) NOT NULL, \
+                 table_namespace VARCHAR(255) NOT NULL, table_name VARCHAR(255) NOT NULL, \
+                 metadata_location VARCHAR(1000), previous_metadata_location VARCHAR(1000), {kind}\
+                 PRIMARY KEY (catalog_name, table_namespace, table_name)){exact}"
+            ),
+            format!(
+                "CREATE TABLE IF NOT EXISTS iceberg_namespace_properties (catalog_name VARCHAR(255) NOT NULL, \
+                 namespace VARCHAR(255) NOT NULL, property_key VARCHAR(255) NOT NULL, property_value VARCHAR(1000), \
+                 PRIMARY KEY (catalog_name, namespace, property_key)){exact}"
+            ),
+        ]
+    }
+
+    fn set_property(&self, namespace: &Namespace, key: &str, value: &str) -> Statement {
+        let sql = "INSERT INTO iceberg_namespace_properties (catalog_name, namespace, property_key, property_value) \
+                   VALUES (?, ?, ?, ?)";
+        Statement::new(sql, &[&self.stored_name, &namespace.to_string(), key, value])
+    }
+
+    async fn insert(&self, name: &TableIdent, swap: &Swap<'_>) -> Result<u64, Failure> {
+        let into = |column: &str, value: &str| {
+            let columns =
+                format!("{column}metadata_location, catalog_name, table_namespace, table_name");
+            [self.about(
+                name,
+                format!("INSERT INTO iceberg_tables ({columns}) VALUES ({value}?, ?, ?, ?)"),
+                &[swap.to],
+            )]
+        };
+        let typed = into(
+            "iceberg_type, ",
+            if swap.kind() == Kind::View { "'VIEW', " } else { "'TABLE', " },
+        );
+        match self.change(&typed).await {
+            Err(Failure { cause: Cause::MissingColumn, .. }) if swap.kind() == Kind::Table => {
+                self.change(&into("", "")).await
+            }
+            Err(Failure { cause: Cause::MissingColumn, .. })
+                if self.schema_version.as_deref() == Some("V1") =>
+            {
+                self.change(&[Statement::new(
+                    "ALTER TABLE iceberg_tables ADD COLUMN iceberg_type VARCHAR(5)",
+                    &[],
+                )])
+                .await?;
+                self.change(&typed).await
+            }
+            Err(Failure { cause: Cause::MissingColumn, .. }) => Err(Failure {
+                cause: Cause::Refused,
+                message: format!(
+                    "views need the column iceberg_type: set {SCHEMA_VERSION} to V1 to add it"
+                ),
+            }),
+            outcome => outcome,
+        }
+    }
+}
+
+fn kind(row: &Row) -> Kind {
+    match row.text(&["iceberg_type"]) {
+        None | Some("TABLE") => Kind::Table,
+        Some("VIEW") => Kind::View,
+        Some(_) => Kind::Foreign,
+    }
+}
+
+fn check_not_reserved<'a>(mut keys: impl Iterator<Item = &'a String>) -> Result<()> {
+    if keys.any(|key| key == EXISTS) {
+        return Err(Error::Invalid(format!("the namespace property {EXISTS} is reserved")));
+    }
+    Ok(())
+}
+
+#[async_trait]
+impl Metastore for Sql {
+    fn traits(&self) -> Traits {
+        let default_namespace = self.is_folder_catalog;
+        Traits {
+            views: true,
+            nested_namespaces: true,
+            default_namespace,
+            version_hints: true,
+            folder_suffix: "",
+        }
+    }
+
+    async fn namespaces(&self) -> Result<Vec<Namespace>> {
+        let sql = "SELECT namespace FROM iceberg_namespace_properties WHERE catalog_name = ? \
+                   UNION SELECT table_namespace FROM iceberg_tables WHERE catalog_name = ?";
+        let rows = self.rows(Statement::new(sql, &[&self.stored_name, &self.stored_name])).await?;
+        Ok(rows
+            .iter()
+            .filter_map(|row| row.text(&["namespace"]))
+            .map(Namespace::from_dotted)
+            .collect())
+    }
+
+    async fn namespace(&self, namespace: &Namespace) -> Result<Option<Properties>> {
+        let sql = format!(
+            "SELECT property_key, property_value FROM iceberg_namespace_properties WHERE {BY_NAMESPACE}"
+        );
+        let rows =
+            self.rows(Statement::new(sql, &[&self.stored_name, &namespace.to_string()])).await?;
+        // A namespace also exists through its tables and its children.
+        if rows.is_empty()
+            && !self.namespaces().await?.iter().any(|other| other.is_within(namespace))
+        {
+            return Ok(None);
+        }
+        let pair =
+            |mut row: Row| Some((row.remove("property_key")?, row.remove("property_value")?));
+        Ok(Some(rows.into_iter().filter_map(pair).filter(|(key, _)| key != EXISTS).collect()))
+    }
+
+    async fn create_namespace(
+        &self,
+        namespace: &Namespace,
+        mut properties: Properties,
+    ) -> Result<bool> {
+        check_not_reserved(properties.keys())?;
+        properties.insert(EXISTS.into(), "true".into());
+        let inserts: Vec<_> = properties
+            .iter()
+            .map(|(key, value)| self.set_property(namespace, key, value))
+            .collect();
+        match self.change(&inserts).await {
+            Ok(_) => Ok(true),
+            Err(failure) if failure.cause == Cause::Collision => Ok(false),
+            Err(failure) => Err(self.error(failure)),
+        }
+    }
+
+    async fn update_namespace(
+        &self,
+        namespace: &Namespace,
+        mut set: Properties,
+        remove: &[String],
+    ) -> Result<()> {
+        check_not_reserved(set.keys().chain(remove))?;
+        set.insert(EXISTS.into(), "true".into());
+        let sql = format!(
+            "DELETE FROM iceberg_namespace_properties WHERE {BY_NAMESPACE} AND property_key = ?"
+        );
+        let delete =
+            |key: &String| Statement::new(&sql, &[&self.stored_name, &namespace.to_string(), key]);
+        let inserts = set.iter().map(|(key, value)| self.set_property(namespace, key, value));
+        let statements: Vec<_> = set.keys().chain(remove).map(delete).chain(inserts).collect();
+        self.change(&statements).await.map(drop).map_err(|failure| self.error(failure))
+    }
+
+    async fn drop_namespace(&self, namespace: &Namespace) -> Result<()> {
+        let sql = format!("DELETE FROM iceberg_namespace_properties WHERE {BY_NAMESPACE}");
+        let delete = Statement::new(sql, &[&self.stored_name, &namespace.to_string()]);
+        self.change(&[delete]).await.map(drop).map_err(|failure| self.error(failure))
+    }
+
+    async fn entries(&self, namespace: &Namespace) -> Result<Vec<(String, Kind)>> {
+        let sql = "SELECT * FROM iceberg_tables WHERE catalog_name = ? AND table_namespace = ?";
+        let rows =
+            self.rows(Statement::new(sql, &[&self.stored_name, &namespace.to_string()])).await?;
+        Ok(rows
+            .iter()
+            .filter_map(|row| Some((row.get("table_name")?.clone(), kind(row))))
+            .collect())
+    }
+
+    async fn pointer(&self, name: &TableIdent) -> Result<Option<Pointer>> {
+        // `*`, because `iceberg_type` may or may not be there.
+        let rows = self
+            .rows(self.about(name, format!("SELECT * FROM iceberg_tables WHERE {BY_NAME}"), &[]))
+            .await?;
+        let Some(row) = rows.first() else { return Ok(None) };
+        let Some(file) = row.text(&["metadata_location"]) else {
+            return Ok(Some(Pointer::new(Kind::Foreign, "")));
+        };
+        let mut pointer = Pointer::new(kind(row), file);
+        if let Some(home) = &self.home {
+            let owners = self.rows(owners::lookup(file)).await?;
+            pointer.original = owners::original(
+                file,
+                owners.first().and_then(|row| row.text(&["warehouse"])),
+                home,
+            );
+        }
+        Ok(Some(pointer))
+    }
+
+    async fn swap(&self, name: &TableIdent, swap: &Swap<'_>) -> Result<bool> {
+        if let Some(home) = self
+            .home()
+            .filter(|_| self.is_folder_catalog && swap.from.map(parent) != Some(parent(swap.to)))
+        {
+            // One at a time: SQLite does not wait for a lock in a transaction that began by reading.
+            for statement in owners::claim(swap.to, home) {
+                self.change(&[statement]).await.map_err(|failure| self.error(failure))?;
+            }
+        }
+        let outcome = match swap.from {
+            None => self.insert(name, swap).await,
+            Some(from) => {
+                let sql = format!(
+                    "UPDATE iceberg_tables SET metadata_location = ?, previous_metadata_location = ? \
+                     WHERE metadata_location = ? AND {BY_NAME}"
+                );
+                self.change(&[self.about(name, sql, &[swap.to, from, from])]).await
+            }
+        };
+        match outcome {
+            Ok(changed) => Ok(changed > 0),
+            Err(failure) if failure.cause == Cause::Collision => Ok(false),
+            Err(failure) if failure.cause == Cause::Interrupted => {
+                Err(Error::CommitUnknown(self.error(failure).to_string()))
+            }
+            Err(failure) => Err(self.error(failure)),
+        }
+    }
+
+    async fn rename(&self, from: &TableIdent, to: &TableIdent) -> Result<()> {
+        let sql = format!(
+            "UPDATE iceberg_tables SET table_namespace = ?, table_name = ? WHERE {BY_NAME}"
+        );
+        match self.change(&[self.about(from, sql, &[&to.namespace().to_string(), to.name()])]).await
+        {
+            Ok(0) => Err(Kind::Table.missing(from)),
+            Ok(_) => Ok(()),
+            Err(failure) if failure.cause == Cause::Collision => Err(Kind::Table.taken(to)),
+            Err(failure) => Err(self.error(failure)),
+        }
+    }
+
+    async fn remove(&self, name: &TableIdent) -> Result<()> {
+        let delete = self.about(name, format!("DELETE FROM iceberg_tables WHERE {BY_NAME}"), &[]);
+        self.change(&[delete]).await.map(drop).map_err(|failure| self.error(failure))
+    }
+}

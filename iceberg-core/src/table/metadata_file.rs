@@ -1,0 +1,173 @@
+//! Metadata files: how they are named, encoded and cached.
+
+use std::fmt;
+use std::hash::{DefaultHasher, Hasher};
+use std::io::Write;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use flate2::write::GzEncoder;
+use quick_cache::Weighter;
+use quick_cache::sync::Cache;
+use uuid::Uuid;
+
+use crate::commit::keys;
+use crate::spec::TableMetadata;
+use crate::storage::{Storage, file_name, parent};
+use crate::{Error, Result};
+
+/// Counted in bytes of the files.
+const CACHE_CAPACITY: u64 = 128 << 20;
+const SUFFIXES: [&str; 3] = [".gz.metadata.json", ".metadata.json.gz", ".metadata.json"];
+
+/// What the name of a metadata file says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum FileName {
+    /// `v3.metadata.json`: creating the file was the commit.
+    Sequential(u64),
+    /// `00003-UUID.metadata.json`: a catalog says whether it was committed.
+    Unique(u64),
+    Unnumbered,
+}
+
+impl FileName {
+    /// `None` if this is no metadata file's location.
+    pub(crate) fn of(location: &str) -> Option<Self> {
+        let stem = Self::stem(location)?;
+        let sequential =
+            stem.strip_prefix('v').and_then(|number| number.parse().ok()).map(Self::Sequential);
+        let unique =
+            || stem.split_once('-').and_then(|(number, _)| number.parse().ok()).map(Self::Unique);
+        Some(sequential.or_else(unique).unwrap_or(Self::Unnumbered))
+    }
+
+    pub(crate) fn stem(location: &str) -> Option<&str> {
+        SUFFIXES.iter().find_map(|suffix| file_name(location).strip_suffix(suffix))
+    }
+
+    pub(crate) fn version(self) -> Option<u64> {
+        match self {
+            Self::Sequential(version) | Self::Unique(version) => Some(version),
+            Self::Unnumbered => None,
+        }
+    }
+
+    pub(crate) fn suffix(gzip: bool) -> &'static str {
+        if gzip { SUFFIXES[0] } else { SUFFIXES[2] }
+    }
+
+    /// A new file in `folder`, numbered after `previous`.
+    pub(crate) fn unique_after(previous: Option<&str>, folder: &str, gzip: bool) -> String {
+        let version = previous
+            .and_then(Self::of)
+            .and_then(Self::version)
+            .map_or(0, |last| last.saturating_add(1));
+        format!("{folder}/{version:05}-{}{}", Uuid::new_v4(), Self::suffix(gzip))
+    }
+}
+
+pub(crate) fn metadata_folder(metadata: &TableMetadata) -> String {
+    match metadata.properties().get(keys::METADATA_PATH) {
+        Some(folder) => folder.trim_end_matches('/').to_owned(),
+        None => format!("{}/metadata", metadata.location().trim_end_matches('/')),
+    }
+}
+
+pub(crate) fn is_gzipped(metadata: &TableMetadata) -> bool {
+    metadata
+        .properties()
+        .get("write.metadata.compression-codec")
+        .is_some_and(|codec| codec.eq_ignore_ascii_case("gzip"))
+}
+
+pub(crate) fn encode(metadata: &impl serde::Serialize, gzip: bool) -> Result<Bytes> {
+    let encode = || -> std::io::Result<Vec<u8>> {
+        let json = serde_json::to_vec(metadata)?;
+        if !gzip {
+            return Ok(json);
+        }
+        let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        encoder.write_all(&json)?;
+        encoder.finish()
+    };
+    encode()
+        .map(Bytes::from)
+        .map_err(|cause| Error::Internal(format!("cannot encode metadata: {cause}")))
+}
+
+#[derive(Clone)]
+struct Parsed {
+    file: String,
+    checksum: u64,
+    bytes: u64,
+    metadata: Arc<TableMetadata>,
+}
+
+#[derive(Clone)]
+struct BySize;
+
+impl Weighter<String, Parsed> for BySize {
+    fn weight(&self, _: &String, parsed: &Parsed) -> u64 {
+        parsed.bytes.max(1)
+    }
+}
+
+/// The metadata last seen in each folder, so that an unchanged table is not parsed again.
+pub(crate) struct MetadataCache(Cache<String, Parsed, BySize>);
+
+impl Default for MetadataCache {
+    fn default() -> Self {
+        // So few expected entries keep the cache in one shard, where one large table can use all of it.
+        Self(Cache::with_weighter(32, CACHE_CAPACITY, BySize))
+    }
+}
+
+impl MetadataCache {
+    /// Only a name with a UUID is trusted unread: a table that is created again reuses any other.
+    pub(crate) async fn read(&self, storage: &Storage, file: &str) -> Result<Arc<TableMetadata>> {
+        let uuid = FileName::stem(file)
+            .and_then(|stem| stem.split_once('-'))
+            .map(|(_, uuid)| Uuid::try_parse(uuid));
+        match self.get(file) {
+            Some(parsed) if matches!(uuid, Some(Ok(_))) => Ok(parsed.metadata),
+            _ => self.parse(file, &storage.read(file).await?),
+        }
+    }
+
+    pub(crate) fn parse(&self, file: &str, contents: &[u8]) -> Result<Arc<TableMetadata>> {
+        match self.get(file) {
+            Some(parsed) if parsed.checksum == checksum(contents) => Ok(parsed.metadata),
+            _ => Ok(self.insert(file, contents, TableMetadata::parse(file, contents)?)),
+        }
+    }
+
+    pub(crate) fn insert(
+        &self,
+        file: &str,
+        contents: &[u8],
+        metadata: TableMetadata,
+    ) -> Arc<TableMetadata> {
+        let metadata = Arc::new(metadata);
+        let (checksum, bytes) = (checksum(contents), contents.len() as u64);
+        let parsed =
+            Parsed { file: file.to_owned(), checksum, bytes, metadata: Arc::clone(&metadata) };
+        self.0.insert(parent(file).to_owned(), parsed);
+        metadata
+    }
+
+    fn get(&self, file: &str) -> Option<Parsed> {
+        self.0.get(parent(file)).filter(|parsed| parsed.file == file)
+    }
+}
+
+fn checksum(contents: &[u8]) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(contents);
+    hasher.finish()
+}
+
+impl fmt::Debug for MetadataCache {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("MetadataCache").finish_non_exhaustive()
+    }
+}
