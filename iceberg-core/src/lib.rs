@@ -8,6 +8,7 @@ pub mod columnar;
 pub mod commit;
 mod error;
 pub mod expr;
+pub mod inspect;
 pub mod manifest;
 #[doc(hidden)]
 pub mod puffin;

@@ -2,12 +2,14 @@
 //!
 //! [`IcebergTableProvider`] puts one table into any `SessionContext`.
 
+mod changes;
 mod convert;
 mod error;
 mod files;
 pub mod optimizer;
 mod provider;
 mod scan;
+mod system;
 
 pub use arrow;
 pub use datafusion;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
@@ -140,6 +141,20 @@ impl Table {
             .into_iter()
             .map(|(entry, _)| entry)
             .collect())
+    }
+
+    /// The entries of each manifest in turn. Few are read ahead, as each may decode to many megabytes.
+    pub(crate) fn entry_stream(
+        &self,
+        manifests: Vec<ManifestFile>,
+        metrics: Metrics,
+    ) -> BoxStream<'static, Result<Vec<ManifestEntry>>> {
+        let table = self.clone();
+        let reads = stream::iter(manifests).map(move |manifest| {
+            let (table, metrics) = (table.clone(), metrics.clone());
+            async move { table.entries(&manifest, metrics).await }
+        });
+        reads.buffered(Self::MANIFEST_CONCURRENCY / 4).boxed()
     }
 
     pub(crate) async fn select_entries(

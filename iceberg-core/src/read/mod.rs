@@ -13,11 +13,14 @@ mod input;
 mod matching;
 mod orc;
 mod parquet;
+mod rows;
+mod sketch;
 
 pub use conform::{conform, missing_column};
 pub use deletes::{DeleteLoader, EqualityDeletes, position_mask};
 pub use file::{Batches, FileReader, catch_panics};
 pub use footer::{RenamedFooter, rename_footer};
+pub(crate) use rows::{RowReader, Side};
 
 /// A decoder's complaint, before the name of the file is added to it.
 type Cause = Box<dyn std::error::Error + Send + Sync>;

@@ -77,6 +77,22 @@ impl Transform {
         result.map(Some).ok_or_else(|| self.refusal(source))
     }
 
+    /// A transformed value of type `ty` as people write it, such as `2024-06` for a month.
+    pub(crate) fn display_value(&self, value: &Datum, ty: &Type) -> String {
+        match (self, value) {
+            (Self::Year, &Datum::Int(years)) => format!("{:04}", 1970 + i64::from(years)),
+            (Self::Month, &Datum::Int(months)) => {
+                format!("{:04}-{:02}", 1970 + months.div_euclid(12), 1 + months.rem_euclid(12))
+            }
+            (Self::Hour, &Datum::Int(hours)) => chrono::DateTime::from_timestamp(
+                i64::from(hours) * 3600,
+                0,
+            )
+            .map_or_else(|| hours.to_string(), |time| time.format("%Y-%m-%d-%H").to_string()),
+            _ => value.display(ty),
+        }
+    }
+
     pub(crate) fn refusal(&self, source: &Type) -> Error {
         Error::Invalid(format!("the transform {self} cannot be applied to type {source}"))
     }

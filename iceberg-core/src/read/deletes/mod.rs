@@ -12,6 +12,7 @@ use roaring::RoaringTreemap;
 
 pub use self::equality::EqualityDeletes;
 use self::equality::EqualityLoader;
+pub(super) use self::equality::schema_with_keys;
 use self::positions::PositionLoader;
 pub use self::positions::position_mask;
 use crate::scan::FileScanTask;
