@@ -7,6 +7,8 @@
 mod evidence;
 mod predicate;
 mod range;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use evidence::{Evidence, MetricsView, PartitionEvidence};
 pub use predicate::{Column, Comparison, Predicate};

@@ -11,6 +11,8 @@ mod schema;
 mod snapshot;
 mod sort;
 mod statistics;
+#[cfg(test)]
+mod tests;
 mod transform;
 mod types;
 mod types_json;

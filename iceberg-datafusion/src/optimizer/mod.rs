@@ -41,7 +41,7 @@ type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 /// ```
 pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     let rules = &mut builder.physical_optimizers().get_or_insert_default().rules;
-    if rules.iter().any(|rule| rule.name() == filter::AdaptiveFilters.name()) {
+    if is_among(rules) {
         return builder;
     }
     for rule in std::mem::take(rules) {
@@ -60,4 +60,9 @@ pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     // Last, so that DataFusion's rules never meet operators that they do not know.
     rules.push(Arc::new(filter::AdaptiveFilters));
     builder
+}
+
+/// Whether [`install`] has added its rules to these.
+pub(crate) fn is_among(rules: &[Rule]) -> bool {
+    rules.iter().any(|rule| rule.name() == filter::AdaptiveFilters.name())
 }

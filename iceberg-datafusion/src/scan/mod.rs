@@ -13,6 +13,7 @@
 mod cache;
 mod explain;
 mod footer;
+mod names;
 mod parquet;
 mod plan;
 mod pruning;

@@ -21,6 +21,7 @@ use iceberg_core::scan::{FileScanTask, ScanReport, Version};
 use iceberg_core::spec::{Field, Schema, Type};
 
 use super::explain::Explanation;
+use super::names::ScanNames;
 use super::rows::ScanContext;
 use super::source::IcebergSource;
 use super::{split, statistics};
@@ -102,7 +103,8 @@ pub(crate) async fn plan(
     let statistics = statistics::of_scan(&table, report.snapshot_id, &tasks, &columns)?;
     let context = Arc::new(ScanContext::new(state, table, schema, columns, tasks)?);
     let groups = split::file_groups(&context, state.config())?;
-    let source = Arc::new(IcebergSource::new(Arc::clone(&context), explanation));
+    let names = ScanNames::register(state, &context.output);
+    let source = Arc::new(IcebergSource::new(Arc::clone(&context), explanation, names));
     // The table's own storage opens the files, but a scan must name some registered store.
     let config = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), source);
     let scan = DataSourceExec::from_data_source(

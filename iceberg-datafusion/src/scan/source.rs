@@ -21,6 +21,7 @@ use object_store::ObjectStore;
 use parking_lot::Mutex;
 
 use super::explain::{Explanation, fact};
+use super::names::ScanNames;
 use super::rows::{Counters, ScanContext, SplitReader};
 use super::schedule::{Opener, Schedule};
 use super::split::Split;
@@ -38,6 +39,7 @@ pub(super) struct IcebergSource {
     context: Arc<ScanContext>,
     schema: TableSchema,
     explanation: Arc<Explanation>,
+    names: Arc<ScanNames>,
     /// Static and dynamic filters, which only prune.
     predicate: Option<Arc<dyn PhysicalExpr>>,
     preference: Option<Preference>,
@@ -48,11 +50,12 @@ pub(super) struct IcebergSource {
 }
 
 impl IcebergSource {
-    pub(super) fn new(context: Arc<ScanContext>, explanation: Explanation) -> Self {
+    pub(super) fn new(context: Arc<ScanContext>, explanation: Explanation, names: Arc<ScanNames>) -> Self {
         Self {
             schema: TableSchema::builder(Arc::clone(&context.output)).build(),
             context,
             explanation: Arc::new(explanation),
+            names,
             predicate: None,
             preference: None,
             batch_size: None,
@@ -135,6 +138,7 @@ impl FileSource for IcebergSource {
             PushedDown::No;
             filters.len()
         ]);
+        let filters: Vec<_> = filters.into_iter().filter(|filter| self.names.is_for_this_scan(filter)).collect();
         if filters.is_empty() {
             return Ok(unapplied);
         }
