@@ -20,10 +20,15 @@ fn spec(transform: Transform) -> PartitionSpec {
 }
 
 fn in_partition(filter: &Predicate, transform: Transform, value: Option<Datum>) -> Rows {
-    filter.rows_in_file(&DataFile { partition: vec![value], record_count: 9, ..DataFile::default() }, &spec(transform))
+    filter.rows_in_file(
+        &DataFile { partition: vec![value], record_count: 9, ..DataFile::default() },
+        &spec(transform),
+    )
 }
 
-fn bounds<'a>(values: impl Iterator<Item = &'a Datum> + Clone) -> (Option<Vec<u8>>, Option<Vec<u8>>) {
+fn bounds<'a>(
+    values: impl Iterator<Item = &'a Datum> + Clone,
+) -> (Option<Vec<u8>>, Option<Vec<u8>>) {
     let ordered = values.filter(|value| !value.is_nan());
     (ordered.clone().min().map(Datum::to_bytes), ordered.max().map(Datum::to_bytes))
 }
@@ -42,32 +47,48 @@ fn metrics(field_id: i32, values: &[Option<Datum>]) -> ColumnMetrics {
 }
 
 fn in_file(filter: &Predicate, metrics: ColumnMetrics) -> Rows {
-    let file = DataFile { record_count: metrics.value_count.unwrap_or(9), metrics: vec![metrics], ..DataFile::default() };
+    let file = DataFile {
+        record_count: metrics.value_count.unwrap_or(9),
+        metrics: vec![metrics],
+        ..DataFile::default()
+    };
     filter.rows_in_file(&file, &PartitionSpec::default())
 }
 
 #[test]
 fn a_range_keeps_the_period_that_it_ends_in() {
     let before = compare(&Type::Timestamp, Lt, "2025-02-15T00:00:00");
-    let rows = [660, 661, 662].map(|month| in_partition(&before, Transform::Month, Some(Datum::Int(month))));
+    let rows = [660, 661, 662]
+        .map(|month| in_partition(&before, Transform::Month, Some(Datum::Int(month))));
     assert_eq!(rows, [Rows::All, Rows::Some, Rows::None]);
 }
 
 #[test]
 fn a_period_before_1970_may_be_one_too_high() {
     let moment = compare(&Type::Timestamp, Eq, "1969-12-31T23:00:00");
-    let rows = [-2, -1, 0, 1].map(|day| in_partition(&moment, Transform::Day, Some(Datum::Int(day))));
+    let rows =
+        [-2, -1, 0, 1].map(|day| in_partition(&moment, Transform::Day, Some(Datum::Int(day))));
     assert_eq!(rows, [Rows::None, Rows::Some, Rows::Some, Rows::None]);
 }
 
 #[test]
 fn negation_prunes_only_what_it_proves() {
     let own_bucket = Transform::Bucket(16).apply(&Datum::Int(34), &Type::Int).unwrap();
-    assert_eq!(in_partition(&compare(&Type::Int, NotEq, "34"), Transform::Bucket(16), own_bucket), Rows::Some);
-    assert_eq!(in_partition(&compare(&Type::Int, Eq, "34"), Transform::Bucket(16), Some(Datum::Int(4))), Rows::None);
+    assert_eq!(
+        in_partition(&compare(&Type::Int, NotEq, "34"), Transform::Bucket(16), own_bucket),
+        Rows::Some
+    );
+    assert_eq!(
+        in_partition(&compare(&Type::Int, Eq, "34"), Transform::Bucket(16), Some(Datum::Int(4))),
+        Rows::None
+    );
     let starts = |prefix| column(&Type::String).starts_with(prefix).unwrap();
-    let in_ab = |filter| in_partition(&filter, Transform::Truncate(2), Some(Datum::String("ab".into())));
-    assert_eq!([!starts("abc"), !starts("ab"), starts("b")].map(in_ab), [Rows::Some, Rows::None, Rows::None]);
+    let in_ab =
+        |filter| in_partition(&filter, Transform::Truncate(2), Some(Datum::String("ab".into())));
+    assert_eq!(
+        [!starts("abc"), !starts("ab"), starts("b")].map(in_ab),
+        [Rows::Some, Rows::None, Rows::None]
+    );
 }
 
 #[test]
@@ -80,8 +101,13 @@ fn void_and_unknown_transforms_prune_nothing() {
 
 #[test]
 fn absent_metrics_are_unknown() {
-    for filter in [compare(&Type::Int, Eq, "1"), column(&Type::Int).is_null(), !column(&Type::Int).is_null()] {
-        assert_eq!(in_file(&filter, ColumnMetrics { field_id: 1, ..ColumnMetrics::default() }), Rows::Some);
+    for filter in
+        [compare(&Type::Int, Eq, "1"), column(&Type::Int).is_null(), !column(&Type::Int).is_null()]
+    {
+        assert_eq!(
+            in_file(&filter, ColumnMetrics { field_id: 1, ..ColumnMetrics::default() }),
+            Rows::Some
+        );
     }
 }
 
@@ -101,11 +127,16 @@ fn bounds_leave_out_nan_and_null() {
 fn uuids_prune_only_where_signed_and_unsigned_order_agree() {
     let uuid = |first: u8| Datum::Uuid(uuid::Uuid::from_u128(u128::from(first) << 120));
     let rows = |lower: u8, upper: u8, wanted: u8| {
-        let (lower_bound, upper_bound) = (Some(uuid(lower).to_bytes()), Some(uuid(upper).to_bytes()));
-        let metrics = ColumnMetrics { field_id: 1, lower_bound, upper_bound, ..ColumnMetrics::default() };
+        let (lower_bound, upper_bound) =
+            (Some(uuid(lower).to_bytes()), Some(uuid(upper).to_bytes()));
+        let metrics =
+            ColumnMetrics { field_id: 1, lower_bound, upper_bound, ..ColumnMetrics::default() };
         in_file(&column(&Type::Uuid).compare(Eq, uuid(wanted)).unwrap(), metrics)
     };
-    assert_eq!([rows(0x80, 0x7f, 0x10), rows(0x7f, 0x80, 0x10), rows(0x20, 0x30, 0x10)], [Rows::Some, Rows::Some, Rows::None]);
+    assert_eq!(
+        [rows(0x80, 0x7f, 0x10), rows(0x7f, 0x80, 0x10), rows(0x20, 0x30, 0x10)],
+        [Rows::Some, Rows::Some, Rows::None]
+    );
 }
 
 /// A filter with its own, row by row, meaning.
@@ -123,9 +154,13 @@ enum Filter {
 
 impl Filter {
     fn predicate(&self, types: &[Type]) -> Predicate {
-        let column = |position: &usize| Column::of(&Field::optional(*position as i32 + 1, "c", types[*position].clone()));
+        let column = |position: &usize| {
+            Column::of(&Field::optional(*position as i32 + 1, "c", types[*position].clone()))
+        };
         match self {
-            Self::Compare(at, comparison, value) => column(at).compare(*comparison, value.clone()).unwrap(),
+            Self::Compare(at, comparison, value) => {
+                column(at).compare(*comparison, value.clone()).unwrap()
+            }
             Self::In(at, values) => column(at).is_in(values.clone()).unwrap(),
             Self::IsNull(at) => column(at).is_null(),
             Self::IsNan(at) => column(at).is_nan(),
@@ -153,10 +188,14 @@ impl Filter {
                     GtEq => order.is_ge(),
                 })
             }
-            Self::In(at, values) => row[*at].as_ref().map(|own| values.iter().any(|value| order(own, value).is_eq())),
+            Self::In(at, values) => {
+                row[*at].as_ref().map(|own| values.iter().any(|value| order(own, value).is_eq()))
+            }
             Self::IsNull(at) => Some(row[*at].is_none()),
             Self::IsNan(at) => row[*at].as_ref().map(Datum::is_nan),
-            Self::StartsWith(at, prefix) => row[*at].as_ref().map(|own| own.to_bytes().starts_with(prefix.as_bytes())),
+            Self::StartsWith(at, prefix) => {
+                row[*at].as_ref().map(|own| own.to_bytes().starts_with(prefix.as_bytes()))
+            }
             Self::Not(inner) => inner.test(row).map(|passes| !passes),
             Self::And(left, right) => match (left.test(row), right.test(row)) {
                 (Some(false), _) | (_, Some(false)) => Some(false),
@@ -175,17 +214,33 @@ fn values(ty: &Type) -> BoxedStrategy<Datum> {
     let days = || select(vec![-366i64, -365, -31, -1, 0, 1, 31, 365, 19_000]);
     match ty {
         Type::Boolean => any::<bool>().prop_map(Datum::Boolean).boxed(),
-        Type::Int => prop_oneof![9 => -7..7, 1 => select(vec![i32::MIN, i32::MAX])].prop_map(Datum::Int).boxed(),
-        Type::Long => prop_oneof![9 => -7..7i64, 1 => select(vec![i64::MIN, i64::MAX])].prop_map(Datum::Long).boxed(),
-        Type::Double => select(vec![f64::NAN, f64::NEG_INFINITY, -1.5, -0.0, 0.0, 2.5]).prop_map(Datum::Double).boxed(),
+        Type::Int => prop_oneof![9 => -7..7, 1 => select(vec![i32::MIN, i32::MAX])]
+            .prop_map(Datum::Int)
+            .boxed(),
+        Type::Long => prop_oneof![9 => -7..7i64, 1 => select(vec![i64::MIN, i64::MAX])]
+            .prop_map(Datum::Long)
+            .boxed(),
+        Type::Double => select(vec![f64::NAN, f64::NEG_INFINITY, -1.5, -0.0, 0.0, 2.5])
+            .prop_map(Datum::Double)
+            .boxed(),
         Type::Decimal { .. } => (-130..-120i128).prop_map(Datum::Decimal).boxed(),
-        Type::Date => (days(), -1..2i64).prop_map(|(day, step)| Datum::Int((day + step) as i32)).boxed(),
+        Type::Date => {
+            (days(), -1..2i64).prop_map(|(day, step)| Datum::Int((day + step) as i32)).boxed()
+        }
         Type::String => "[ab語]{0,4}".prop_map(Datum::String).boxed(),
-        Type::Binary => prop::collection::vec(select(vec![0u8, 255]), 0..4).prop_map(Datum::Bytes).boxed(),
-        Type::Uuid => select(vec![0, 1 << 63, 1 << 100, 1 << 127, u128::MAX]).prop_map(|bits| Datum::Uuid(uuid::Uuid::from_u128(bits))).boxed(),
+        Type::Binary => {
+            prop::collection::vec(select(vec![0u8, 255]), 0..4).prop_map(Datum::Bytes).boxed()
+        }
+        Type::Uuid => select(vec![0, 1 << 63, 1 << 100, 1 << 127, u128::MAX])
+            .prop_map(|bits| Datum::Uuid(uuid::Uuid::from_u128(bits)))
+            .boxed(),
         _ => {
             let day = ty.units_per_day().unwrap();
-            (days(), -1..2i64, -1..2i64).prop_map(move |(days, hours, step)| Datum::Long(days * day + hours * day / 24 + step)).boxed()
+            (days(), -1..2i64, -1..2i64)
+                .prop_map(move |(days, hours, step)| {
+                    Datum::Long(days * day + hours * day / 24 + step)
+                })
+                .boxed()
         }
     }
 }
@@ -207,7 +262,8 @@ fn filters(types: Vec<Type>) -> impl Strategy<Value = Filter> {
     leaf.prop_recursive(3, 6, 2, |inner| {
         prop_oneof![
             inner.clone().prop_map(|inner| Filter::Not(inner.into())),
-            (inner.clone(), inner.clone()).prop_map(|(left, right)| Filter::And(left.into(), right.into())),
+            (inner.clone(), inner.clone())
+                .prop_map(|(left, right)| Filter::And(left.into(), right.into())),
             (inner.clone(), inner).prop_map(|(left, right)| Filter::Or(left.into(), right.into())),
         ]
     })
@@ -217,16 +273,40 @@ type Row = Vec<Option<Datum>>;
 
 fn tables() -> impl Strategy<Value = (Vec<Type>, PartitionSpec, Vec<Row>, Vec<Filter>)> {
     use {Transform::*, Type::*};
-    let types = vec![Boolean, Int, Long, Double, Decimal { precision: 9, scale: 2 }, Date, Timestamp, TimestamptzNs, String, Binary, Uuid];
+    let types = vec![
+        Boolean,
+        Int,
+        Long,
+        Double,
+        Decimal { precision: 9, scale: 2 },
+        Date,
+        Timestamp,
+        TimestamptzNs,
+        String,
+        Binary,
+        Uuid,
+    ];
     prop::collection::vec(select(types), 1..3).prop_flat_map(|types| {
         let fields = types.iter().zip(1..).map(|(ty, id)| {
-            let transforms = [Identity, Bucket(3), Truncate(2), Truncate(3), Year, Month, Day, Hour, Void];
-            let transforms: Vec<_> = transforms.into_iter().filter(|transform| transform.accepts(ty)).collect();
-            prop::collection::vec(select(transforms).prop_map(move |transform| PartitionField::new(id, "p", transform)), 0..3)
+            let transforms =
+                [Identity, Bucket(3), Truncate(2), Truncate(3), Year, Month, Day, Hour, Void];
+            let transforms: Vec<_> =
+                transforms.into_iter().filter(|transform| transform.accepts(ty)).collect();
+            prop::collection::vec(
+                select(transforms)
+                    .prop_map(move |transform| PartitionField::new(id, "p", transform)),
+                0..3,
+            )
         });
-        let spec = fields.collect::<Vec<_>>().prop_map(|fields| PartitionSpec::new(fields.concat()));
+        let spec =
+            fields.collect::<Vec<_>>().prop_map(|fields| PartitionSpec::new(fields.concat()));
         let row: Vec<_> = types.iter().map(|ty| prop::option::weighted(0.85, values(ty))).collect();
-        (Just(types.clone()), spec, prop::collection::vec(row, 1..7), prop::collection::vec(filters(types), 8))
+        (
+            Just(types.clone()),
+            spec,
+            prop::collection::vec(row, 1..7),
+            prop::collection::vec(filters(types), 8),
+        )
     })
 }
 

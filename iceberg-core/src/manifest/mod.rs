@@ -11,6 +11,8 @@ mod file;
 mod layout;
 mod list;
 mod read;
+#[cfg(test)]
+mod tests;
 pub(crate) mod write;
 
 pub use entry::{ColumnMetrics, DataFile, EntryStatus, FileContent, FileFormat, ManifestEntry};

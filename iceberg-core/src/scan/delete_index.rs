@@ -150,3 +150,117 @@ fn may_name(delete: &DataFile, data: &DataFile) -> bool {
                     .is_none_or(|upper| path <= upper || path.starts_with(upper))
         })
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::manifest::{ColumnMetrics, EntryStatus, FileFormat};
+    use crate::spec::Datum;
+
+    fn entry(path: &str, sequence_number: i64, spec_id: i32, file: DataFile) -> ManifestEntry {
+        let partition = if spec_id == 0 { Vec::new() } else { vec![Some(Datum::Int(1))] };
+        let file = DataFile { path: path.into(), spec_id, partition, record_count: 5, ..file };
+        ManifestEntry {
+            status: EntryStatus::Added,
+            snapshot_id: 1,
+            sequence_number,
+            file_sequence_number: None,
+            file,
+        }
+    }
+
+    fn positions() -> DataFile {
+        DataFile { content: FileContent::PositionDeletes, ..DataFile::default() }
+    }
+
+    fn keys() -> DataFile {
+        DataFile {
+            content: FileContent::EqualityDeletes,
+            equality_ids: vec![1],
+            ..DataFile::default()
+        }
+    }
+
+    fn between(field_id: FieldId, lower: i32, upper: i32, nulls: u64) -> Vec<ColumnMetrics> {
+        let (lower_bound, upper_bound) =
+            (Some(lower.to_le_bytes().into()), Some(upper.to_le_bytes().into()));
+        vec![ColumnMetrics {
+            field_id,
+            lower_bound,
+            upper_bound,
+            null_count: Some(nulls),
+            ..ColumnMetrics::default()
+        }]
+    }
+
+    /// The deletes that reach a data file with sequence number 5, under spec 1.
+    fn reaching(metrics: Vec<ColumnMetrics>, deletes: Vec<ManifestEntry>) -> Vec<String> {
+        let spec = |id: i32| json!({"spec-id": id, "fields": [{"name": "p", "transform": format!("bucket[{id}]"), "source-id": 1}]});
+        let column =
+            |id: i32| json!({"id": id, "name": id.to_string(), "required": false, "type": "int"});
+        let metadata = serde_json::from_value(json!({
+            "format-version": 2, "location": "/t", "last-updated-ms": 1, "last-column-id": 2,
+            "schema": {"type": "struct", "fields": [column(1), column(2)]},
+            "partition-specs": [{"spec-id": 0, "fields": []}, spec(1), spec(2)],
+        }));
+        let index = DeleteIndex::new(&metadata.unwrap(), deletes).unwrap();
+        let found = index
+            .deletes_for(&entry("data", 5, 1, DataFile { metrics, ..DataFile::default() }))
+            .unwrap();
+        itertools::sorted(found.iter().map(|delete| delete.file.path.clone())).collect()
+    }
+
+    #[test]
+    fn only_position_deletes_reach_their_own_commit() {
+        let deletes = [4, 5, 6].map(|n| {
+            [entry(&format!("keys{n}"), n, 1, keys()), entry(&format!("pos{n}"), n, 1, positions())]
+        });
+        assert_eq!(reaching(Vec::new(), deletes.concat()), ["keys6", "pos5", "pos6"]);
+    }
+
+    #[test]
+    fn only_unpartitioned_equality_deletes_are_global() {
+        let deletes = [0, 2].map(|spec| {
+            [
+                entry(&format!("keys{spec}"), 6, spec, keys()),
+                entry(&format!("pos{spec}"), 6, spec, positions()),
+            ]
+        });
+        assert_eq!(reaching(Vec::new(), deletes.concat()), ["keys0"]);
+    }
+
+    #[test]
+    fn a_vector_replaces_position_deletes_of_its_own_file() {
+        let vector = |target: &str| DataFile {
+            format: FileFormat::Puffin,
+            referenced_data_file: Some(target.into()),
+            ..positions()
+        };
+        let others = vec![entry("keys", 6, 1, keys()), entry("pos", 6, 1, positions())];
+        assert_eq!(
+            reaching(Vec::new(), [&others[..], &[entry("vector", 7, 1, vector("data"))]].concat()),
+            ["keys", "vector"]
+        );
+        assert_eq!(
+            reaching(Vec::new(), [&others[..], &[entry("vector", 7, 1, vector("other"))]].concat()),
+            ["keys", "pos"]
+        );
+    }
+
+    #[test]
+    fn only_key_bounds_rule_equality_deletes_out() {
+        let delete = |name, metrics| entry(name, 6, 1, DataFile { metrics, ..keys() });
+        let deletes = vec![
+            delete("apart", between(1, 20, 30, 0)),
+            delete("meeting", between(1, 9, 30, 0)),
+            delete("not a key", between(2, 20, 30, 0)),
+            delete("null key", between(1, 20, 30, 1)),
+        ];
+        assert_eq!(
+            reaching([between(1, 0, 9, 1), between(2, 0, 9, 0)].concat(), deletes),
+            ["meeting", "not a key", "null key"]
+        );
+    }
+}

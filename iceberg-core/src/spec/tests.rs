@@ -33,7 +33,11 @@ fn hashes_are_those_of_the_spec() {
     ];
     for (ty, text, hash) in cases {
         // With this many buckets, the bucket is the hash less its sign bit.
-        assert_eq!(transformed(Transform::Bucket(i32::MAX as u32), text, &ty), (hash & i32::MAX).to_string(), "{ty} {text}");
+        assert_eq!(
+            transformed(Transform::Bucket(i32::MAX as u32), text, &ty),
+            (hash & i32::MAX).to_string(),
+            "{ty} {text}"
+        );
     }
     assert_eq!(transformed(Transform::Bucket(16), "14.20", &DECIMAL), "3");
 }
@@ -51,10 +55,17 @@ fn truncate_rounds_down_and_counts_code_points() {
 fn times_round_down_in_utc() {
     for ty in [Type::Timestamp, Type::TimestampNs] {
         for transform in [Transform::Year, Transform::Month, Transform::Day, Transform::Hour] {
-            assert_eq!(transform.apply(&Datum::Long(-1), &ty).unwrap(), Some(Datum::Int(-1)), "{transform}");
+            assert_eq!(
+                transform.apply(&Datum::Long(-1), &ty).unwrap(),
+                Some(Datum::Int(-1)),
+                "{transform}"
+            );
         }
     }
-    assert_eq!(transformed(Transform::Day, "2024-01-01T23:30:00-08:00", &Type::Timestamptz), "2024-01-02");
+    assert_eq!(
+        transformed(Transform::Day, "2024-01-01T23:30:00-08:00", &Type::Timestamptz),
+        "2024-01-02"
+    );
     assert_eq!(transformed(Transform::Month, "2025-02-15", &Type::Date), "661");
     assert_eq!(transformed(Transform::Year, "0001-01-01", &Type::Date), "-1969");
     assert_eq!(Transform::Void.apply(&Datum::Int(1), &Type::Int).unwrap(), None);
@@ -63,7 +74,9 @@ fn times_round_down_in_utc() {
 
 #[test]
 fn decimal_bounds_are_shortest_twos_complement() {
-    for (text, bytes) in [("1.28", &[0x00, 0x80][..]), ("-1.28", &[0x80]), ("0", &[0]), ("-1.29", &[0xff, 0x7f])] {
+    for (text, bytes) in
+        [("1.28", &[0x00, 0x80][..]), ("-1.28", &[0x80]), ("0", &[0]), ("-1.29", &[0xff, 0x7f])]
+    {
         assert_eq!(value(text, &DECIMAL).to_bytes(), bytes);
         assert_eq!(Datum::from_bytes(bytes, &DECIMAL), Some(value(text, &DECIMAL)));
     }
@@ -73,14 +86,25 @@ fn decimal_bounds_are_shortest_twos_complement() {
 fn bounds_from_before_a_promotion_decode_by_length() {
     assert_eq!(Datum::from_bytes(&[0x22, 0, 0, 0], &Type::Long), Some(Datum::Long(34)));
     assert_eq!(Datum::from_bytes(&1.5f32.to_le_bytes(), &Type::Double), Some(Datum::Double(1.5)));
-    assert_eq!(Datum::from_bytes(&[1, 0, 0, 0], &Type::Timestamp), Some(value("1970-01-02T00:00:00", &Type::Timestamp)));
+    assert_eq!(
+        Datum::from_bytes(&[1, 0, 0, 0], &Type::Timestamp),
+        Some(value("1970-01-02T00:00:00", &Type::Timestamp))
+    );
     assert_eq!(Datum::from_bytes(&[1, 0, 0], &Type::Long), None);
 }
 
 #[test]
 fn serialised_values_keep_nan_and_every_digit() {
-    let values = [Datum::Double(f64::NAN), Datum::Float(-0.0), Datum::Double(0.1 + 0.2), Datum::Decimal(i128::MIN)];
-    assert_eq!(serde_json::from_str::<Vec<Datum>>(&serde_json::to_string(&values).unwrap()).unwrap(), values);
+    let values = [
+        Datum::Double(f64::NAN),
+        Datum::Float(-0.0),
+        Datum::Double(0.1 + 0.2),
+        Datum::Decimal(i128::MIN),
+    ];
+    assert_eq!(
+        serde_json::from_str::<Vec<Datum>>(&serde_json::to_string(&values).unwrap()).unwrap(),
+        values
+    );
 }
 
 fn oldest_metadata() -> serde_json::Value {
@@ -118,9 +142,16 @@ fn version_1_metadata_gets_its_defaults() {
 fn the_current_snapshot_is_main() {
     let mut json = oldest_metadata();
     assert!(parse(&json).unwrap().current_snapshot().is_none());
-    for (id, expected) in [(json!(-1), None), (json!(null), None), (json!(9007199254740993i64), Some(9007199254740993))] {
+    for (id, expected) in [
+        (json!(-1), None),
+        (json!(null), None),
+        (json!(9007199254740993i64), Some(9007199254740993)),
+    ] {
         json["current-snapshot-id"] = id;
-        assert_eq!(parse(&json).unwrap().refs().get(MAIN_BRANCH).map(SnapshotRef::snapshot_id), expected);
+        assert_eq!(
+            parse(&json).unwrap().refs().get(MAIN_BRANCH).map(SnapshotRef::snapshot_id),
+            expected
+        );
     }
     json["current-snapshot-id"] = json!(7);
     assert!(parse(&json).unwrap_err().to_string().contains("snapshot 7, which is missing"));
@@ -132,19 +163,28 @@ fn gzip_is_recognised_by_its_contents() {
     serde_json::to_writer(&mut gzip, &oldest_metadata()).unwrap();
     let gzip = gzip.finish().unwrap();
     assert_eq!(TableMetadata::parse("any", &gzip).unwrap(), parse(&oldest_metadata()).unwrap());
-    assert!(TableMetadata::parse("cut.json", &gzip[..40]).unwrap_err().to_string().starts_with("cannot read cut.json"));
+    assert!(
+        TableMetadata::parse("cut.json", &gzip[..40])
+            .unwrap_err()
+            .to_string()
+            .starts_with("cannot read cut.json")
+    );
 }
 
 #[test]
 fn a_later_format_version_is_named_as_the_cause() {
     let error = parse(&json!({"location": 5, "format-version": 4})).unwrap_err();
-    assert_eq!(error.to_string(), "cannot read v1.metadata.json: format version 4 is not supported");
+    assert_eq!(
+        error.to_string(),
+        "cannot read v1.metadata.json: format version 4 is not supported"
+    );
 }
 
 #[test]
 fn types_nest_to_the_limit_and_no_further() {
     let nested = |levels| {
-        let ty = (0..levels).fold(Type::Int, |ty, _| Type::Struct(vec![Field::optional(0, "f", ty)]));
+        let ty =
+            (0..levels).fold(Type::Int, |ty, _| Type::Struct(vec![Field::optional(0, "f", ty)]));
         Schema::with_fresh_ids(vec![Field::optional(0, "column", ty)])
     };
     let mut json = oldest_metadata();

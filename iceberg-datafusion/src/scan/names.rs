@@ -25,8 +25,9 @@ pub(super) struct ScanNames {
 impl ScanNames {
     pub(super) fn register(state: &dyn Session, columns: &SchemaRef) -> Arc<Self> {
         let rules = state.as_any().downcast_ref().map(SessionState::physical_optimizers);
-        let statement = (!rules.is_some_and(crate::optimizer::is_among))
-            .then(|| (state.session_id().to_owned(), state.execution_props().query_execution_start_time));
+        let statement = (!rules.is_some_and(crate::optimizer::is_among)).then(|| {
+            (state.session_id().to_owned(), state.execution_props().query_execution_start_time)
+        });
         let names = Arc::new(Self { statement, columns: Arc::clone(columns) });
         if names.statement.is_some() {
             let mut scans = UNGUARDED.lock();
@@ -37,12 +38,19 @@ impl ScanNames {
     }
 
     pub(super) fn is_for_this_scan(&self, filter: &Arc<dyn PhysicalExpr>) -> bool {
-        if self.statement.is_none() || !DynamicFilterTracking::classify(filter).contains_dynamic_filter() {
+        if self.statement.is_none()
+            || !DynamicFilterTracking::classify(filter).contains_dynamic_filter()
+        {
             return true;
         }
         let columns = collect_columns(filter);
         let scans = UNGUARDED.lock();
-        let mut others = scans.iter().filter_map(Weak::upgrade).filter(|scan| scan.statement == self.statement && !std::ptr::eq(&**scan, self));
-        !others.any(|scan| columns.iter().any(|column| scan.columns.column_with_name(column.name()).is_some()))
+        let mut others = scans
+            .iter()
+            .filter_map(Weak::upgrade)
+            .filter(|scan| scan.statement == self.statement && !std::ptr::eq(&**scan, self));
+        !others.any(|scan| {
+            columns.iter().any(|column| scan.columns.column_with_name(column.name()).is_some())
+        })
     }
 }

@@ -50,7 +50,11 @@ pub(super) struct IcebergSource {
 }
 
 impl IcebergSource {
-    pub(super) fn new(context: Arc<ScanContext>, explanation: Explanation, names: Arc<ScanNames>) -> Self {
+    pub(super) fn new(
+        context: Arc<ScanContext>,
+        explanation: Explanation,
+        names: Arc<ScanNames>,
+    ) -> Self {
         Self {
             schema: TableSchema::builder(Arc::clone(&context.output)).build(),
             context,
@@ -138,7 +142,8 @@ impl FileSource for IcebergSource {
             PushedDown::No;
             filters.len()
         ]);
-        let filters: Vec<_> = filters.into_iter().filter(|filter| self.names.is_for_this_scan(filter)).collect();
+        let filters: Vec<_> =
+            filters.into_iter().filter(|filter| self.names.is_for_this_scan(filter)).collect();
         if filters.is_empty() {
             return Ok(unapplied);
         }
