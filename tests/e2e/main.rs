@@ -1,3 +1,5 @@
-//! x
+//! End-to-end tests of `iceberg-datafusion`.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, missing_docs, unreachable_pub)]
+
 mod optimizer;
+mod slt;

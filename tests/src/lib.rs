@@ -1,1 +1,8 @@
-//! x
+//! What the end-to-end tests share.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod slt;
+mod warehouse;
+
+pub use slt::run_slt;
+pub use warehouse::{Warehouse, cells};

@@ -1,0 +1,62 @@
+//! Listing a catalog, where a namespace that is not there is simply empty.
+
+use datafusion::error::Result;
+use iceberg_core::Error;
+use iceberg_core::catalog::{Catalog, Namespace, TableIdent};
+
+use crate::error::external;
+
+/// `Invalid` and `Unsupported` are how a catalog refuses a name that it could never hold.
+fn or_empty<T: Default>(result: Result<T, Error>) -> Result<T> {
+    match result {
+        Err(Error::NotFound { .. } | Error::Invalid(_) | Error::Unsupported(_)) => Ok(T::default()),
+        result => result.map_err(external),
+    }
+}
+
+pub(crate) async fn has_namespace(catalog: &dyn Catalog, namespace: &Namespace) -> Result<bool> {
+    or_empty(catalog.namespace_properties(namespace).await.map(|_| true))
+}
+
+pub(crate) async fn namespaces(
+    catalog: &dyn Catalog,
+    parent: Option<&Namespace>,
+) -> Result<Vec<Namespace>> {
+    let listed = catalog.list_namespaces(parent).await;
+    if parent.is_some() { or_empty(listed) } else { listed.map_err(external) }
+}
+
+/// The namespaces at every depth, sorted.
+pub(crate) async fn all_namespaces(catalog: &dyn Catalog) -> Result<Vec<Namespace>> {
+    let (mut all, mut pending) = (Vec::new(), namespaces(catalog, None).await?);
+    while let Some(parent) = pending.pop() {
+        // A server that ignores the parent would otherwise be asked for ever.
+        let is_child =
+            |child: &Namespace| *child != parent && child.levels().starts_with(parent.levels());
+        pending.extend(namespaces(catalog, Some(&parent)).await?.into_iter().filter(is_child));
+        all.push(parent);
+    }
+    all.sort();
+    Ok(all)
+}
+
+pub(crate) async fn tables(
+    catalog: &dyn Catalog,
+    namespace: &Namespace,
+) -> Result<Vec<TableIdent>> {
+    or_empty(catalog.list_tables(namespace).await)
+}
+
+pub(crate) async fn views(catalog: &dyn Catalog, namespace: &Namespace) -> Result<Vec<TableIdent>> {
+    or_empty(catalog.list_views(namespace).await)
+}
+
+/// The names of the tables, and then of the views.
+pub(crate) async fn relation_names(
+    catalog: &dyn Catalog,
+    namespace: &Namespace,
+) -> Result<Vec<String>> {
+    let (tables, views) =
+        futures::try_join!(tables(catalog, namespace), views(catalog, namespace))?;
+    Ok(tables.iter().chain(&views).map(|ident| ident.name().to_owned()).collect())
+}

@@ -1,0 +1,70 @@
+//! `CALL`: the procedures, under Spark's names and with Spark's arguments.
+
+mod arguments;
+mod register_table;
+
+use async_trait::async_trait;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::error::Result;
+
+pub(crate) use self::arguments::{Arguments, Kind, Parameter};
+use crate::sql::StatementContext;
+use crate::sql::ast::Call;
+use crate::sql::error::error_at;
+use crate::sql::names;
+
+/// Every procedure.
+const ALL: &[&dyn Procedure] = &[
+    // One line each, by name.
+    &register_table::RegisterTable,
+];
+
+/// Something that `CALL` can run.
+#[async_trait]
+pub(crate) trait Procedure: Sync {
+    /// Its name in the `system` namespace.
+    fn name(&self) -> &'static str;
+
+    /// Its parameters, in positional order.
+    fn parameters(&self) -> &'static [Parameter];
+
+    /// Whether this call could change a table or its files, which a read-only session refuses.
+    fn writes(&self, _arguments: &Arguments) -> bool {
+        true
+    }
+
+    /// Runs it. In `context`, the catalog that the call named is current.
+    async fn call(&self, context: &StatementContext, arguments: &Arguments) -> Result<RecordBatch>;
+}
+
+/// The names of all procedures.
+pub(crate) fn names() -> impl Iterator<Item = &'static str> {
+    ALL.iter().map(|procedure| procedure.name())
+}
+
+/// Runs a `CALL` statement.
+pub(crate) async fn call(context: &StatementContext, call: Call) -> Result<RecordBatch> {
+    let parts = names::parts(&call.procedure);
+    let (context, name) = match parts.as_slice() {
+        [name] => (context.clone(), name),
+        [system, name] if names::matches(system, "system") => (context.clone(), name),
+        [catalog, system, name] if names::matches(system, "system") => {
+            (context.in_catalog(catalog)?, name)
+        }
+        _ => {
+            return Err(error_at(
+                names::span(&parts),
+                "a procedure is named [catalog.]system.procedure",
+            ));
+        }
+    };
+    let Some(procedure) = ALL.iter().find(|procedure| names::matches(name, procedure.name()))
+    else {
+        return Err(names::unknown("procedure", name, names()));
+    };
+    let arguments = Arguments::bind(&context, name, procedure.parameters(), call.arguments).await?;
+    if procedure.writes(&arguments) {
+        context.check_may_write()?;
+    }
+    procedure.call(&context, &arguments).await
+}

@@ -1,0 +1,120 @@
+//! Cutting a script, or what was typed so far, into statements.
+//!
+//! ```
+//! use iceberg_datafusion::script;
+//!
+//! let pieces = script::split("SELECT ';'; -- one\nSELECT 2");
+//! assert_eq!(pieces.iter().map(|piece| piece.text()).collect::<Vec<_>>(), ["SELECT ';'", "SELECT 2"]);
+//! assert!(!script::is_complete("SELECT 'a;"));
+//! ```
+
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+
+use crate::sql::error::Offsets;
+
+/// Tokens take many times the room of their text, so a long script is tokenized a window at a time.
+const WINDOW_BYTES: usize = 64 * 1024;
+
+/// One statement of a script.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Piece<'a> {
+    text: &'a str,
+    offset: usize,
+    terminated: bool,
+}
+
+impl<'a> Piece<'a> {
+    /// The statement, without the comments before it or its semicolon.
+    pub fn text(&self) -> &'a str {
+        self.text
+    }
+
+    /// The byte of the script at which the statement starts.
+    pub fn offset(&self) -> usize {
+        self.offset
+    }
+
+    /// Whether a semicolon ends it. Only the last statement of a script can lack one.
+    pub fn is_terminated(&self) -> bool {
+        self.terminated
+    }
+}
+
+/// The statements of `script`, leaving out empty ones.
+///
+/// This never fails: text with an unclosed quote or comment becomes the last statement, and running
+/// it reports the fault.
+pub fn split(script: &str) -> Vec<Piece<'_>> {
+    let mut pieces = Vec::new();
+    let mut base = script.len() - script.trim_start_matches('\u{feff}').len();
+    let mut window = WINDOW_BYTES;
+    loop {
+        let end = script.floor_char_boundary(base.saturating_add(window));
+        let text = &script[base..end];
+        let mut tokens = Vec::new();
+        let stopped = Tokenizer::new(&GenericDialect, text)
+            .tokenize_with_location_into_buf(&mut tokens)
+            .is_err();
+        let mut offsets = Offsets::new(text);
+        let (mut start, mut done) = (None, 0);
+        for token in &tokens {
+            match token.token {
+                Token::Whitespace(_) => {}
+                Token::SemiColon => {
+                    let semicolon = offsets.advance_to(token.span.start);
+                    if let Some(start) = start.take() {
+                        let text = text[start..semicolon].trim_end();
+                        pieces.push(Piece { text, offset: base + start, terminated: true });
+                    }
+                    done = offsets.advance_to(token.span.end);
+                }
+                _ => start = start.or_else(|| Some(offsets.advance_to(token.span.start))),
+            }
+        }
+        if end == script.len() {
+            let unreadable = stopped
+                .then(|| tokens.last().map_or(0, |token| offsets.advance_to(token.span.end)));
+            if let Some(start) = start.or(unreadable) {
+                pieces.push(Piece {
+                    text: text[start..].trim_end(),
+                    offset: base + start,
+                    terminated: false,
+                });
+            }
+            return pieces;
+        }
+        base += done;
+        window = if done == 0 { window.saturating_mul(4) } else { WINDOW_BYTES };
+    }
+}
+
+/// Whether `text` holds no unfinished statement, so that a prompt need not ask for another line.
+pub fn is_complete(text: &str) -> bool {
+    split(text).last().is_none_or(Piece::is_terminated)
+}
+
+/// Whether `text` may hold a password or key, and so should stay out of a history or a log.
+///
+/// This errs towards yes, and does not need the text to be valid SQL.
+pub fn holds_secrets(text: &str) -> bool {
+    const KEYS: [&str; 6] = ["secret", "password", "credential", "token", "authorization", "key"];
+    let text = text.to_ascii_lowercase();
+    let attaches = split(&text).iter().any(|piece| piece.text.starts_with("attach"));
+    let url_with_secret = text.split("://").skip(1).any(|rest| {
+        let url = rest.split(|c: char| c == '\'' || c.is_whitespace()).next().unwrap_or_default();
+        url.contains(['@', '?'])
+    });
+    // A dotted or hyphenated setting such as `'s3.secret-access-key' = ..`, unlike a column named `token`.
+    let secret_setting = text.split('=').rev().skip(1).any(|before| {
+        let before = before.trim_end();
+        let name = before
+            .trim_end_matches(['\'', '"'])
+            .rsplit([' ', '\n', '\t', '(', ',', '\'', '"'])
+            .next();
+        name.is_some_and(|name| {
+            (before.ends_with('\'') || name.contains('-')) && KEYS.iter().any(|k| name.contains(k))
+        })
+    });
+    attaches || url_with_secret || secret_setting
+}

@@ -1,0 +1,235 @@
+//! The front door: a DataFusion session that speaks Iceberg's SQL.
+
+mod attachments;
+mod dispatch;
+mod options;
+
+use std::fmt;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use datafusion::execution::memory_pool::{FairSpillPool, TrackConsumersPool};
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{FunctionRegistry, SendableRecordBatchStream, SessionStateBuilder};
+use datafusion::logical_expr::planner::TypePlanner;
+use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
+use datafusion::sql::sqlparser::tokenizer::Span;
+use iceberg_core::Table;
+use parking_lot::RwLock;
+
+use self::attachments::Attachments;
+pub(crate) use self::attachments::Place;
+pub use self::options::SessionOptions;
+use crate::scan::DataCache;
+use crate::sql::{StatementContext, names, parse, planner};
+use crate::{SqlError, files, optimizer, procedures, system};
+
+/// Rows in a batch. Larger batches than DataFusion's default make scans and joins faster.
+const BATCH_ROWS: usize = 32_768;
+
+/// Runs SQL on Iceberg catalogs and tables: queries with time travel, DDL, DML and procedures.
+///
+/// Clones share their catalogs, settings and current namespace.
+///
+/// ```
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// use iceberg_datafusion::{IcebergSession, SessionOptions};
+///
+/// let session = IcebergSession::new(SessionOptions::default())?;
+/// session.attach("demo", "memory:", Default::default())?;
+/// session.execute("CREATE TABLE trips AS SELECT 1 AS id").await?;
+/// assert_eq!(session.query("SELECT * FROM trips.snapshots").await?.count().await?, 1);
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct IcebergSession(Arc<Shared>);
+
+struct Shared {
+    context: SessionContext,
+    read_only: bool,
+    /// The application's, which the session state does not give out.
+    type_planner: Option<Arc<dyn TypePlanner>>,
+    attachments: RwLock<Attachments>,
+}
+
+/// What a statement gave.
+#[non_exhaustive]
+pub enum Outcome {
+    /// The result of a query, SHOW, DESCRIBE or CALL. A query runs as its rows are read.
+    Rows(SendableRecordBatchStream),
+    /// How many rows were inserted, updated or deleted. The change is committed.
+    Changed(u64),
+    /// A line that says what a statement with no result did.
+    Done(String),
+}
+
+impl IcebergSession {
+    /// A session of its own, with no catalog yet.
+    pub fn new(options: SessionOptions) -> Result<Self, SqlError> {
+        let mut config = SessionConfig::new().with_batch_size(BATCH_ROWS);
+        config.options_mut().execution.time_zone = Some("UTC".to_owned());
+        let mut builder = SessionStateBuilder::new().with_config(config).with_default_features();
+        let type_planner = builder.type_planner().clone();
+        let mut state = equip(builder, &options)?.build();
+        files::register_functions(&mut state)?;
+        Ok(Self::around(SessionContext::from(state), &options, type_planner))
+    }
+
+    /// Adds Iceberg's SQL to an application's session, which keeps its tables, functions and settings.
+    ///
+    /// `context` gains the [optimizer rules](crate::optimizer) and a data cache, and later each
+    /// catalog that is attached. It loses its prepared statements.
+    pub fn from_context(
+        context: SessionContext,
+        options: SessionOptions,
+    ) -> Result<Self, SqlError> {
+        let before = context.state();
+        let functions: Vec<_> = before.scalar_functions().values().cloned().collect();
+        let mut builder =
+            SessionStateBuilder::new_from_existing(before).with_session_id(context.session_id());
+        let type_planner = builder.type_planner().clone();
+        let mut state = equip(builder, &options)?.build();
+        files::register_functions(&mut state)?;
+        for function in functions {
+            if state.scalar_functions().get(function.name()) != Some(&function) {
+                state.register_udf(function)?;
+            }
+        }
+        *context.state_ref().write() = state;
+        Ok(Self::around(context, &options, type_planner))
+    }
+
+    fn around(
+        context: SessionContext,
+        options: &SessionOptions,
+        type_planner: Option<Arc<dyn TypePlanner>>,
+    ) -> Self {
+        Self(Arc::new(Shared {
+            context,
+            read_only: options.read_only,
+            type_planner,
+            attachments: RwLock::default(),
+        }))
+    }
+
+    /// The DataFusion session, for registering functions and tables or changing settings.
+    ///
+    /// Its own `sql` method reads the attached catalogs too, but knows only DataFusion's SQL and is
+    /// not bound by [read-only](SessionOptions::with_read_only).
+    pub fn context(&self) -> &SessionContext {
+        &self.0.context
+    }
+
+    /// Runs one statement. [`script::split`](crate::script::split) cuts a script into statements.
+    ///
+    /// Dropping the future, or the stream of rows, cancels the statement. A change that is cancelled
+    /// is either committed whole or not at all.
+    pub async fn execute(&self, sql: &str) -> Result<Outcome, SqlError> {
+        dispatch::execute(self, sql).await.map_err(|error| SqlError::new(error, sql))
+    }
+
+    /// Plans a query without running it. The data frame keeps reading the snapshots that are current now.
+    pub async fn query(&self, sql: &str) -> Result<DataFrame, SqlError> {
+        let context = StatementContext::new(self);
+        let plan = async { context.plan_query(*parse::query(sql)?).await };
+        let plan = plan.await.map_err(|error| SqlError::new(error, sql))?;
+        Ok(DataFrame::new(context.state().clone(), plan))
+    }
+
+    /// The latest version of the table that `name` means in SQL, such as `nyc.taxis`.
+    pub async fn load_table(&self, name: &str) -> Result<Table, SqlError> {
+        Ok(StatementContext::new(self).table(&parse::name_in_text(name, Span::empty())?).await?)
+    }
+
+    /// The tables and views that can be named without a catalog, as SQL: those of this session, and
+    /// those in the current catalog. One in the current namespace is given both with and without it.
+    pub async fn table_names(&self) -> Result<Vec<String>, SqlError> {
+        let mut found: Vec<String> =
+            self.local_table_names().iter().map(|name| names::quote(name)).collect();
+        let Place { catalog: Some(catalog), namespace: current } = self.place() else {
+            return Ok(found);
+        };
+        for namespace in crate::catalog::listing::all_namespaces(catalog.as_ref()).await? {
+            for name in
+                crate::catalog::listing::relation_names(catalog.as_ref(), &namespace).await?
+            {
+                found.extend((namespace == current).then(|| names::quote(&name)));
+                let parts: Vec<String> = namespace
+                    .levels()
+                    .iter()
+                    .chain([&name])
+                    .map(|part| names::quote(part))
+                    .collect();
+                found.push(parts.join("."));
+            }
+        }
+        Ok(found)
+    }
+
+    /// The columns of the table, view or system table that `name` means in SQL, as SQL.
+    pub async fn column_names(&self, name: &str) -> Result<Vec<String>, SqlError> {
+        let relation = planner::table_factor(parse::name_in_text(name, Span::empty())?.into());
+        let plan = StatementContext::new(self).plan_relation(relation).await?;
+        Ok(plan.schema().fields().iter().map(|field| names::quote(field.name())).collect())
+    }
+
+    /// The procedures that `CALL` can run.
+    pub fn procedure_names() -> Vec<&'static str> {
+        procedures::names().collect()
+    }
+
+    /// The system tables that every table has.
+    pub fn system_table_names() -> Vec<&'static str> {
+        system::NAMES.to_vec()
+    }
+
+    pub(crate) fn is_read_only(&self) -> bool {
+        self.0.read_only
+    }
+
+    pub(crate) fn type_planner(&self) -> Option<Arc<dyn TypePlanner>> {
+        self.0.type_planner.clone()
+    }
+}
+
+fn equip(
+    mut builder: SessionStateBuilder,
+    options: &SessionOptions,
+) -> Result<SessionStateBuilder, SqlError> {
+    let config = builder.config().get_or_insert_default();
+    if options.data_cache.is_some() || config.get_extension::<DataCache>().is_none() {
+        config.set_extension(Arc::new(DataCache::new(options.data_cache_bytes())));
+    }
+    if let Some(bytes) = options.memory_limit {
+        let runtime = builder
+            .runtime_env()
+            .as_deref()
+            .map_or_else(RuntimeEnvBuilder::new, RuntimeEnvBuilder::from_runtime_env);
+        // When memory runs out, the error names the largest user.
+        let pool = TrackConsumersPool::new(FairSpillPool::new(bytes), NonZeroUsize::MIN);
+        builder = builder.with_runtime_env(runtime.with_memory_pool(Arc::new(pool)).build_arc()?);
+    }
+    Ok(optimizer::install(builder))
+}
+
+impl fmt::Debug for IcebergSession {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut session = f.debug_struct("IcebergSession");
+        session
+            .field("catalogs", &self.catalog_names())
+            .field("read_only", &self.0.read_only)
+            .finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Rows(rows) => f.debug_tuple("Rows").field(&rows.schema()).finish(),
+            Self::Changed(rows) => f.debug_tuple("Changed").field(rows).finish(),
+            Self::Done(message) => f.debug_tuple("Done").field(message).finish(),
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! What is fixed when a session starts.
+
+const DEFAULT_DATA_CACHE_BYTES: usize = if usize::BITS < 64 { 256 << 20 } else { 2 << 30 };
+
+/// How an [`IcebergSession`](crate::IcebergSession) is set up.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct SessionOptions {
+    pub(super) read_only: bool,
+    pub(super) memory_limit: Option<usize>,
+    pub(super) data_cache: Option<usize>,
+}
+
+impl SessionOptions {
+    /// Refuses every statement that would write to a catalog, a table or a file.
+    pub fn with_read_only(mut self, read_only: bool) -> Self {
+        self.read_only = read_only;
+        self
+    }
+
+    /// Bounds the bytes that running statements hold. Past it they spill to disk or fail. By default
+    /// there is no bound.
+    pub fn with_memory_limit(mut self, bytes: usize) -> Self {
+        self.memory_limit = Some(bytes);
+        self
+    }
+
+    /// Bounds the bytes of decoded columns that are kept between queries; 0 keeps none.
+    ///
+    /// The default is 2 GiB, or a quarter of the memory limit if that is less. It is on top of that limit.
+    pub fn with_data_cache(mut self, bytes: usize) -> Self {
+        self.data_cache = Some(bytes);
+        self
+    }
+
+    pub(super) fn data_cache_bytes(&self) -> usize {
+        self.data_cache
+            .unwrap_or(DEFAULT_DATA_CACHE_BYTES.min(self.memory_limit.unwrap_or(usize::MAX) / 4))
+    }
+}

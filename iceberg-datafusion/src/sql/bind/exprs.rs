@@ -1,0 +1,157 @@
+//! Binding the names and literals within expressions.
+
+use std::ops::ControlFlow;
+
+use datafusion::error::{DataFusionError, Result};
+use datafusion::sql::sqlparser::ast::{
+    AccessExpr, DataType, Expr, Ident, Query, SetExpr, Subscript, TypedString, UnaryOperator,
+    Value, ValueWithSpan, Values, VisitMut, VisitorMut,
+};
+
+use super::scope::{self, Column};
+use super::{Binder, keep_case};
+
+impl Binder {
+    /// Binds every expression in `tree`, and the queries in those.
+    pub(super) fn exprs(&mut self, tree: &mut impl VisitMut) -> Result<()> {
+        match tree.visit(&mut Visitor { binder: self, bound: None }) {
+            ControlFlow::Continue(()) => Ok(()),
+            ControlFlow::Break(error) => Err(error),
+        }
+    }
+
+    /// Binds an item of a select list, and gives its column if it is just that.
+    pub(super) fn selected_column(&mut self, expr: &mut Expr) -> Result<Option<Column>> {
+        let parts = match expr {
+            Expr::Identifier(ident) => std::slice::from_mut(ident),
+            Expr::CompoundIdentifier(parts) => parts,
+            Expr::Nested(inner) => return self.selected_column(inner),
+            _ => return self.exprs(expr).map(|()| None),
+        };
+        Ok(self.resolve(parts)?.map(|found| match found.is_field {
+            false => found.column,
+            // It has no name that could be written without quotes, but an alias may need its type.
+            true => Column { name: String::new(), data_type: found.data_type },
+        }))
+    }
+
+    /// Binds the top of `expr`.
+    fn expr(&mut self, expr: &mut Expr) -> Result<()> {
+        match expr {
+            Expr::Identifier(ident) => drop(self.resolve(std::slice::from_mut(ident))?),
+            Expr::CompoundIdentifier(parts) => drop(self.resolve(parts)?),
+            Expr::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain)?,
+            Expr::Value(number) => {
+                if let Some(double) = double(number, "") {
+                    *expr = double;
+                }
+            }
+            Expr::UnaryOp { op: UnaryOperator::Minus, expr: operand } => {
+                if let Expr::Value(number) = operand.as_ref()
+                    && let Some(double) = double(number, "-")
+                {
+                    *expr = double;
+                }
+            }
+            Expr::Named { name, .. } => keep_case(name),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Binds `a.b[1].c`. DataFusion takes a field after a subscript only as `['c']`, so it is made that.
+    fn access(&mut self, root: &mut Expr, chain: &mut Vec<AccessExpr>) -> Result<()> {
+        let mut data_type = None;
+        let field = |access: &AccessExpr| match access {
+            AccessExpr::Dot(Expr::Identifier(field)) => Some(field.clone()),
+            _ => None,
+        };
+        if let Expr::Identifier(first) = root {
+            let mut parts: Vec<Ident> =
+                [first.clone()].into_iter().chain(chain.iter().map_while(field)).collect();
+            chain.drain(..parts.len() - 1);
+            data_type = self.resolve(&mut parts)?.and_then(|found| found.data_type);
+            *root = if parts.len() == 1 {
+                Expr::Identifier(parts.remove(0))
+            } else {
+                Expr::CompoundIdentifier(parts)
+            };
+        }
+        for access in chain {
+            data_type = match (field(access), &*access) {
+                (Some(mut field), _) => {
+                    let data_type = scope::field_type(data_type, &mut field)?;
+                    let index =
+                        Expr::Value(Value::SingleQuotedString(field.value).with_span(field.span));
+                    *access = AccessExpr::Subscript(Subscript::Index { index });
+                    data_type
+                }
+                (None, AccessExpr::Subscript(Subscript::Index { .. })) => {
+                    scope::element_type(data_type)
+                }
+                _ => None,
+            };
+        }
+        Ok(())
+    }
+}
+
+/// A number with an exponent, as a double. Other numbers with a point are exact decimals.
+fn double(number: &ValueWithSpan, sign: &str) -> Option<Expr> {
+    let Value::Number(digits, _) = &number.value else { return None };
+    const MAX_DECIMAL_DIGITS: usize = 38;
+    let significant = || digits.trim_start_matches('0').bytes().filter(u8::is_ascii_digit).count();
+    (digits.contains(['e', 'E']) || significant() > MAX_DECIMAL_DIGITS).then(|| {
+        let value = Value::SingleQuotedString(format!("{sign}{digits}")).with_span(number.span);
+        Expr::TypedString(TypedString {
+            data_type: DataType::DoublePrecision,
+            value,
+            uses_odbc_syntax: false,
+        })
+    })
+}
+
+struct Visitor<'a> {
+    binder: &'a mut Binder,
+    /// A subquery has its own scopes, so it is bound whole and kept here while the visit passes it by.
+    bound: Option<Query>,
+}
+
+impl VisitorMut for Visitor<'_> {
+    type Break = DataFusionError;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<DataFusionError> {
+        if let Err(error) = self.binder.query(query) {
+            return ControlFlow::Break(error);
+        }
+        let nothing = Query {
+            with: None,
+            body: Box::new(SetExpr::Values(Values {
+                explicit_row: false,
+                value_keyword: false,
+                rows: Vec::new(),
+            })),
+            order_by: None,
+            limit_clause: None,
+            fetch: None,
+            locks: Vec::new(),
+            for_clause: None,
+            settings: None,
+            format_clause: None,
+            pipe_operators: Vec::new(),
+        };
+        self.bound = Some(std::mem::replace(query, nothing));
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<DataFusionError> {
+        if let Some(bound) = self.bound.take() {
+            *query = bound;
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<DataFusionError> {
+        self.binder.expr(expr).map_or_else(ControlFlow::Break, ControlFlow::Continue)
+    }
+}

@@ -1,0 +1,290 @@
+//! Mixes of types that DataFusion would settle in a way that loses digits, range or pruning.
+//!
+//! | Mix | DataFusion | Here |
+//! | --- | --- | --- |
+//! | decimal and float | decimal(30, 15), which fails on NaN and on 1e20 | float |
+//! | timestamp and text or date | nanoseconds, which end in 2262 | the timestamp's type |
+//! | UUID and text | an error | the text is read as a UUID |
+//!
+//! DataFusion also takes a CASE or UNION to have the type of its first branch until its analyzer has
+//! run. Those are settled here too, so that the types of a plan are final.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::{DFSchema, ScalarValue, plan_datafusion_err};
+use datafusion::error::Result;
+use datafusion::logical_expr::expr::{InSubquery, SetComparison};
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::utils::merge_schema;
+use datafusion::logical_expr::{
+    Cast, Expr, ExprSchemable, LogicalPlan, Operator, Projection, Subquery, TryCast, Union, cast,
+    lit,
+};
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
+use uuid::Uuid;
+
+const UUID: DataType = DataType::FixedSizeBinary(16);
+
+/// Functions whose arguments must all have one type.
+const UNIFYING: [&str; 6] = ["coalesce", "greatest", "least", "make_array", "nullif", "nvl"];
+
+/// Functions that would round their result to the scale of a decimal argument.
+const INEXACT: [&str; 2] = ["log", "power"];
+
+pub(super) fn settle_plan(plan: LogicalPlan) -> Result<LogicalPlan> {
+    // Once a type has changed, the schemas above it are out of date.
+    let mut stale = false;
+    let settled = plan.transform_up_with_subqueries(|mut plan| {
+        let schema = merge_schema(&plan.inputs());
+        if let LogicalPlan::Join(join) = &mut plan {
+            for (left, right) in &mut join.on {
+                stale |= unify(vec![left, right], &schema)?;
+            }
+        }
+        let names = NamePreserver::new(&plan);
+        let settled = plan.map_expressions(|expr| {
+            let name = names.save(&expr);
+            Ok(expr
+                .transform_up(|expr| settle_node(expr, &schema))?
+                .update_data(|expr| name.restore(expr)))
+        })?;
+        stale |= settled.transformed;
+        Ok(Transformed::yes(match settled.data {
+            LogicalPlan::Union(union) => {
+                stale = true;
+                settle_union(union)?
+            }
+            plan if stale => plan.recompute_schema()?,
+            plan => plan,
+        }))
+    });
+    settled.data()
+}
+
+pub(super) fn settle_expr(expr: Expr, schema: &DFSchema) -> Result<Expr> {
+    let settled = expr.transform_up(|mut expr| {
+        if let Some(subquery) = subquery_of(&mut expr) {
+            subquery.subquery = Arc::new(settle_plan(subquery.subquery.as_ref().clone())?);
+        }
+        settle_node(expr, schema)
+    });
+    settled.data()
+}
+
+fn subquery_of(expr: &mut Expr) -> Option<&mut Subquery> {
+    match expr {
+        Expr::ScalarSubquery(subquery)
+        | Expr::InSubquery(InSubquery { subquery, .. })
+        | Expr::SetComparison(SetComparison { subquery, .. }) => Some(subquery),
+        Expr::Exists(exists) => Some(&mut exists.subquery),
+        _ => None,
+    }
+}
+
+fn settle_node(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let changed = match &mut expr {
+        Expr::BinaryExpr(binary) => {
+            let operands = vec![binary.left.as_mut(), binary.right.as_mut()];
+            match binary.op {
+                Operator::Eq
+                | Operator::NotEq
+                | Operator::Lt
+                | Operator::LtEq
+                | Operator::Gt
+                | Operator::GtEq => unify(operands, schema)?,
+                Operator::IsDistinctFrom | Operator::IsNotDistinctFrom => unify(operands, schema)?,
+                op if op.is_numerical_operators()
+                    && operands.iter().any(|e| type_of(e, schema).is_floating()) =>
+                {
+                    decimals_to_doubles(operands, schema)
+                }
+                _ => false,
+            }
+        }
+        Expr::Between(between) => {
+            unify(vec![&mut between.expr, &mut between.low, &mut between.high], schema)?
+        }
+        Expr::InList(list) => {
+            unify([list.expr.as_mut()].into_iter().chain(&mut list.list).collect(), schema)?
+        }
+        Expr::ScalarFunction(call) if UNIFYING.contains(&call.name()) => {
+            unify(call.args.iter_mut().collect(), schema)?
+        }
+        Expr::ScalarFunction(call) if INEXACT.contains(&call.name()) => {
+            decimals_to_doubles(call.args.iter_mut().collect(), schema)
+        }
+        Expr::InSubquery(InSubquery { expr, subquery, .. })
+        | Expr::SetComparison(SetComparison { expr, subquery, .. }) => {
+            unify_with_subquery(expr, subquery, schema)?
+        }
+        Expr::Case(case) => {
+            let (whens, mut results): (Vec<_>, Vec<_>) = case
+                .when_then_expr
+                .iter_mut()
+                .map(|(when, then)| (when.as_mut(), then.as_mut()))
+                .unzip();
+            results.extend(case.else_expr.as_deref_mut());
+            unify(results, schema)?;
+            if let Some(operand) = &mut case.expr {
+                unify([operand.as_mut()].into_iter().chain(whens).collect(), schema)?;
+            }
+            // If the branches do not fit together, the analyzer will say so.
+            let coerced = expr.clone().rewrite(&mut TypeCoercionRewriter::new(schema)).data();
+            return Ok(Transformed::yes(coerced.unwrap_or(expr)));
+        }
+        Expr::Cast(Cast { expr, field }) => prepare_cast(expr, field.data_type(), schema)?,
+        Expr::TryCast(TryCast { expr, field }) => prepare_cast(expr, field.data_type(), schema)
+            .unwrap_or_else(|_| {
+                **expr = lit(ScalarValue::Null);
+                true
+            }),
+        _ => false,
+    };
+    Ok(Transformed::new_transformed(expr, changed))
+}
+
+/// An expression whose type cannot be told yet, such as a placeholder, counts as NULL.
+fn type_of(expr: &Expr, schema: &DFSchema) -> DataType {
+    expr.get_type(schema).unwrap_or(DataType::Null)
+}
+
+/// Brings expressions that must share a type nearer to the right one. Tells whether any changed.
+pub(super) fn unify(exprs: Vec<&mut Expr>, schema: &DFSchema) -> Result<bool> {
+    let types: Vec<DataType> = exprs.iter().map(|expr| type_of(expr, schema)).collect();
+    let Some(lead) = leading_type(&types) else { return Ok(false) };
+    let mut changed = false;
+    for (expr, from) in exprs.into_iter().zip(&types) {
+        changed |= convert(expr, from, lead)?;
+    }
+    Ok(changed)
+}
+
+fn leading_type(types: &[DataType]) -> Option<&DataType> {
+    let rank = |data_type: &DataType| match data_type {
+        DataType::Float32
+        | DataType::FixedSizeBinary(16)
+        | DataType::Timestamp(TimeUnit::Microsecond, _) => 1,
+        DataType::Float64 | DataType::Timestamp(TimeUnit::Nanosecond, _) => 2,
+        _ => 0,
+    };
+    types.iter().max_by_key(|data_type| rank(data_type)).filter(|data_type| rank(data_type) > 0)
+}
+
+fn convert(expr: &mut Expr, from: &DataType, lead: &DataType) -> Result<bool> {
+    let converted = match lead {
+        DataType::Float32 | DataType::Float64 if from.is_decimal() => float_literal(expr, lead)
+            .unwrap_or_else(|| cast(std::mem::take(expr), DataType::Float64)),
+        DataType::Timestamp(..) if from.is_string() || *from == DataType::Date32 => {
+            cast(std::mem::take(expr), lead.clone())
+        }
+        &UUID => match uuid_literal(expr)? {
+            Some(uuid) => uuid,
+            None => return Ok(false),
+        },
+        _ => return Ok(false),
+    };
+    *expr = converted;
+    Ok(true)
+}
+
+fn decimals_to_doubles(exprs: Vec<&mut Expr>, schema: &DFSchema) -> bool {
+    let mut changed = false;
+    for expr in exprs.into_iter().filter(|expr| type_of(expr, schema).is_decimal()) {
+        *expr = float_literal(expr, &DataType::Float64)
+            .unwrap_or_else(|| cast(std::mem::take(expr), DataType::Float64));
+        changed = true;
+    }
+    changed
+}
+
+/// A decimal literal as the nearest float. Arrow's cast divides, and so can miss it by one bit.
+fn float_literal(expr: &Expr, to: &DataType) -> Option<Expr> {
+    let text = match expr {
+        Expr::Literal(ScalarValue::Decimal128(Some(digits), _, scale), _) => {
+            format!("{digits}e{}", -i32::from(*scale))
+        }
+        Expr::Literal(ScalarValue::Decimal256(Some(digits), _, scale), _) => {
+            format!("{digits}e{}", -i32::from(*scale))
+        }
+        _ => return None,
+    };
+    match to {
+        DataType::Float32 => text.parse::<f32>().ok().map(lit),
+        DataType::Float64 => text.parse::<f64>().ok().map(lit),
+        _ => None,
+    }
+}
+
+fn uuid_literal(expr: &Expr) -> Result<Option<Expr>> {
+    let Some(text) = expr.as_literal().and_then(ScalarValue::try_as_str).flatten() else {
+        return Ok(None);
+    };
+    let uuid = Uuid::try_parse(text).map_err(|_| plan_datafusion_err!("'{text}' is not a UUID"))?;
+    Ok(Some(lit(ScalarValue::FixedSizeBinary(16, Some(uuid.as_bytes().to_vec())))))
+}
+
+/// Changes what is about to be cast to `to`, so that the cast gives the right value.
+fn prepare_cast(operand: &mut Expr, to: &DataType, schema: &DFSchema) -> Result<bool> {
+    let prepared = match to {
+        DataType::Float32 | DataType::Float64 => float_literal(operand, to),
+        &UUID => uuid_literal(operand)?,
+        // A number is seconds, as it is to Spark and to DataFusion's own nanosecond TIMESTAMP.
+        DataType::Timestamp(TimeUnit::Microsecond, _) if type_of(operand, schema).is_numeric() => {
+            let micros = cast(operand.clone(), DataType::Decimal128(24, 6)) * lit(1_000_000_i32);
+            Some(cast(micros, DataType::Int64))
+        }
+        _ => None,
+    };
+    Ok(prepared.map(|prepared| *operand = prepared).is_some())
+}
+
+fn unify_with_subquery(
+    expr: &mut Expr,
+    subquery: &mut Subquery,
+    schema: &DFSchema,
+) -> Result<bool> {
+    let [field] = subquery.subquery.schema().fields().as_ref() else { return Ok(false) };
+    let types = [type_of(expr, schema), field.data_type().clone()];
+    let Some(lead) = leading_type(&types) else { return Ok(false) };
+    subquery.subquery = convert_columns(subquery.subquery.clone(), &[Some(lead.clone())])?;
+    convert(expr, &types[0], lead)?;
+    Ok(true)
+}
+
+fn settle_union(union: Union) -> Result<LogicalPlan> {
+    let leads: Vec<Option<DataType>> = (0..union.schema.fields().len())
+        .map(|column| {
+            let fields =
+                union.inputs.iter().filter_map(|input| input.schema().fields().get(column));
+            leading_type(&fields.map(|field| field.data_type().clone()).collect::<Vec<_>>())
+                .cloned()
+        })
+        .collect();
+    let inputs = union
+        .inputs
+        .into_iter()
+        .map(|input| convert_columns(input, &leads))
+        .collect::<Result<_>>()?;
+    TypeCoercionRewriter::coerce_union(Union { inputs, schema: union.schema })
+}
+
+fn convert_columns(plan: Arc<LogicalPlan>, leads: &[Option<DataType>]) -> Result<Arc<LogicalPlan>> {
+    let (mut columns, mut changed) = (Vec::new(), false);
+    for ((qualifier, field), lead) in plan.schema().iter().zip(leads) {
+        let mut column = Expr::from((qualifier, field));
+        if let Some(lead) = lead
+            && convert(&mut column, field.data_type(), lead)?
+        {
+            column = column.alias_qualified(qualifier.cloned(), field.name());
+            changed = true;
+        }
+        columns.push(column);
+    }
+    Ok(if changed {
+        Arc::new(LogicalPlan::Projection(Projection::try_new(columns, plan)?))
+    } else {
+        plan
+    })
+}

@@ -1,0 +1,263 @@
+//! Errors that know where in the statement they arose.
+
+use std::error::Error;
+use std::fmt;
+use std::ops::Range;
+
+use datafusion::common::{Diagnostic, SchemaError};
+use datafusion::error::DataFusionError;
+use datafusion::sql::sqlparser::parser::ParserError;
+use datafusion::sql::sqlparser::tokenizer::{Location, Span};
+
+use super::names;
+
+/// Why a statement failed.
+///
+/// It displays as the message, the position and the hint on one line.
+#[derive(Debug)]
+pub struct SqlError(Box<Details>);
+
+#[derive(Debug)]
+struct Details {
+    message: String,
+    position: Option<Position>,
+    hint: Option<String>,
+    cause: DataFusionError,
+}
+
+/// A place in the text of a statement.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Position {
+    line: usize,
+    column: usize,
+    bytes: Range<usize>,
+}
+
+impl Position {
+    /// The line, counted from 1.
+    pub fn line(&self) -> usize {
+        self.line
+    }
+
+    /// The character within the line, counted from 1.
+    pub fn column(&self) -> usize {
+        self.column
+    }
+
+    /// The bytes of the statement that are at fault. Empty where only the start is known.
+    pub fn byte_range(&self) -> Range<usize> {
+        self.bytes.clone()
+    }
+}
+
+impl SqlError {
+    /// What went wrong.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// Where in the statement, if one place is to blame.
+    pub fn position(&self) -> Option<&Position> {
+        self.0.position.as_ref()
+    }
+
+    /// What might mend it, such as a similar name.
+    pub fn hint(&self) -> Option<&str> {
+        self.0.hint.as_deref()
+    }
+
+    /// The error from the table format, a catalog or storage, if that is what this comes from.
+    pub fn iceberg_error(&self) -> Option<&iceberg_core::Error> {
+        iceberg_error(&self.0.cause)
+    }
+
+    pub(crate) fn new(cause: DataFusionError, sql: &str) -> Self {
+        let mut report = Report::default();
+        report.read(&cause);
+        let position =
+            report.span.filter(|span| span.start.line > 0 && !sql.is_empty()).map(|span| {
+                let mut offsets = Offsets::new(sql);
+                let bytes = offsets.advance_to(span.start)..offsets.advance_to(span.end);
+                Position {
+                    line: span.start.line as usize,
+                    column: span.start.column as usize,
+                    bytes,
+                }
+            });
+        Self(Box::new(Details { message: report.message, position, hint: report.hint, cause }))
+    }
+}
+
+impl From<DataFusionError> for SqlError {
+    /// Words an error from a stream of rows as those of statements are worded.
+    fn from(cause: DataFusionError) -> Self {
+        Self::new(cause, "")
+    }
+}
+
+impl From<iceberg_core::Error> for SqlError {
+    fn from(cause: iceberg_core::Error) -> Self {
+        crate::error::external(cause).into()
+    }
+}
+
+impl From<SqlError> for DataFusionError {
+    fn from(error: SqlError) -> Self {
+        Self::External(Box::new(error))
+    }
+}
+
+impl fmt::Display for SqlError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.message())?;
+        if let Some(position) = self.position() {
+            write!(f, " (line {}, column {})", position.line, position.column)?;
+        }
+        self.hint().map_or(Ok(()), |hint| write!(f, "; {hint}"))
+    }
+}
+
+impl Error for SqlError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        Some(&self.0.cause)
+    }
+}
+
+/// What a user needs from DataFusion's layers of wrapping.
+#[derive(Default)]
+struct Report {
+    message: String,
+    span: Option<Span>,
+    hint: Option<String>,
+}
+
+impl Report {
+    fn read(&mut self, error: &DataFusionError) {
+        match error {
+            DataFusionError::Diagnostic(diagnostic, inner) => {
+                self.read(inner);
+                let location = |at: datafusion::common::Location| Location::new(at.line, at.column);
+                self.span = self
+                    .span
+                    .or(diagnostic.span.map(|at| Span::new(location(at.start), location(at.end))));
+                self.hint =
+                    self.hint.take().or(diagnostic.helps.first().map(|help| help.message.clone()));
+            }
+            DataFusionError::Context(context, inner) => {
+                // The names of analyzer and optimizer rules mean nothing to a user.
+                if context.contains(' ') && !context.starts_with("Optimizer rule") {
+                    self.message += &format!("{context}: ");
+                }
+                self.read(inner);
+            }
+            DataFusionError::Shared(inner) => self.read(inner),
+            DataFusionError::Collection(errors) if !errors.is_empty() => self.read(&errors[0]),
+            DataFusionError::External(inner) => match inner.downcast_ref() {
+                Some(inner) => self.read(inner),
+                None => self.message += &inner.to_string(),
+            },
+            DataFusionError::SQL(error, _) => self.read_syntax_error(error),
+            DataFusionError::SchemaError(inner, _) => match inner.as_ref() {
+                SchemaError::FieldNotFound { field, valid_fields } => {
+                    self.message += &format!("unknown column {}", field.flat_name());
+                    self.hint = names::suggest(
+                        &field.name,
+                        valid_fields.iter().map(|column| column.name()),
+                    );
+                }
+                other => self.message += &other.to_string(),
+            },
+            DataFusionError::NotImplemented(what) if !what.contains("support") => {
+                self.message += &format!("not supported: {what}");
+            }
+            DataFusionError::Internal(_) | DataFusionError::ResourcesExhausted(_) => {
+                self.message += &error.strip_backtrace();
+            }
+            other => self.message += &other.message(),
+        }
+    }
+
+    /// sqlparser gives positions only as the end of its messages.
+    fn read_syntax_error(&mut self, error: &ParserError) {
+        let (ParserError::TokenizerError(text) | ParserError::ParserError(text)) = error else {
+            self.message += "the statement nests too deeply";
+            return;
+        };
+        let located = text.rsplit_once(" at Line: ").and_then(|(text, place)| {
+            let (line, column) = place.split_once(", Column: ")?;
+            Some((text, Location::new(line.parse().ok()?, column.parse().ok()?)))
+        });
+        self.span = located.map(|(_, at)| Span::new(at, at));
+        let text = located.map_or(text.as_str(), |(text, _)| text);
+        let text = text.replacen("Expected: ", "expected ", 1).replacen(", found: ", ", found ", 1);
+        self.message += &format!(
+            "syntax error: {}",
+            text.replacen("found EOF", "found the end of the statement", 1)
+        );
+    }
+}
+
+/// The error from the table format, a catalog or storage that lies under `error`, if any.
+pub(crate) fn iceberg_error<'a>(
+    error: &'a (dyn Error + 'static),
+) -> Option<&'a iceberg_core::Error> {
+    std::iter::successors(Some(error), |&error| error.source())
+        .find_map(|error| error.downcast_ref())
+}
+
+/// An error about the part of the statement at `span`.
+pub(crate) fn error_at(span: Span, message: impl Into<String>) -> DataFusionError {
+    hinted(span, message, None)
+}
+
+/// An error about the part of the statement at `span`, with advice.
+pub(crate) fn hinted(
+    span: Span,
+    message: impl Into<String>,
+    hint: Option<String>,
+) -> DataFusionError {
+    let message = message.into();
+    let mut diagnostic =
+        Diagnostic::new_error(&message, datafusion::common::Span::try_from_sqlparser_span(span));
+    if let Some(hint) = hint {
+        diagnostic.add_help(hint, None);
+    }
+    DataFusionError::Plan(message).with_diagnostic(diagnostic)
+}
+
+/// Blames the part of the statement at `span` for `error`, unless a more exact place is known.
+pub(crate) fn locate(error: DataFusionError, span: Span) -> DataFusionError {
+    error.with_diagnostic(Diagnostic::new_error(
+        "",
+        datafusion::common::Span::try_from_sqlparser_span(span),
+    ))
+}
+
+/// Turns the tokenizer's lines and columns into byte offsets, moving forwards only.
+pub(crate) struct Offsets<'a> {
+    text: &'a str,
+    offset: usize,
+    location: Location,
+}
+
+impl<'a> Offsets<'a> {
+    pub(crate) fn new(text: &'a str) -> Self {
+        Self { text, offset: 0, location: Location::new(1, 1) }
+    }
+
+    pub(crate) fn advance_to(&mut self, wanted: Location) -> usize {
+        for c in self.text[self.offset..].chars() {
+            if self.location >= wanted {
+                break;
+            }
+            self.offset += c.len_utf8();
+            let Location { line, column } = self.location;
+            self.location = if c == '\n' {
+                Location::new(line + 1, 1)
+            } else {
+                Location::new(line, column + 1)
+            };
+        }
+        self.offset
+    }
+}

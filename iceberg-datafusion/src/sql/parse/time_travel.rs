@@ -1,0 +1,134 @@
+//! `AS OF` clauses, which sqlparser reads in few spellings and DataFusion then ignores.
+//!
+//! Before parsing, `t FOR VERSION AS OF 1` becomes `t([VERSION] => 1)`. No user can write that name,
+//! and as an argument the clause cannot be overlooked: whoever does not take it fails on it.
+
+use std::ops::Range;
+
+use datafusion::error::Result;
+use datafusion::sql::sqlparser::ast::{Expr, FunctionArg, FunctionArgExpr, TableFunctionArgs};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan};
+
+use super::Words;
+use super::limits::PARSER_RECURSION;
+
+/// The tokenizer never makes an identifier with this quote.
+const MARK: char = '[';
+const VERSION: &str = "VERSION AS OF";
+const TIMESTAMP: &str = "TIMESTAMP AS OF";
+
+const SPELLINGS: [(&str, &str); 4] = [
+    (VERSION, VERSION),
+    ("SYSTEM_VERSION AS OF", VERSION),
+    (TIMESTAMP, TIMESTAMP),
+    ("SYSTEM_TIME AS OF", TIMESTAMP),
+];
+
+/// The state of a table that a query asks for.
+pub(crate) enum AsOf {
+    /// A snapshot id, branch or tag.
+    Version(Expr),
+    Timestamp(Expr),
+}
+
+/// Where a clause lies among the tokens.
+struct Clause {
+    kind: &'static str,
+    span: Span,
+    start: usize,
+    value: Range<usize>,
+}
+
+/// Turns each clause among `tokens` into an argument of the table before it.
+pub(super) fn rewrite(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
+    if !tokens
+        .iter()
+        .any(|token| matches!(&token.token, Token::Word(word) if word.keyword == Keyword::OF))
+    {
+        return Ok(tokens);
+    }
+    let mut parser = Parser::new(&GenericDialect)
+        .with_recursion_limit(PARSER_RECURSION)
+        .with_tokens_with_locations(tokens);
+    let mut clauses = Vec::new();
+    while !parser.next_is(&Token::EOF) {
+        match clause(&mut parser)? {
+            Some(clause) => clauses.push(clause),
+            None => parser.advance_token(),
+        }
+    }
+    let tokens = parser.into_tokens();
+    let (mut rewritten, mut copied) = (Vec::with_capacity(tokens.len()), 0);
+    for Clause { kind, span, start, value } in clauses {
+        rewritten.extend_from_slice(&tokens[copied..start]);
+        let token = |token| TokenWithSpan::new(token, span);
+        // After a table function, or another clause, it joins the arguments that are there.
+        let opening = match rewritten.pop_if(|last: &mut TokenWithSpan| last.token == Token::RParen)
+        {
+            Some(_) => Token::Comma,
+            None => Token::LParen,
+        };
+        rewritten.extend([
+            token(opening),
+            token(Token::make_word(kind, Some(MARK))),
+            token(Token::RArrow),
+        ]);
+        rewritten.extend_from_slice(&tokens[value.clone()]);
+        rewritten.push(token(Token::RParen));
+        copied = value.end;
+    }
+    rewritten.extend_from_slice(&tokens[copied..]);
+    Ok(rewritten)
+}
+
+fn clause(parser: &mut Parser<'_>) -> Result<Option<Clause>> {
+    let (start, span) = (parser.index(), parser.here());
+    let has_for = parser.eat("FOR");
+    let spelling = SPELLINGS.iter().find(|(spelling, _)| parser.sees(spelling));
+    // In `SELECT version AS of FROM t`, a column is given an alias.
+    let is_alias = || match &parser.peek_nth_token_ref(3).token {
+        Token::Comma | Token::RParen | Token::SemiColon | Token::EOF => true,
+        Token::Word(word) => word.keyword == Keyword::FROM,
+        _ => false,
+    };
+    let Some((spelling, kind)) = spelling.filter(|_| has_for || !is_alias()) else {
+        if has_for {
+            parser.prev_token();
+        }
+        return Ok(None);
+    };
+    parser.eat(spelling);
+    let value = parser.index();
+    parser.parse_expr()?;
+    // Having looked ahead and stepped back, the parser may stand after white space.
+    let mut end = parser.index();
+    while matches!(parser.token_at(end - 1).token, Token::Whitespace(_) | Token::EOF) {
+        end -= 1;
+    }
+    Ok(Some(Clause { kind, span, start, value: value..end }))
+}
+
+/// Whether a rewritten clause comes next.
+pub(super) fn comes_next(parser: &Parser<'_>) -> bool {
+    matches!(&parser.peek_nth_token_ref(1).token, Token::Word(word) if word.quote_style == Some(MARK))
+}
+
+/// Takes the last clause out of the arguments of a table. If none remain, it was no table function.
+pub(crate) fn take_clause(arguments: &mut Option<TableFunctionArgs>) -> Option<(AsOf, Span)> {
+    let list = &mut arguments.as_mut()?.args;
+    let marked = |last: &mut FunctionArg| matches!(last, FunctionArg::Named { name, .. } if name.quote_style == Some(MARK));
+    let FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. } = list.pop_if(marked)?
+    else {
+        return None;
+    };
+    if list.is_empty() {
+        *arguments = None;
+    }
+    Some((
+        if name.value == VERSION { AsOf::Version(value) } else { AsOf::Timestamp(value) },
+        name.span,
+    ))
+}

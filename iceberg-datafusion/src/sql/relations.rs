@@ -1,0 +1,287 @@
+//! Finding what a query reads, and loading it before DataFusion's synchronous planner starts.
+//!
+//! Each table, view, file or table function of ours is replaced in the syntax tree by a numbered
+//! placeholder. So nothing depends on DataFusion's names, which have three parts and no version.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::TableProvider;
+use datafusion::common::TableReference;
+use datafusion::datasource::{MemTable, provider_as_source};
+use datafusion::error::{DataFusionError, Result};
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, TableType};
+use datafusion::sql::sqlparser::ast::{
+    Expr, Ident, ObjectName, Query, TableFactor, TableFunctionArgs, VisitMut, VisitorMut,
+};
+use datafusion::sql::sqlparser::tokenizer::Span;
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, TryStreamExt};
+use iceberg_core::Table;
+use iceberg_core::scan::Version;
+use iceberg_core::spec::MetadataColumn;
+
+use super::error::{error_at, locate};
+use super::lookup::{self, Found};
+use super::parse::{self, AsOf};
+use super::{StatementContext, names, table_functions, versions, views};
+use crate::{IcebergTableProvider, system};
+
+/// The tokenizer never makes an identifier with this quote.
+const MARK: char = '[';
+
+/// How many tables of a statement are asked for at once.
+const CONCURRENT_LOADS: usize = 8;
+
+/// Something in a FROM clause, as it was written.
+pub(super) struct Request {
+    pub(super) name: Vec<Ident>,
+    pub(super) arguments: Option<TableFunctionArgs>,
+    pub(super) as_of: Option<(AsOf, Span)>,
+}
+
+/// Something in a FROM clause, ready to be planned.
+pub(super) struct Relation {
+    /// What qualifies its columns if it has no alias.
+    pub(super) qualifier: TableReference,
+    pub(super) source: Source,
+}
+
+#[derive(Clone)]
+pub(super) enum Source {
+    /// An Iceberg table, which gains metadata columns as the query is seen to use them.
+    Table {
+        provider: Box<IcebergTableProvider>,
+        name: TableReference,
+        metadata_columns: Vec<MetadataColumn>,
+    },
+    Plan(Box<LogicalPlan>),
+    /// The rows of a VALUES list.
+    Values(Arc<Vec<Vec<Expr>>>),
+}
+
+impl Source {
+    /// A scan of `provider`. DataFusion takes two scans of one name for the same thing and may run
+    /// only one, so `name` must tell apart all that can differ.
+    pub(super) fn scan(name: TableReference, provider: Arc<dyn TableProvider>) -> Result<Self> {
+        Ok(Self::Plan(Box::new(
+            LogicalPlanBuilder::scan(name, provider_as_source(provider), None)?.build()?,
+        )))
+    }
+
+    /// Its columns, apart from metadata columns.
+    pub(super) fn schema(&self) -> Option<SchemaRef> {
+        match self {
+            Self::Table { provider, .. } => Some(provider.schema()),
+            Self::Plan(plan) => Some(plan.schema().inner().clone()),
+            Self::Values(_) => None,
+        }
+    }
+}
+
+pub(super) fn placeholder(index: usize, span: Span) -> ObjectName {
+    vec![Ident::with_quote_and_span(MARK, span, index.to_string())].into()
+}
+
+/// The number of the relation that `name` stands for, if it is a placeholder.
+pub(super) fn placeholder_index(name: &ObjectName) -> Option<usize> {
+    name.0.first()?.as_ident().filter(|ident| ident.quote_style == Some(MARK))?.value.parse().ok()
+}
+
+/// Replaces what `tree` reads by placeholders, and gives back what each stands for.
+pub(super) fn extract(tree: &mut impl VisitMut) -> Result<Vec<Request>> {
+    let mut extractor = Extractor::default();
+    match tree.visit(&mut extractor) {
+        ControlFlow::Continue(()) => Ok(extractor.requests),
+        ControlFlow::Break(error) => Err(error),
+    }
+}
+
+#[derive(Default)]
+struct Extractor {
+    requests: Vec<Request>,
+    /// One for each query that is being visited.
+    withs: Vec<With>,
+}
+
+/// The names of a WITH clause. Its queries are visited first and in order, so counting them tells
+/// which names are in scope.
+struct With {
+    names: Vec<String>,
+    in_scope: usize,
+}
+
+impl VisitorMut for Extractor {
+    type Break = DataFusionError;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<DataFusionError> {
+        let ctes = query.with.iter().flat_map(|with| &with.cte_tables);
+        let names = ctes.map(|cte| cte.alias.name.value.clone()).collect();
+        self.withs.push(With {
+            names,
+            in_scope: query.with.as_ref().map_or(0, |with| usize::from(with.recursive)),
+        });
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<DataFusionError> {
+        self.withs.pop();
+        if let Some(outer) = self.withs.last_mut() {
+            outer.in_scope += 1;
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<DataFusionError> {
+        let TableFactor::Table { name, args, .. } = factor else {
+            return ControlFlow::Continue(());
+        };
+        let parts = names::parts(name);
+        let as_of = parse::take_clause(args);
+        if let Some((_, span)) = parse::take_clause(args) {
+            return ControlFlow::Break(error_at(span, "a table can have only one AS OF clause"));
+        }
+        let mut ctes = self.withs.iter().flat_map(|with| with.names.iter().take(with.in_scope));
+        let is_ours = match (parts.as_slice(), &args) {
+            ([name], None) => !ctes.any(|cte| names::matches(name, cte)),
+            (_, None) => true,
+            ([function], Some(_)) => {
+                table_functions::names().any(|known| names::matches(function, known))
+            }
+            (_, Some(_)) => false,
+        };
+        if is_ours {
+            *name = placeholder(self.requests.len(), names::span(&parts));
+            self.requests.push(Request { name: parts, arguments: args.take(), as_of });
+        } else if let Some((_, span)) = as_of {
+            return ControlFlow::Break(no_versions(&parts, span));
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+pub(super) fn no_versions(name: &[Ident], clause: Span) -> DataFusionError {
+    error_at(
+        clause,
+        format!("AS OF needs an Iceberg table, and {} is not one", names::dotted(name)),
+    )
+}
+
+/// Loads what each request asks for.
+pub(super) fn load(
+    context: &StatementContext,
+    requests: Vec<Request>,
+) -> BoxFuture<'_, Result<Vec<Relation>>> {
+    let loads: Vec<_> =
+        requests.into_iter().map(|request| load_one(context, request).boxed()).collect();
+    futures::stream::iter(loads).buffered(CONCURRENT_LOADS).try_collect().boxed()
+}
+
+async fn load_one(context: &StatementContext, request: Request) -> Result<Relation> {
+    let span = names::span(&request.name);
+    if request.arguments.is_some()
+        || matches!(request.name.as_slice(), [path] if path.quote_style == Some('\''))
+    {
+        return table_functions::load(context, request).await.map_err(|error| locate(error, span));
+    }
+    let Request { name: parts, as_of, arguments: _ } = request;
+    let source = match (lookup::require(context, &parts).await?, as_of) {
+        (Found::Table { table, name, suffix }, as_of) => {
+            table_source(context, table, name, suffix, as_of).await
+        }
+        (_, Some((_, clause))) => Err(no_versions(&parts, clause)),
+        (Found::View { view, name }, None) => {
+            views::plan(context, &view, &name).await.map(|plan| Source::Plan(plan.into()))
+        }
+        (Found::Other { provider, name }, None) => {
+            // Nothing says whether an application's table can be read twice.
+            let any: &dyn std::any::Any = provider.as_ref();
+            if !any.is::<MemTable>()
+                && !any.is::<IcebergTableProvider>()
+                && provider.table_type() != TableType::View
+            {
+                context.note_reads_once();
+            }
+            Source::scan(name, provider)
+        }
+    };
+    let text = |ident: &Ident| ident.value.clone();
+    let qualifier = match parts.as_slice() {
+        [.., catalog, schema, table] => {
+            TableReference::full(text(catalog), text(schema), text(table))
+        }
+        [schema, table] => TableReference::partial(text(schema), text(table)),
+        _ => TableReference::bare(parts.iter().map(text).collect::<String>()),
+    };
+    Ok(Relation { qualifier, source: source.map_err(|error| locate(error, span))? })
+}
+
+/// The rows of `table`, or of the system table that `suffix` names, at the version asked for.
+pub(super) async fn table_source(
+    context: &StatementContext,
+    table: Table,
+    name: TableReference,
+    suffix: Option<Ident>,
+    as_of: Option<(AsOf, Span)>,
+) -> Result<Source> {
+    let (version, span) = match (suffix.as_ref().and_then(versions::version_named_by), as_of) {
+        (Some(_), Some((_, span))) => {
+            return Err(error_at(span, "the table's name already selects a version"));
+        }
+        (None, Some((clause, span))) => (
+            versions::evaluate(context, &table, clause)
+                .await
+                .map_err(|error| locate(error, span))?,
+            span,
+        ),
+        (version, None) => (version.unwrap_or(Version::Current), Span::empty()),
+    };
+    let system_table = suffix.as_ref().and_then(versions::system_table_named_by);
+    let name = scan_name(name, system_table, &version);
+    if let Some(system_table) = system_table {
+        if context.is_kept() {
+            return Err(error_at(
+                span,
+                "a system table cannot be kept in a prepared statement or temporary view",
+            ));
+        }
+        return Source::scan(
+            name,
+            system::provider(table, system_table, version).map_err(|error| locate(error, span))?,
+        );
+    }
+    let mut provider = IcebergTableProvider::new(table)?;
+    match version {
+        Version::Current if context.is_kept() => {}
+        Version::Ref(_) if context.is_kept() => {
+            return Err(error_at(
+                span,
+                "a branch or tag cannot be kept in a prepared statement or temporary view",
+            ));
+        }
+        version => provider = provider.at(version).map_err(|error| locate(error, span))?,
+    }
+    Ok(Source::Table { provider: Box::new(provider), name, metadata_columns: Vec::new() })
+}
+
+fn scan_name(
+    name: TableReference,
+    system_table: Option<&str>,
+    version: &Version,
+) -> TableReference {
+    let system_table = system_table.map(|name| format!("${name}")).unwrap_or_default();
+    let version = match version {
+        Version::Snapshot(id) => format!("@{id}"),
+        Version::Ref(name) => format!("@'{name}'"),
+        Version::Timestamp(ms) => format!("@{ms}ms"),
+        _ => String::new(),
+    };
+    let table = format!("{}{system_table}{version}", name.table());
+    match name {
+        TableReference::Full { catalog, schema, .. } => {
+            TableReference::full(catalog, schema, table)
+        }
+        _ => TableReference::bare(table),
+    }
+}

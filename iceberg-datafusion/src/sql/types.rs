@@ -1,0 +1,77 @@
+//! The types that casts and typed literals in queries name, where they differ from DataFusion's.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::logical_expr::planner::TypePlanner;
+use datafusion::sql::sqlparser::ast::{DataType as SqlType, ExactNumberInfo, TimezoneInfo};
+use iceberg_core::columnar::{Layout, field_to_arrow};
+use iceberg_core::spec::{self, Type};
+
+/// The zone of a time that is written without one: the session's, or else UTC.
+pub(super) fn time_zone(options: &ConfigOptions) -> Arc<str> {
+    options.execution.time_zone.as_deref().unwrap_or("UTC").into()
+}
+
+/// Makes a type name mean in a query what it means in CREATE TABLE.
+#[derive(Debug)]
+pub(super) struct IcebergTypes {
+    pub(super) zone: Arc<str>,
+    /// The application's own planner, for the names that are not ours.
+    pub(super) fallback: Option<Arc<dyn TypePlanner>>,
+}
+
+impl IcebergTypes {
+    fn data_type(&self, sql_type: &SqlType) -> Option<DataType> {
+        let timestamp =
+            |unit, zoned: bool| DataType::Timestamp(unit, zoned.then(|| self.zone.clone()));
+        Some(match sql_type {
+            SqlType::Timestamp(precision @ (None | Some(6 | 9)), zone) => {
+                let unit = if *precision == Some(9) {
+                    TimeUnit::Nanosecond
+                } else {
+                    TimeUnit::Microsecond
+                };
+                timestamp(unit, matches!(zone, TimezoneInfo::Tz | TimezoneInfo::WithTimeZone))
+            }
+            SqlType::TimestampNtz(None) | SqlType::Datetime(None) => {
+                timestamp(TimeUnit::Microsecond, false)
+            }
+            SqlType::Time(None | Some(6), TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => {
+                DataType::Time64(TimeUnit::Microsecond)
+            }
+            SqlType::Binary(None) | SqlType::Varbinary(None) | SqlType::Blob(None) => {
+                DataType::Binary
+            }
+            SqlType::Float(ExactNumberInfo::Precision(25..)) => DataType::Float64,
+            SqlType::Custom(name, modifiers) if modifiers.is_empty() => {
+                match name.to_string().to_uppercase().as_str() {
+                    "LONG" => DataType::Int64,
+                    "TIMESTAMP_LTZ" => timestamp(TimeUnit::Microsecond, true),
+                    "TIMESTAMP_NS" => timestamp(TimeUnit::Nanosecond, false),
+                    "TIMESTAMPTZ_NS" => timestamp(TimeUnit::Nanosecond, true),
+                    _ => return None,
+                }
+            }
+            _ => return None,
+        })
+    }
+}
+
+impl TypePlanner for IcebergTypes {
+    fn plan_type_field(&self, sql_type: &SqlType) -> Result<Option<FieldRef>> {
+        if *sql_type == SqlType::Uuid {
+            return Ok(Some(Arc::new(field_to_arrow(
+                &spec::Field::optional(0, "", Type::Uuid),
+                Layout::Plain,
+            ))));
+        }
+        match (self.data_type(sql_type), &self.fallback) {
+            (Some(data_type), _) => Ok(Some(Arc::new(Field::new("", data_type, true)))),
+            (None, Some(fallback)) => fallback.plan_type_field(sql_type),
+            (None, None) => Ok(None),
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! Reading an Iceberg view.
+
+use datafusion::common::{plan_datafusion_err, plan_err};
+use datafusion::error::Result;
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder};
+use datafusion::sql::sqlparser::tokenizer::Span;
+use iceberg_core::catalog::View;
+use iceberg_core::columnar;
+use itertools::Itertools;
+
+use super::error::SqlError;
+use super::lookup::FullName;
+use super::{StatementContext, names, parse};
+use crate::ddl::VIEW_DIALECT;
+use crate::session::Place;
+
+/// The plan of a view: that of its SQL in our dialect, or else in the first dialect that works.
+pub(super) async fn plan(
+    context: &StatementContext,
+    view: &View,
+    name: &FullName,
+) -> Result<LogicalPlan> {
+    // Each engine has its own alias for a catalog, so one that is not attached here means the view's own.
+    let named = view
+        .default_catalog()
+        .map(|catalog| context.session().catalog(&names::exact(catalog, Span::empty())));
+    let catalog = named.transpose()?.flatten().unwrap_or_else(|| name.catalog.clone());
+    let namespace =
+        Some(view.default_namespace()).filter(|namespace| !namespace.levels().is_empty());
+    let place = Place {
+        catalog: Some(catalog),
+        namespace: namespace.unwrap_or(name.ident.namespace()).clone(),
+    };
+    let context = context.in_view(name.quoted(), place)?;
+
+    let mut failures = Vec::new();
+    let representations: Vec<_> =
+        view.representations().sorted_by_key(|(dialect, _)| *dialect != VIEW_DIALECT).collect();
+    for (dialect, sql) in representations {
+        let planned =
+            async { conform(context.plan_query(*parse::query(sql)?).await?, view, dialect) };
+        match planned.await {
+            Ok(plan) => return Ok(plan),
+            // The position is in the view's text, not in the statement's.
+            Err(error) => {
+                failures.push(format!("in the {dialect} dialect: {}", SqlError::from(error)))
+            }
+        }
+    }
+    Err(plan_datafusion_err!(
+        "cannot read the view {}, whose SQL is {}",
+        name.quoted(),
+        failures.join("; and ")
+    ))
+}
+
+/// Gives the query's columns the names and types that the view was made with.
+fn conform(plan: LogicalPlan, view: &View, dialect: &str) -> Result<LogicalPlan> {
+    let declared = columnar::schema_to_arrow(view.schema());
+    let mut columns = plan.schema().columns();
+    // The columns of `SELECT *` change with the table's, so they are found by name where that is known.
+    let by_name = view
+        .properties()
+        .get("spark.query-column-names")
+        .map(|names| names.split(',').map(str::to_owned).collect());
+    let own = view
+        .properties()
+        .get(crate::ddl::VIEW_COLUMNS)
+        .and_then(|json| serde_json::from_str(json).ok());
+    let sources: Option<Vec<String>> = if dialect == VIEW_DIALECT { own } else { by_name };
+    if let Some(sources) = sources {
+        let find = |name: &String| {
+            columns.iter().filter(|column| column.name == *name).exactly_one().ok().cloned()
+        };
+        match sources.iter().map(|name| find(name).ok_or(name)).collect::<Result<Vec<_>, _>>() {
+            Ok(found) => columns = found,
+            Err(name) if dialect == VIEW_DIALECT => {
+                return plan_err!("its query no longer gives the column {name}");
+            }
+            // Engines name computed columns differently.
+            Err(_) => {}
+        }
+    }
+    if columns.len() != declared.fields().len() {
+        return plan_err!(
+            "its query now gives {} columns, not {}",
+            columns.len(),
+            declared.fields().len()
+        );
+    }
+    let column = |(column, field): (_, &datafusion::arrow::datatypes::FieldRef)| {
+        Ok(Expr::Column(column).cast_to(field.data_type(), plan.schema())?.alias(field.name()))
+    };
+    let projection =
+        columns.into_iter().zip(declared.fields()).map(column).collect::<Result<Vec<_>>>()?;
+    LogicalPlanBuilder::from(plan).project(projection)?.build()
+}
