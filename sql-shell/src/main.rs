@@ -1,2 +1,100 @@
-//! x
-fn main() {}
+//! `icesql`, a SQL shell for Apache Iceberg tables. Flags, line editing and printing live here;
+//! everything about tables is behind `IcebergSession`.
+
+mod args;
+mod commands;
+mod config;
+mod demo;
+mod error;
+mod interrupt;
+mod output;
+mod progress;
+mod repl;
+mod script;
+mod shell;
+mod text;
+
+use std::io::{self, IsTerminal};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches};
+use iceberg_datafusion::{IcebergSession, SessionOptions};
+use tokio::runtime::{Builder, Handle};
+
+use crate::args::{Args, Input};
+use crate::config::Sources;
+use crate::demo::Demo;
+use crate::error::{Error, Result};
+use crate::output::Output;
+use crate::shell::Shell;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Planning recurses as deep as the SQL nests. Only the pages that get used cost memory.
+const STACK_SIZE: usize = 64 << 20;
+
+fn main() -> ExitCode {
+    error::defer_panic_messages();
+    let matches = Args::command().get_matches();
+    let args = Args::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let inputs = args.inputs(&matches);
+    let thread =
+        std::thread::Builder::new().stack_size(STACK_SIZE).spawn(move || start(&args, &inputs));
+    match thread.map_err(Error::System).and_then(|thread| thread.join().unwrap_or(Err(Error::Bug)))
+    {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            error.report();
+            error.exit_code()
+        }
+    }
+}
+
+fn start(args: &Args, inputs: &[Input]) -> Result<()> {
+    if let Some(shell) = args.completions {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut Args::command(), "icesql", &mut script);
+        return Output::new(args.format).write(&String::from_utf8_lossy(&script));
+    }
+    let runtime = Builder::new_multi_thread().thread_stack_size(STACK_SIZE).enable_all().build();
+    let runtime = runtime.map_err(Error::System)?;
+    let result = run(args, inputs, runtime.handle());
+    runtime.shutdown_background();
+    result
+}
+
+fn run(args: &Args, inputs: &[Input], runtime: &Handle) -> Result<()> {
+    let _inside = runtime.enter();
+    let demo = args.demo.then(|| runtime.block_on(Demo::create())).transpose()?;
+    let session = open_session(args, Sources::gather(args, demo.as_ref().map(Demo::warehouse))?)?;
+    let mut shell = Shell::new(session, runtime.clone(), Output::new(args.format), args.timing);
+    if inputs.is_empty() && io::stdin().is_terminal() {
+        return repl::run(&mut shell, demo.is_some());
+    }
+    let inputs = if inputs.is_empty() { &[Input::Stdin] } else { inputs };
+    for input in inputs {
+        let flow = match input {
+            Input::Command(sql) => script::run_text(&mut shell, sql)?,
+            Input::File(path) => script::run_file(&mut shell, path)?,
+            Input::Stdin => script::run_stdin(&mut shell)?,
+        };
+        if flow.is_break() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn open_session(args: &Args, sources: Sources) -> Result<IcebergSession> {
+    let mut options = SessionOptions::default().with_read_only(args.read_only);
+    if let Some(bytes) = args.memory_limit {
+        options = options.with_memory_limit(bytes);
+    }
+    if let Some(bytes) = args.data_cache {
+        options = options.with_data_cache(bytes);
+    }
+    let session = IcebergSession::new(options)?;
+    sources.attach_to(&session)?;
+    Ok(session)
+}

@@ -10,17 +10,11 @@ use serde_json::Value;
 
 use super::variant;
 
-/// Adds the JSON and variant functions. An application's own function of the same name stays.
+/// Adds the JSON and variant functions.
 pub(crate) fn register_functions(state: &mut SessionState) -> Result<()> {
-    let earlier = state.scalar_functions().clone();
     datafusion_functions_json::register_all(state)?;
     for function in variant::functions() {
         state.register_udf(function.into())?;
-    }
-    for (name, function) in earlier {
-        if state.scalar_functions().get(&name) != Some(&function) {
-            state.register_udf(function)?;
-        }
     }
     Ok(())
 }

@@ -1,0 +1,124 @@
+//! Catalogs kept in files and environment variables: icesql's own, and PyIceberg's, in the same layout.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use iceberg_core::spec::Properties;
+
+use super::Source;
+use super::yaml::{self, Setting};
+use crate::error::{Error, Result};
+use crate::text;
+
+#[derive(Default)]
+pub(super) struct Stored {
+    pub(super) default_catalog: Option<String>,
+    pub(super) catalogs: Vec<Source>,
+}
+
+/// Reads PyIceberg's file and variables, then ours. Later settings win.
+pub(super) fn load(own_file: Option<&Path>) -> Result<Stored> {
+    let mut settings = Settings::default();
+    if let Some(path) = pyiceberg_file() {
+        settings.add_file(&path, Unknown::Ignore)?;
+    }
+    settings.add_variables("pyiceberg_");
+    if let Some(path) = own_file.map(Path::to_owned).or_else(default_file) {
+        settings.add_file(&path, Unknown::Refuse)?;
+    }
+    settings.add_variables("icesql_");
+    let catalogs =
+        settings.catalogs.into_iter().map(|(name, properties)| source(name, properties)).collect();
+    Ok(Stored { default_catalog: settings.default_catalog, catalogs })
+}
+
+fn pyiceberg_file() -> Option<PathBuf> {
+    let folders =
+        [std::env::var_os("PYICEBERG_HOME").map(PathBuf::from), dirs::home_dir(), Some(".".into())];
+    folders
+        .into_iter()
+        .flatten()
+        .map(|folder| folder.join(".pyiceberg.yaml"))
+        .find(|path| path.is_file())
+}
+
+fn default_file() -> Option<PathBuf> {
+    let folder =
+        std::env::var_os("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    let folder = folder.or_else(|| Some(dirs::home_dir()?.join(".config")))?;
+    Some(folder.join("icesql").join("config.yaml")).filter(|path| path.exists())
+}
+
+/// What to do with a setting that is about no catalog.
+#[derive(PartialEq)]
+enum Unknown {
+    Ignore,
+    Refuse,
+}
+
+#[derive(Default)]
+struct Settings {
+    default_catalog: Option<String>,
+    catalogs: BTreeMap<String, Properties>,
+}
+
+impl Settings {
+    fn add_file(&mut self, path: &Path, unknown: Unknown) -> Result<()> {
+        let invalid =
+            |cause: &dyn std::fmt::Display| Error::Usage(format!("{}: {cause}", path.display()));
+        let text = text::read_file(path).map_err(|error| invalid(&error))?;
+        let mut file = Self::default();
+        for setting in yaml::settings(&text).map_err(|error| invalid(&error))? {
+            if !file.add(&setting) && (unknown == Unknown::Refuse || setting.0[0] == "catalog") {
+                let expected =
+                    "expected default-catalog, or catalog, then a name, then its properties";
+                return Err(invalid(&format!(
+                    "unknown setting {}; {expected}",
+                    setting.0.join(".")
+                )));
+            }
+        }
+        self.default_catalog = file.default_catalog.or(self.default_catalog.take());
+        // Whole catalogs, not single properties: one file's credentials must not go to another's URI.
+        self.catalogs.extend(file.catalogs);
+        Ok(())
+    }
+
+    /// `PREFIX_CATALOG__PROD__S3__ACCESS_KEY_ID` is `s3.access-key-id` of catalog `prod`.
+    fn add_variables(&mut self, prefix: &str) {
+        for (name, value) in std::env::vars_os() {
+            let name = name.to_string_lossy().to_lowercase();
+            let Some(name) = name.strip_prefix(prefix) else { continue };
+            let path = name.split("__").map(|part| part.replace('_', "-")).collect();
+            self.add(&(path, value.to_string_lossy().into_owned()));
+        }
+    }
+
+    fn add(&mut self, (path, value): &Setting) -> bool {
+        match &path[..] {
+            [key] if key == "default-catalog" => self.default_catalog = Some(value.clone()),
+            [section, name, key @ ..] if section == "catalog" && !key.is_empty() => {
+                // A variable's name cannot tell `my_lake` from `my-lake`.
+                let known = self.catalogs.keys().find(|known| known.replace('_', "-") == *name);
+                let name =
+                    known.filter(|_| !self.catalogs.contains_key(name)).unwrap_or(name).clone();
+                self.catalogs.entry(name).or_default().insert(key.join("."), value.clone());
+            }
+            _ => return false,
+        }
+        true
+    }
+}
+
+fn source(name: String, mut properties: Properties) -> Source {
+    let uri = properties.remove("uri").unwrap_or_default();
+    let uri = match properties.remove("type").map(|kind| kind.to_lowercase()).as_deref() {
+        Some("glue") => "glue:".to_owned(),
+        Some("in-memory") => "memory:".to_owned(),
+        Some("hadoop") if uri.is_empty() => {
+            properties.get("warehouse").map_or(uri, |folder| format!("hadoop:{folder}"))
+        }
+        _ => uri,
+    };
+    Source { name, uri, properties }
+}

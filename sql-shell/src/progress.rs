@@ -1,0 +1,149 @@
+//! The progress line of a slow statement, drawn on standard error when that is a terminal.
+
+use std::io::{self, IsTerminal};
+use std::sync::Arc;
+use std::time::Duration;
+
+use iceberg_datafusion::IcebergSession;
+use iceberg_datafusion::datafusion::config::ConfigOptions;
+use iceberg_datafusion::datafusion::error::Result;
+use iceberg_datafusion::datafusion::execution::SessionStateBuilder;
+use iceberg_datafusion::datafusion::physical_optimizer::PhysicalOptimizerRule;
+use iceberg_datafusion::datafusion::physical_plan::ExecutionPlan;
+use iceberg_datafusion::datafusion::physical_plan::statistics::{
+    StatisticsArgs, StatisticsContext,
+};
+use indicatif::{ProgressBar, ProgressStyle};
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+
+const QUIET_START: Duration = Duration::from_millis(600);
+const TICK: Duration = Duration::from_millis(100);
+
+/// Learns which plan is running by being its last optimizer rule. Queries, loads and rewrites all pass here.
+#[derive(Debug, Default)]
+pub(crate) struct Watcher {
+    scans: Mutex<Vec<Arc<dyn ExecutionPlan>>>,
+}
+
+impl Watcher {
+    /// `None` where no progress would be shown.
+    pub(crate) fn install(session: &IcebergSession) -> Option<Arc<Self>> {
+        let watcher = io::stderr().is_terminal().then(Arc::<Self>::default)?;
+        let state = session.context().state_ref();
+        let builder = SessionStateBuilder::new_from_existing(state.read().clone());
+        *state.write() = builder.with_physical_optimizer_rule(watcher.clone()).build();
+        Some(watcher)
+    }
+
+    /// The rows read so far, and how many there are if every scan can tell.
+    fn rows(&self) -> (usize, Option<usize>) {
+        let scans = self.scans.lock().clone();
+        let read = scans.iter().filter_map(|scan| scan.metrics()?.output_rows()).sum();
+        let size = |scan: &Arc<dyn ExecutionPlan>| {
+            StatisticsContext::new()
+                .compute(scan.as_ref(), &StatisticsArgs::new())
+                .ok()?
+                .num_rows
+                .get_value()
+                .copied()
+        };
+        (read, scans.iter().map(size).sum())
+    }
+}
+
+impl PhysicalOptimizerRule for Watcher {
+    fn optimize(
+        &self,
+        plan: Arc<dyn ExecutionPlan>,
+        _: &ConfigOptions,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let (mut scans, mut nodes) = (Vec::new(), vec![&plan]);
+        while let Some(node) = nodes.pop() {
+            match node.children() {
+                children if children.is_empty() => scans.push(node.clone()),
+                children => nodes.extend(children),
+            }
+        }
+        *self.scans.lock() = scans;
+        Ok(plan)
+    }
+
+    fn name(&self) -> &str {
+        "progress"
+    }
+
+    fn schema_check(&self) -> bool {
+        false
+    }
+}
+
+#[derive(Default)]
+enum Line {
+    #[default]
+    NotYet,
+    Shown(ProgressBar),
+    Over,
+}
+
+/// Lasts as long as one statement.
+pub(crate) struct Progress {
+    line: Arc<Mutex<Line>>,
+    watcher: Option<Arc<Watcher>>,
+}
+
+impl Progress {
+    pub(crate) fn start(watcher: Option<Arc<Watcher>>, runtime: &Handle) -> Self {
+        let line = Arc::<Mutex<Line>>::default();
+        if let Some(watcher) = watcher.clone() {
+            let line = line.clone();
+            runtime.spawn(async move {
+                tokio::time::sleep(QUIET_START).await;
+                while draw(&mut line.lock(), &watcher) {
+                    tokio::time::sleep(TICK).await;
+                }
+            });
+        }
+        Self { line, watcher }
+    }
+
+    /// Clears the line for good, to make way for output.
+    pub(crate) fn hide(&self) {
+        if let Line::Shown(bar) = std::mem::replace(&mut *self.line.lock(), Line::Over) {
+            bar.finish_and_clear();
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.hide();
+        if let Some(watcher) = &self.watcher {
+            watcher.scans.lock().clear();
+        }
+    }
+}
+
+/// False once the statement is over.
+fn draw(line: &mut Line, watcher: &Watcher) -> bool {
+    if let Line::NotYet = line {
+        *line = Line::Shown(ProgressBar::no_length().with_elapsed(QUIET_START));
+    }
+    let Line::Shown(bar) = line else { return false };
+    let (read, total) = watcher.rows();
+    let template = match total {
+        _ if read == 0 => "{spinner} {elapsed}",
+        Some(total) if read <= total => {
+            "{spinner} {elapsed} {bar:30} {percent}%  {human_pos} rows read"
+        }
+        _ => "{spinner} {elapsed}  {human_pos} rows read",
+    };
+    if let Ok(style) = ProgressStyle::with_template(template) {
+        bar.set_style(style);
+    }
+    bar.update(|state| {
+        state.set_len(total.unwrap_or(read) as u64);
+        state.set_pos(read as u64);
+    });
+    true
+}

@@ -1,0 +1,121 @@
+//! Runs one statement and prints its result.
+
+use std::io::{self, IsTerminal};
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Instant;
+
+use futures::{FutureExt, TryStreamExt};
+use iceberg_datafusion::arrow::array::{RecordBatch, UInt64Array};
+use iceberg_datafusion::datafusion::execution::SendableRecordBatchStream;
+use iceberg_datafusion::{IcebergSession, Outcome};
+use tokio::runtime::Handle;
+
+use crate::error::{Error, Result};
+use crate::interrupt::Interrupts;
+use crate::output::{Format, Output, note};
+use crate::progress::{Progress, Watcher};
+use crate::text;
+
+pub(crate) struct Shell {
+    pub(crate) session: IcebergSession,
+    pub(crate) runtime: Handle,
+    pub(crate) output: Output,
+    pub(crate) timing: bool,
+    /// How many scripts are running, each inside the last.
+    pub(crate) script_depth: usize,
+    interrupts: Interrupts,
+    watcher: Option<Arc<Watcher>>,
+}
+
+impl Shell {
+    pub(crate) fn new(
+        session: IcebergSession,
+        runtime: Handle,
+        output: Output,
+        timing: bool,
+    ) -> Self {
+        let (interrupts, watcher) = (Interrupts::listen(&runtime), Watcher::install(&session));
+        Self { session, runtime, output, timing, script_depth: 0, interrupts, watcher }
+    }
+
+    pub(crate) fn run_statement(&mut self, sql: &str) -> Result<()> {
+        let started = Instant::now();
+        self.wait_for(async |session, output, progress| {
+            execute(session, sql, output, progress).await
+        })?;
+        if self.timing {
+            note(&format!("Elapsed {:.6} s", started.elapsed().as_secs_f64()));
+        }
+        Ok(())
+    }
+
+    /// Runs work with a progress line, until it ends or Ctrl-C cancels it. The session outlives a panic in it.
+    pub(crate) fn wait_for<T>(
+        &mut self,
+        work: impl AsyncFnOnce(&IcebergSession, &mut Output, &Progress) -> Result<T>,
+    ) -> Result<T> {
+        let progress = Progress::start(self.watcher.clone(), &self.runtime);
+        let work =
+            AssertUnwindSafe(work(&self.session, &mut self.output, &progress)).catch_unwind();
+        match self.runtime.block_on(self.interrupts.unless_cancelled(work)) {
+            Some(Ok(result)) => result,
+            Some(Err(_)) => Err(Error::Bug),
+            None => Err(Error::Cancelled),
+        }
+    }
+}
+
+async fn execute(
+    session: &IcebergSession,
+    sql: &str,
+    output: &mut Output,
+    progress: &Progress,
+) -> Result<()> {
+    match session.execute(sql).await? {
+        Outcome::Rows(rows) => print(rows, output, progress).await,
+        Outcome::Changed(rows) if output.format == Format::Table => {
+            progress.hide();
+            note(&format!("{} affected", text::count(rows, "row")));
+            Ok(())
+        }
+        Outcome::Changed(rows) => {
+            progress.hide();
+            output.print(&RecordBatch::try_from_iter([(
+                "count",
+                Arc::new(UInt64Array::from(vec![rows])) as _,
+            )])?)
+        }
+        Outcome::Done(message) if output.format == Format::Table && io::stderr().is_terminal() => {
+            progress.hide();
+            note(&text::escape_lines(&message));
+            Ok(())
+        }
+        _ => Ok(()),
+    }
+}
+
+async fn print(
+    mut rows: SendableRecordBatchStream,
+    output: &mut Output,
+    progress: &Progress,
+) -> Result<()> {
+    let mut printer = output.printer(rows.schema());
+    let mut text = String::new();
+    while let Some(batch) = rows.try_next().await? {
+        printer.batch(&batch, &mut text)?;
+        if !text.is_empty() {
+            // Only a file is sure not to end up on the screen that the progress line is drawn on.
+            if !output.is_redirected() {
+                progress.hide();
+            }
+            output.write_result(&text)?;
+            text.clear();
+        }
+        // A stream that is always ready would otherwise never give Ctrl-C a turn.
+        tokio::task::yield_now().await;
+    }
+    progress.hide();
+    printer.finish(&mut text)?;
+    output.write_result(&text)
+}
