@@ -1,0 +1,4 @@
+//! Tests of the table format through its public interface.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, missing_docs, unreachable_pub)]
+
+mod read;
