@@ -9,6 +9,7 @@ pub mod commit;
 mod error;
 pub mod expr;
 pub mod inspect;
+pub mod maintenance;
 pub mod manifest;
 #[doc(hidden)]
 pub mod puffin;
@@ -18,6 +19,7 @@ pub mod scan;
 pub mod spec;
 pub mod storage;
 mod table;
+pub mod transaction;
 
 pub use arrow;
 pub use error::{Error, Result};

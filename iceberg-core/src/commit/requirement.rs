@@ -117,7 +117,9 @@ impl TableRequirement {
                 }]
             }
             TableUpdate::SetCurrentSchema { .. } => vec![schema(), spec(), order()],
-            TableUpdate::SetDefaultSpec { .. } => vec![schema(), spec()],
+            TableUpdate::SetDefaultSpec { .. } | TableUpdate::AddSnapshot { .. } => {
+                vec![schema(), spec()]
+            }
             TableUpdate::SetDefaultSortOrder { .. } => vec![schema(), order()],
             TableUpdate::SetSnapshotRef { ref_name, .. }
             | TableUpdate::RemoveSnapshotRef { ref_name } => {

@@ -1,0 +1,206 @@
+//! Deleting files in a table's folder that nothing refers to.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::Territory;
+use super::reach::{self, IfMissing};
+use super::territory::{check_collectable, is_inside};
+use crate::commit::now_ms;
+use crate::spec::TableMetadata;
+use crate::storage::{FileInfo, canonical, file_name, parent};
+use crate::table::{FileName, hint_location};
+use crate::{Error, Result, Table};
+
+const DAY_MS: i64 = 86_400_000;
+/// Each holds a whole version of the metadata in memory.
+const CONCURRENT_VERSIONS: usize = 8;
+
+/// What [`remove_orphan_files`] looks at.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct OrphanOptions {
+    /// Only files last written before this time, in milliseconds from 1970. By default, three days ago.
+    ///
+    /// The files of a write in progress look like orphans, so only a dry run may look at the last 24 hours.
+    pub older_than_ms: Option<i64>,
+    /// Only this folder, which must lie in the table's location.
+    pub location: Option<String>,
+    /// Schemes that stand for another. The aliases that storage knows, such as `s3a`, need no entry.
+    pub equal_schemes: BTreeMap<String, String>,
+    /// Buckets or hosts that stand for another.
+    pub equal_authorities: BTreeMap<String, String>,
+    /// What to do with a file whose path the table refers to under another scheme or authority.
+    pub prefix_mismatch: PrefixMismatch,
+    /// Only reports what would be deleted.
+    pub dry_run: bool,
+}
+
+/// See [`OrphanOptions::prefix_mismatch`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum PrefixMismatch {
+    /// Stop, and delete nothing.
+    #[default]
+    Error,
+    /// Keep the file.
+    Ignore,
+    /// Treat it as an orphan.
+    Delete,
+}
+
+impl OrphanOptions {
+    /// A location's scheme and authority, and its path.
+    fn split(&self, location: &str) -> (String, String) {
+        let location = canonical(location);
+        let (scheme, rest) = location.split_once("://").unwrap_or(("", &location));
+        let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
+        let scheme = self.equal_schemes.get(scheme).map_or(scheme, String::as_str);
+        let authority = self.equal_authorities.get(authority).map_or(authority, String::as_str);
+        // Hadoop's file systems drop a doubled slash that the metadata keeps.
+        (
+            format!("{scheme}://{authority}"),
+            path.split('/').filter(|name| !name.is_empty()).collect::<Vec<_>>().join("/"),
+        )
+    }
+}
+
+/// Deletes the old files under a table's location that its metadata does not lead to, and returns them by location.
+///
+/// It refuses a location that holds another table's metadata, and leaves hidden files alone.
+pub async fn remove_orphan_files(table: &Table, options: OrphanOptions) -> Result<Vec<FileInfo>> {
+    check_collectable(table, "remove orphan files")?;
+    let cutoff = options.older_than_ms.unwrap_or(now_ms() - 3 * DAY_MS);
+    if cutoff > now_ms() - DAY_MS && !options.dry_run {
+        return Err(Error::invalid(
+            "older_than must be at least 24 hours ago, because the files of a write in progress look like orphans",
+        ));
+    }
+    let home = table.metadata().location();
+    let territory = Territory::at(home);
+    let swept = canonical(options.location.as_deref().unwrap_or(home));
+    if !territory.holds(&format!("{swept}/file")) {
+        return Err(Error::Invalid(format!(
+            "{swept} is outside the table's location, {home}, so it may hold other tables' files"
+        )));
+    }
+
+    // Listed first, so that whatever was committed while listing is in the version that says what is live.
+    let listed: Vec<FileInfo> = table.storage().list(home).try_collect().await?;
+    let latest = table.refresh().await?;
+    if latest.metadata().uuid != table.metadata().uuid {
+        return Err(Error::Conflict(format!(
+            "{} has been dropped and created again",
+            table.name()
+        )));
+    }
+    let mut live: HashMap<String, Vec<String>> = HashMap::new();
+    let hints =
+        [hint_location(&latest.metadata_folder()), hint_location(&format!("{home}/metadata"))];
+    for location in reach::all_files(&latest, IfMissing::Fail).await?.iter().chain(&hints) {
+        let (prefix, path) = options.split(location);
+        live.entry(path).or_default().push(prefix);
+    }
+
+    let mut unknown = Vec::new();
+    for file in listed {
+        let (prefix, path) = options.split(&file.location);
+        match (
+            live.get(&path).filter(|prefixes| !prefixes.contains(&prefix)),
+            options.prefix_mismatch,
+        ) {
+            (None, _) if live.contains_key(&path) => {}
+            (None, _) | (Some(_), PrefixMismatch::Delete) => unknown.push(file),
+            (Some(_), PrefixMismatch::Ignore) => {}
+            (Some(prefixes), PrefixMismatch::Error) => {
+                return Err(Error::Invalid(format!(
+                    "cannot tell whether {} is an orphan: the table refers to its path under {}; \
+                     say which are the same with equal_schemes or equal_authorities, or set prefix_mismatch_mode",
+                    file.location,
+                    prefixes.join(", ")
+                )));
+            }
+        }
+    }
+    check_sole_owner(&latest, &unknown).await?;
+
+    let is_swept = |file: &str| {
+        territory.holds(file) && (options.location.is_none() || is_inside(&canonical(file), &swept))
+    };
+    unknown.retain(|file| {
+        file.modified_ms < cutoff && !is_hidden(&file.location, home) && is_swept(&file.location)
+    });
+    unknown.sort_by(|left, right| left.location.cmp(&right.location));
+    if !options.dry_run {
+        table
+            .storage()
+            .delete_all(unknown.iter().map(|file| file.location.clone()).collect())
+            .await?;
+    }
+    Ok(unknown)
+}
+
+/// Checksums and markers that other tools keep, and a catalog that lives in the table's folder.
+fn is_hidden(location: &str, home: &str) -> bool {
+    let mut names = location.strip_prefix(home).unwrap_or(file_name(location)).split('/');
+    names.any(|name| {
+        (name.starts_with(['.', '_']) && !name.contains('=')) || name.starts_with("catalog.db")
+    })
+}
+
+/// Refuses if metadata among `unknown` shows that another table keeps its files here.
+async fn check_sole_owner(table: &Table, unknown: &[FileInfo]) -> Result<()> {
+    let ours = table.metadata();
+    let own_folder = canonical(&table.metadata_folder());
+    let refusal = |what: &str, file: &str| {
+        Err(Error::Invalid(format!(
+            "cannot remove orphan files: {} holds {what}, such as {file}",
+            ours.location()
+        )))
+    };
+    let versions = unknown.iter().filter(|file| FileName::of(&file.location).is_some());
+    let reads: Vec<_> =
+        versions
+            .map(|file| async move {
+                Ok::<_, Error>((file, read_version(table, &file.location).await?))
+            })
+            .collect();
+    let mut reads = stream::iter(reads).buffered(CONCURRENT_VERSIONS);
+
+    let (mut later, mut built_upon) = (Vec::new(), HashSet::new());
+    while let Some((file, metadata)) = reads.try_next().await? {
+        match metadata {
+            Some(other)
+                if other.uuid == ours.uuid
+                    || other.uuid.is_nil() && other.location == ours.location =>
+            {
+                later.extend(
+                    (other.last_updated_ms > ours.last_updated_ms).then_some(&file.location),
+                );
+                built_upon.extend(
+                    other
+                        .metadata_log
+                        .last()
+                        .map(|entry| file_name(&entry.metadata_file).to_owned()),
+                );
+            }
+            // What a crash left half written.
+            None if canonical(parent(&file.location)) == own_folder => {}
+            _ => return refusal("another table's metadata", &file.location),
+        }
+    }
+    // Nothing is ever built upon a commit that failed.
+    match later.into_iter().find(|file| built_upon.contains(file_name(file))) {
+        Some(file) => {
+            refusal("later versions of the table that were committed through another catalog", file)
+        }
+        None => Ok(()),
+    }
+}
+
+/// `None` if the file is gone, or is not table metadata.
+pub(super) async fn read_version(table: &Table, location: &str) -> Result<Option<TableMetadata>> {
+    let contents = table.storage().read_if_present(location).await?;
+    Ok(contents.and_then(|contents| TableMetadata::parse(location, &contents).ok()))
+}
