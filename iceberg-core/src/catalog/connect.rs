@@ -6,6 +6,7 @@ use super::Catalog;
 use super::hadoop::HadoopCatalog;
 use super::memory::Memory;
 use super::pointer::PointerCatalog;
+use super::rest::RestCatalog;
 use super::sql::Sql;
 use crate::spec::Properties;
 use crate::storage::{Settings, Storage, absolute};
@@ -73,7 +74,28 @@ fn open(
             let warehouse = warehouse.or(sql.home()).map(str::to_owned);
             Arc::new(PointerCatalog::new(name, sql, warehouse.as_deref(), storage))
         }
-        // REMOTE
+        "http" | "https" => Arc::new(RestCatalog::new(name, uri, properties, storage)),
+        #[cfg(feature = "hive")]
+        "thrift" => Arc::new(PointerCatalog::new(
+            name,
+            super::hive::Hive::new(name, uri, properties)?,
+            warehouse,
+            storage,
+        )),
+        #[cfg(not(feature = "hive"))]
+        "thrift" => return Err("this build lacks the `hive` cargo feature".into()),
+        "glue" if !rest.is_empty() => {
+            return Err("write glue: alone, and set glue.region, glue.id or glue.endpoint".into());
+        }
+        #[cfg(feature = "glue")]
+        "glue" => Arc::new(PointerCatalog::new(
+            name,
+            super::glue::Glue::new(name, properties),
+            warehouse,
+            storage,
+        )),
+        #[cfg(not(feature = "glue"))]
+        "glue" => return Err("this build lacks the `glue` cargo feature".into()),
         _ if uri.is_empty() => return Err("its URI is empty".into()),
         _ if scheme != "file" && rest.starts_with("//") && !scheme.is_empty() => {
             return Err(format!(

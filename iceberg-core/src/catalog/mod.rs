@@ -5,12 +5,20 @@
 //! The Hadoop catalog commits by creating the next version's file, and a REST server commits by itself.
 
 mod connect;
+#[cfg(feature = "glue")]
+mod glue;
 mod hadoop;
+#[cfg(feature = "hive")]
+mod hive;
+#[cfg(any(feature = "glue", feature = "hive"))]
+mod hive_layout;
+mod http;
 mod ident;
 mod memory;
 mod metastore;
 mod placement;
 mod pointer;
+mod rest;
 mod sql;
 mod view;
 

@@ -12,6 +12,7 @@ use parking_lot::RwLock;
 use super::client::failure;
 use super::location::Location;
 use crate::Result;
+use crate::commit::now_ms;
 use crate::spec::Properties;
 
 /// Shorter than the shortest life of an AWS session, for credentials that do not state theirs.
@@ -37,12 +38,15 @@ pub(crate) struct Grant {
 impl Grant {
     /// The properties of a prefix add to the general ones, and win over them.
     pub(crate) fn new(general: Properties, by_prefix: Vec<(String, Properties)>) -> Self {
-        let sources = || by_prefix.iter().map(|(_, properties)| properties).chain([&general]);
-        let expires_at_ms = sources()
-            .flatten()
-            .filter(|(key, _)| EXPIRY_KEYS.iter().any(|expiry| key.starts_with(expiry)))
-            .filter_map(|(_, value)| value.parse::<i64>().ok())
-            .min();
+        let expiry = |properties: &Properties| {
+            let times = properties
+                .iter()
+                .filter(|(key, _)| EXPIRY_KEYS.iter().any(|expiry| key.starts_with(expiry)));
+            times.filter_map(|(_, value)| value.parse::<i64>().ok()).min()
+        };
+        // Servers repeat a prefix's credentials among the general properties, but do not renew them there.
+        let expires_at_ms =
+            by_prefix.iter().filter_map(|(_, own)| expiry(own)).min().or_else(|| expiry(&general));
         let half_life = |at: i64| {
             Duration::from_millis(at.saturating_sub(now_ms()).try_into().unwrap_or(0)) / 2
         };
@@ -53,7 +57,7 @@ impl Grant {
                 if prefix.contains("://") { Location::parse(&prefix).to_string() } else { prefix };
             let prefix =
                 prefix.strip_suffix(":///").map_or(prefix.clone(), |scheme| format!("{scheme}://"));
-            (prefix, Arc::new(general.clone().into_iter().chain(own).collect()))
+            (prefix, Arc::new(overlaid(&general, own)))
         });
         Self { by_prefix: by_prefix.collect(), general: Arc::new(general), renew_at, expires_at_ms }
     }
@@ -67,8 +71,14 @@ impl Grant {
     }
 }
 
-fn now_ms() -> i64 {
-    chrono::Utc::now().timestamp_millis()
+/// `over` on top of `under`. A session token goes with its keys, and never with those that replace them.
+pub(crate) fn overlaid(under: &Properties, over: Properties) -> Properties {
+    let mut properties = under.clone();
+    if over.contains_key("s3.access-key-id") {
+        properties.retain(|key, _| !key.starts_with("s3.session-token"));
+    }
+    properties.extend(over);
+    properties
 }
 
 /// The latest grant, and the way to get another.
@@ -86,6 +96,10 @@ impl Credentials {
 
     pub(crate) fn renewed(grant: Grant, renew: Renew) -> Self {
         Self { grant: RwLock::new(grant), renew: Some(renew.into()) }
+    }
+
+    pub(crate) fn is_renewed(&self) -> bool {
+        self.renew.is_some()
     }
 
     pub(crate) fn replace(&self, grant: Grant) {

@@ -28,7 +28,7 @@ use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 use uuid::Uuid;
 
-pub(crate) use self::credentials::{Credentials, Grant, Renew};
+pub(crate) use self::credentials::{Credentials, Grant, overlaid};
 use self::local::PendingSync;
 #[doc(hidden)]
 pub use self::location::canonical;

@@ -6,7 +6,8 @@
 use std::collections::BTreeMap;
 
 use thrift::protocol::{
-    TFieldIdentifier, TInputProtocol, TListIdentifier, TMapIdentifier, TOutputProtocol, TSetIdentifier, TType,
+    TFieldIdentifier, TInputProtocol, TListIdentifier, TMapIdentifier, TOutputProtocol,
+    TSetIdentifier, TType,
 };
 use thrift::{ProtocolErrorKind, new_protocol_error};
 
@@ -60,7 +61,10 @@ impl Struct {
 
     pub(super) fn properties(&self, id: i16) -> Properties {
         let Some(Value::Map(_, _, entries)) = self.get(id) else { return Properties::new() };
-        entries.iter().filter_map(|(key, value)| Some((key.as_text()?.into(), value.as_text()?.into()))).collect()
+        entries
+            .iter()
+            .filter_map(|(key, value)| Some((key.as_text()?.into(), value.as_text()?.into())))
+            .collect()
     }
 
     pub(super) fn first_field(&self) -> Option<(i16, &Value)> {
@@ -78,13 +82,20 @@ impl Struct {
             if field.field_type == TType::Stop {
                 return Ok(Self(fields));
             }
-            fields.insert(field.id.unwrap_or_default(), Value::read(input, field.field_type, depth + 1)?);
+            fields.insert(
+                field.id.unwrap_or_default(),
+                Value::read(input, field.field_type, depth + 1)?,
+            );
         }
     }
 
     pub(super) fn write(&self, output: &mut dyn TOutputProtocol) -> thrift::Result<()> {
         for (id, value) in &self.0 {
-            output.write_field_begin(&TFieldIdentifier { name: None, field_type: value.kind(), id: Some(*id) })?;
+            output.write_field_begin(&TFieldIdentifier {
+                name: None,
+                field_type: value.kind(),
+                id: Some(*id),
+            })?;
             value.write(output)?;
         }
         output.write_field_stop()
@@ -129,10 +140,15 @@ impl Value {
 
     fn read(input: &mut dyn TInputProtocol, kind: TType, depth: usize) -> thrift::Result<Self> {
         if depth > MAX_DEPTH {
-            return Err(new_protocol_error(ProtocolErrorKind::DepthLimit, "the reply is nested too deeply"));
+            return Err(new_protocol_error(
+                ProtocolErrorKind::DepthLimit,
+                "the reply is nested too deeply",
+            ));
         }
         let items = |input: &mut dyn TInputProtocol, kind, count: i32| {
-            (0..count).map(|_| Self::read(input, kind, depth + 1)).collect::<thrift::Result<Vec<_>>>()
+            (0..count)
+                .map(|_| Self::read(input, kind, depth + 1))
+                .collect::<thrift::Result<Vec<_>>>()
         };
         Ok(match kind {
             TType::Bool => Self::Bool(input.read_bool()?),
@@ -153,15 +169,24 @@ impl Value {
             }
             TType::Map => {
                 let map = input.read_map_begin()?;
-                let (key, value) = (map.key_type.unwrap_or(TType::String), map.value_type.unwrap_or(TType::String));
+                let (key, value) = (
+                    map.key_type.unwrap_or(TType::String),
+                    map.value_type.unwrap_or(TType::String),
+                );
                 let mut entries = Vec::new();
                 for _ in 0..map.size {
-                    entries.push((Self::read(input, key, depth + 1)?, Self::read(input, value, depth + 1)?));
+                    entries.push((
+                        Self::read(input, key, depth + 1)?,
+                        Self::read(input, value, depth + 1)?,
+                    ));
                 }
                 Self::Map(key, value, entries)
             }
             other => {
-                return Err(new_protocol_error(ProtocolErrorKind::InvalidData, format!("unexpected type {other}")));
+                return Err(new_protocol_error(
+                    ProtocolErrorKind::InvalidData,
+                    format!("unexpected type {other}"),
+                ));
             }
         })
     }
@@ -177,19 +202,28 @@ impl Value {
             Self::Bytes(value) => output.write_bytes(value),
             Self::Struct(value) => value.write(output),
             Self::List(kind, items) => {
-                output.write_list_begin(&TListIdentifier::new(*kind, items.len().try_into()?))?;
+                output.write_list_begin(&TListIdentifier::new(*kind, count(items)?))?;
                 items.iter().try_for_each(|item| item.write(output))
             }
             Self::Set(kind, items) => {
-                output.write_set_begin(&TSetIdentifier::new(*kind, items.len().try_into()?))?;
+                output.write_set_begin(&TSetIdentifier::new(*kind, count(items)?))?;
                 items.iter().try_for_each(|item| item.write(output))
             }
             Self::Map(key, value, entries) => {
-                output.write_map_begin(&TMapIdentifier::new(*key, *value, entries.len().try_into()?))?;
-                entries.iter().try_for_each(|(key, value)| key.write(output).and_then(|()| value.write(output)))
+                output.write_map_begin(&TMapIdentifier::new(*key, *value, count(entries)?))?;
+                entries.iter().try_for_each(|(key, value)| {
+                    key.write(output).and_then(|()| value.write(output))
+                })
             }
         }
     }
+}
+
+fn count<T>(items: &[T]) -> thrift::Result<i32> {
+    items
+        .len()
+        .try_into()
+        .map_err(|_| new_protocol_error(ProtocolErrorKind::SizeLimit, "too many items"))
 }
 
 impl From<&str> for Value {
@@ -212,7 +246,8 @@ impl From<&[String]> for Value {
 
 impl From<&Properties> for Value {
     fn from(properties: &Properties) -> Self {
-        let entries = properties.iter().map(|(key, value)| (key.as_str().into(), value.as_str().into()));
+        let entries =
+            properties.iter().map(|(key, value)| (key.as_str().into(), value.as_str().into()));
         Self::Map(TType::String, TType::String, entries.collect())
     }
 }

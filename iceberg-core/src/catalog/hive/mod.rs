@@ -1,0 +1,333 @@
+//! A Hive metastore. A swap compares and alters a table's entry while holding the table's lock.
+
+mod client;
+mod ids;
+mod wire;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use self::client::{Client, FIRST, Outcome};
+use self::ids::{alter_table, database, storage, table};
+use self::wire::{Struct, Value};
+use super::hive_layout::{self, Database};
+use super::http::Failure;
+use super::metastore::{Kind, Metastore, Pointer, Swap, Traits, updated};
+use super::{Namespace, TableIdent};
+use crate::spec::Properties;
+use crate::storage::Settings;
+use crate::{Error, Result};
+
+const DEFAULT_PORT: u16 = 9083;
+const DEFAULT_LOCK_TIMEOUT_MS: u64 = 180_000;
+const TABLES_PER_REQUEST: usize = 100;
+
+pub(super) struct Hive {
+    name: String,
+    addresses: Vec<String>,
+    /// How long to wait for a table's lock, or `None` to rely on the server's own comparison.
+    lock_patience: Option<Duration>,
+}
+
+fn user() -> String {
+    std::env::var("HADOOP_USER_NAME")
+        .or_else(|_| std::env::var("USER"))
+        .unwrap_or_else(|_| "icesql".into())
+}
+
+impl Hive {
+    /// `uri` is one or more of `thrift://HOST:PORT`, with commas between.
+    pub(super) fn new(name: &str, uri: &str, properties: &Properties) -> Result<Self, String> {
+        if properties.is_on(&["hive.kerberos-authentication"])? {
+            return Err("Kerberos is not supported".into());
+        }
+        let address = |uri: &str| {
+            let url = url::Url::parse(uri.trim()).ok()?;
+            Some(format!("{}:{}", url.host_str()?, url.port().unwrap_or(DEFAULT_PORT)))
+        };
+        let addresses = uri
+            .split(',')
+            .map(address)
+            .collect::<Option<_>>()
+            .ok_or("its URI is not thrift://HOST:PORT")?;
+        let patience = properties
+            .parsed(&["iceberg.hive.lock-timeout-ms"])?
+            .unwrap_or(DEFAULT_LOCK_TIMEOUT_MS);
+        let locks = properties.parsed(&["iceberg.engine.hive.lock-enabled"])?.unwrap_or(true);
+        Ok(Self {
+            name: name.to_owned(),
+            addresses,
+            lock_patience: locks.then(|| Duration::from_millis(patience)),
+        })
+    }
+
+    /// Runs calls on a connection and a thread of their own, so that cancelling never leaves a lock held.
+    async fn try_with<T: Send + 'static>(
+        &self,
+        calls: impl FnOnce(&mut Client) -> Result<T, Failure> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let addresses = self.addresses.clone();
+        let outcome =
+            tokio::task::spawn_blocking(move || calls(&mut Client::connect(&addresses)?)).await;
+        outcome.unwrap_or_else(|cause| {
+            Err(Failure { message: cause.to_string(), is_inconclusive: true })
+        })
+    }
+
+    async fn with<T: Send + 'static>(
+        &self,
+        calls: impl FnOnce(&mut Client) -> Result<T, Failure> + Send + 'static,
+    ) -> Result<T> {
+        self.try_with(calls).await.map_err(|failure| failure.of_request(&self.name))
+    }
+
+    async fn database(&self, namespace: &Namespace) -> Result<Option<Struct>> {
+        let name = namespace.to_string();
+        self.with(move |client| {
+            client.call_with("get_database", name.as_str())?.found(database::MISSING)
+        })
+        .await
+    }
+
+    /// Replaces a table's entry by what `change` makes of it. False if it makes nothing, or another writer came first.
+    async fn alter(
+        &self,
+        name: &TableIdent,
+        change: impl FnOnce(&Struct) -> Option<Struct> + Send + 'static,
+    ) -> Result<bool> {
+        let (database, name, patience) =
+            (name.namespace().to_string(), name.name().to_owned(), self.lock_patience);
+        let altered = self.try_with(move |client| {
+            let unchanged = |failure: Failure| Failure::from(failure.message);
+            let lock = patience
+                .map(|patience| client.lock(&database, &name, patience))
+                .transpose()
+                .map_err(unchanged)?;
+            let compare_and_alter = |client: &mut Client| {
+                let Some(old) = client.table(&database, &name).map_err(unchanged)? else {
+                    return Ok(false);
+                };
+                let Some(new) = change(&old) else { return Ok(false) };
+                lock.iter().try_for_each(|lock| client.renew(lock)).map_err(unchanged)?;
+                replace_entry(client, &old, new)
+            };
+            let outcome = compare_and_alter(client);
+            lock.into_iter().for_each(|lock| client.unlock(lock));
+            outcome
+        });
+        altered.await.map_err(|failure| failure.of_commit(&self.name))
+    }
+}
+
+fn replace_entry(client: &mut Client, old: &Struct, new: Struct) -> Result<bool, Failure> {
+    let (database, name) =
+        (old.text(table::DATABASE).unwrap_or_default(), old.text(table::NAME).unwrap_or_default());
+    let expected = hive_layout::pointer(&old.properties(table::PARAMETERS)).file;
+    let mut outcome = client.alter_table(database, name, new.clone(), &expected)?;
+    // By default Hive refuses to drop or reorder columns. They are only for show, so the old ones can stay.
+    if matches!(&outcome, Outcome::Threw(alter_table::INVALID, message) if message.contains("types incompatible"))
+    {
+        let columns = old.child(table::STORAGE).map_or(&[][..], |old| old.list(storage::COLUMNS));
+        let columns = Value::structs(columns.iter().filter_map(Value::as_struct).cloned());
+        let descriptor =
+            new.child(table::STORAGE).cloned().unwrap_or_default().with(storage::COLUMNS, columns);
+        outcome =
+            client.alter_table(database, name, new.with(table::STORAGE, descriptor), &expected)?;
+    }
+    match outcome {
+        Outcome::Returned(_) => Ok(true),
+        Outcome::Threw(_, message) if message.contains("The table has been modified") => Ok(false),
+        // Any other exception may come from a listener that ran after the change.
+        Outcome::Threw(id, message) => {
+            Err(Failure { message, is_inconclusive: id != alter_table::INVALID })
+        }
+    }
+}
+
+fn new_entry(name: &TableIdent) -> Struct {
+    let serde = Struct::default()
+        .with(storage::SERDE_CLASS, "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe")
+        .with(storage::SERDE_PARAMETERS, &Properties::new());
+    let descriptor = Struct::default()
+        .with(storage::INPUT_FORMAT, "org.apache.hadoop.mapred.FileInputFormat")
+        .with(storage::OUTPUT_FORMAT, "org.apache.hadoop.mapred.FileOutputFormat")
+        .with(storage::SERDE, serde);
+    named(Struct::default(), name)
+        .with(table::OWNER, user().as_str())
+        .with(table::TYPE, hive_layout::EXTERNAL_TABLE)
+        .with(table::PARTITION_KEYS, Value::structs([]))
+        .with(table::STORAGE, descriptor)
+}
+
+fn named(entry: Struct, name: &TableIdent) -> Struct {
+    entry
+        .with(table::DATABASE, name.namespace().to_string().as_str())
+        .with(table::NAME, name.name())
+}
+
+fn properties_of(entry: &Struct) -> Properties {
+    let text = |id| entry.text(id).map(str::to_owned);
+    let parameters = entry.properties(database::PARAMETERS);
+    Database {
+        description: text(database::DESCRIPTION),
+        location: text(database::LOCATION),
+        parameters,
+    }
+    .into()
+}
+
+fn with_properties(entry: Struct, properties: Properties) -> Struct {
+    let Database { description, location, parameters } = properties.into();
+    let entry = entry.with(database::PARAMETERS, &parameters);
+    let entry = entry.with(database::DESCRIPTION, description.unwrap_or_default().as_str());
+    location
+        .into_iter()
+        .fold(entry, |entry, location| entry.with(database::LOCATION, location.as_str()))
+}
+
+fn texts(list: Option<Value>) -> Vec<String> {
+    let Some(Value::List(_, items)) = list else { return Vec::new() };
+    items.iter().filter_map(Value::as_text).map(str::to_owned).collect()
+}
+
+#[async_trait]
+impl Metastore for Hive {
+    fn traits(&self) -> Traits {
+        hive_layout::TRAITS
+    }
+
+    async fn namespaces(&self) -> Result<Vec<Namespace>> {
+        let names = self
+            .with(|client| client.call("get_all_databases", &Struct::default())?.value())
+            .await?;
+        Ok(texts(names).into_iter().map(|name| Namespace::new([name])).collect())
+    }
+
+    async fn namespace(&self, namespace: &Namespace) -> Result<Option<Properties>> {
+        Ok(self.database(namespace).await?.as_ref().map(properties_of))
+    }
+
+    async fn create_namespace(
+        &self,
+        namespace: &Namespace,
+        properties: Properties,
+    ) -> Result<bool> {
+        let entry = Struct::default()
+            .with(database::NAME, namespace.to_string().as_str())
+            .with(database::OWNER, user().as_str())
+            .with(database::OWNER_TYPE, Value::Int(database::OWNED_BY_USER));
+        self.with(move |client| {
+            match client.call_with("create_database", with_properties(entry, properties))? {
+                Outcome::Threw(database::TAKEN, _) => Ok(false),
+                outcome => outcome.value().map(|_| true),
+            }
+        })
+        .await
+    }
+
+    async fn update_namespace(
+        &self,
+        namespace: &Namespace,
+        set: Properties,
+        remove: &[String],
+    ) -> Result<()> {
+        let entry = self.database(namespace).await?.ok_or_else(|| namespace.missing())?;
+        let properties = updated(properties_of(&entry), set, remove);
+        let arguments = Struct::default()
+            .with(FIRST, namespace.to_string().as_str())
+            .with(database::REPLACEMENT, with_properties(entry, properties));
+        self.with(move |client| client.call("alter_database", &arguments)?.value().map(drop)).await
+    }
+
+    async fn drop_namespace(&self, namespace: &Namespace) -> Result<()> {
+        let arguments = Struct::default()
+            .with(FIRST, namespace.to_string().as_str())
+            .with(database::DROP_DELETES_DATA, Value::Bool(false))
+            .with(database::DROP_CASCADES, Value::Bool(false));
+        self.with(move |client| client.call("drop_database", &arguments)?.value().map(drop)).await
+    }
+
+    async fn entries(&self, namespace: &Namespace) -> Result<Vec<(String, Kind)>> {
+        let database = namespace.to_string();
+        self.with(move |client| {
+            let mut entries = Vec::new();
+            for names in texts(client.call_with("get_all_tables", database.as_str())?.value()?)
+                .chunks(TABLES_PER_REQUEST)
+            {
+                let request = Struct::default()
+                    .with(table::REQUEST_DATABASE, database.as_str())
+                    .with(table::REQUEST_NAME, names);
+                let reply = client.call_with("get_table_objects_by_name_req", request)?.value()?;
+                let tables =
+                    reply.iter().filter_map(Value::as_struct).flat_map(|reply| reply.list(FIRST));
+                entries.extend(tables.filter_map(Value::as_struct).filter_map(|entry| {
+                    let kind = hive_layout::pointer(&entry.properties(table::PARAMETERS)).kind;
+                    Some((entry.text(table::NAME)?.to_owned(), kind))
+                }));
+            }
+            Ok(entries)
+        })
+        .await
+    }
+
+    async fn pointer(&self, name: &TableIdent) -> Result<Option<Pointer>> {
+        let name = name.clone();
+        let entry = self
+            .with(move |client| client.table(&name.namespace().to_string(), name.name()))
+            .await?;
+        Ok(entry.map(|entry| hive_layout::pointer(&entry.properties(table::PARAMETERS))))
+    }
+
+    async fn swap(&self, name: &TableIdent, swap: &Swap<'_>) -> Result<bool> {
+        let metadata = hive_layout::table_of(swap)?;
+        let columns = Value::structs(hive_layout::columns(metadata).map(|column| {
+            Struct::default()
+                .with(storage::COLUMN_NAME, column.name.as_str())
+                .with(storage::COLUMN_TYPE, column.hive_type.as_str())
+                .with(storage::COLUMN_COMMENT, column.comment.as_str())
+        }));
+        let (location, parameters) =
+            (metadata.location().to_owned(), hive_layout::parameters(swap));
+        let advance = move |entry: &Struct| {
+            let descriptor = entry.child(table::STORAGE).cloned().unwrap_or_default();
+            let descriptor = descriptor
+                .with(storage::COLUMNS, columns)
+                .with(storage::LOCATION, location.as_str());
+            let parameters = updated(entry.properties(table::PARAMETERS), parameters, &[]);
+            entry.clone().with(table::STORAGE, descriptor).with(table::PARAMETERS, &parameters)
+        };
+        if let Some(from) = swap.from.map(str::to_owned) {
+            let is_current = move |old: &Struct| {
+                hive_layout::points_at(&old.properties(table::PARAMETERS), &from)
+            };
+            return self.alter(name, move |old| is_current(old).then(|| advance(old))).await;
+        }
+        let entry = advance(&new_entry(name));
+        let created =
+            self.try_with(move |client| match client.call_with("create_table", entry)? {
+                Outcome::Returned(_) => Ok(true),
+                Outcome::Threw(table::TAKEN, _) => Ok(false),
+                Outcome::Threw(id, message) => {
+                    Err(Failure { message, is_inconclusive: id == table::CREATE_FAILED })
+                }
+            });
+        created.await.map_err(|failure| failure.of_commit(&self.name))
+    }
+
+    async fn rename(&self, from: &TableIdent, to: &TableIdent) -> Result<()> {
+        let to = to.clone();
+        match self.alter(from, move |old| Some(named(old.clone(), &to))).await? {
+            true => Ok(()),
+            false => Err(Error::Conflict(format!("another writer has changed {from}"))),
+        }
+    }
+
+    async fn remove(&self, name: &TableIdent) -> Result<()> {
+        let arguments = Struct::default()
+            .with(table::REQUEST_DATABASE, name.namespace().to_string().as_str())
+            .with(table::REQUEST_NAME, name.name())
+            .with(table::DROP_DELETES_DATA, Value::Bool(false));
+        self.with(move |client| client.call("drop_table", &arguments)?.value().map(drop)).await
+    }
+}

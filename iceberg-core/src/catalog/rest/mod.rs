@@ -1,0 +1,475 @@
+//! A client of Iceberg's REST catalog protocol. The server checks and applies commits.
+
+mod access;
+mod auth;
+mod session;
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::FutureExt;
+use itertools::Itertools;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+
+use self::access::{Access, StorageCredential, Vended};
+use self::session::{Call, Refusal, Session};
+use super::metastore::Kind;
+use super::view::ViewMetadata;
+use super::{Catalog, Namespace, TableIdent, View, ViewDefinition, placement};
+use crate::commit::{Commit, TableCreation, keys};
+use crate::spec::{Properties, TableMetadata};
+use crate::storage::{Storage, absolute};
+use crate::table::{MetadataCache, TableState};
+use crate::{Error, Result};
+
+const NAMESPACES: &str = "/v1/{prefix}/namespaces";
+const NAMESPACE: &str = "/v1/{prefix}/namespaces/{namespace}";
+const NAMESPACE_PROPERTIES: &str = "/v1/{prefix}/namespaces/{namespace}/properties";
+const REGISTER: &str = "/v1/{prefix}/namespaces/{namespace}/register";
+const TABLES: &str = "/v1/{prefix}/namespaces/{namespace}/tables";
+const TABLE: &str = "/v1/{prefix}/namespaces/{namespace}/tables/{table}";
+const CREDENTIALS: &str = "/v1/{prefix}/namespaces/{namespace}/tables/{table}/credentials";
+const RENAME: &str = "/v1/{prefix}/tables/rename";
+const VIEWS: &str = "/v1/{prefix}/namespaces/{namespace}/views";
+const VIEW: &str = "/v1/{prefix}/namespaces/{namespace}/views/{view}";
+/// In an update, stands for the schema or version that the same commit added.
+const LAST_ADDED: i32 = -1;
+
+pub(super) struct RestCatalog {
+    name: String,
+    uri: String,
+    properties: Properties,
+    storage: Storage,
+    connected: OnceCell<Connected>,
+    cache: MetadataCache,
+}
+
+struct Connected {
+    session: Arc<Session>,
+    access: Access,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Loaded {
+    metadata_location: Option<String>,
+    /// Left as text, so that unchanged metadata is not parsed again.
+    metadata: Box<RawValue>,
+    config: Option<Properties>,
+    storage_credentials: Option<Vec<StorageCredential>>,
+}
+
+impl RestCatalog {
+    pub(super) fn new(name: &str, uri: &str, properties: &Properties, storage: Storage) -> Self {
+        let (name, uri, properties) = (name.to_owned(), uri.to_owned(), properties.clone());
+        Self {
+            name,
+            uri,
+            properties,
+            storage,
+            connected: OnceCell::new(),
+            cache: MetadataCache::default(),
+        }
+    }
+
+    async fn connected(&self) -> Result<&Connected> {
+        let connect = async {
+            let session = Session::open(&self.name, &self.uri, &self.properties).await?;
+            Ok(Connected {
+                access: Access::new(&session, &self.storage),
+                session: Arc::new(session),
+            })
+        };
+        self.connected.get_or_try_init(|| connect.boxed()).await
+    }
+
+    async fn session(&self) -> Result<&Session> {
+        Ok(&self.connected().await?.session)
+    }
+
+    /// The error of a call about `namespace` itself.
+    fn namespace_error(&self, namespace: &Namespace, refusal: Refusal) -> Error {
+        match refusal {
+            Refusal::Missing { .. } => namespace.missing(),
+            other => other.into_failure().of_request(&self.name),
+        }
+    }
+
+    /// The error of a call about something that should exist.
+    fn existing_error(&self, kind: Kind, name: &TableIdent, refusal: Refusal) -> Error {
+        match refusal {
+            Refusal::Missing { .. } => kind.missing(name),
+            other => other.into_failure().of_request(&self.name),
+        }
+    }
+
+    /// The error of a call that takes a new name.
+    fn new_name_error(&self, kind: Kind, name: &TableIdent, refusal: Refusal) -> Error {
+        match refusal {
+            Refusal::Conflict(_) => kind.taken(name),
+            Refusal::Missing { namespace: true, .. } => name.namespace().missing(),
+            other => other.into_failure().of_request(&self.name),
+        }
+    }
+
+    async fn accept(&self, table: &TableIdent, loaded: Loaded) -> Result<TableState> {
+        let Connected { session, access } = self.connected().await?;
+        let metadata = self.parse(table, &loaded)?;
+        let vended =
+            Vended { config: loaded.config, storage_credentials: loaded.storage_credentials };
+        if vended
+            .config
+            .iter()
+            .flatten()
+            .any(|(key, mode)| key == "scan-planning-mode" && mode.eq_ignore_ascii_case("server"))
+        {
+            return Err(Error::Unsupported(format!(
+                "server-side scan planning, which {table} requires,"
+            )));
+        }
+        let storage = access.accept(session, table, metadata.uuid(), vended);
+        // Only a staged table may lack a file, and `stage` says so itself.
+        Ok(TableState::new(metadata, Some(loaded.metadata_location.unwrap_or_default()), storage))
+    }
+
+    fn parse(&self, table: &TableIdent, loaded: &Loaded) -> Result<Arc<TableMetadata>> {
+        let json = loaded.metadata.get().as_bytes();
+        match &loaded.metadata_location {
+            Some(file) => self.cache.parse(file, json),
+            None => TableMetadata::parse(&format!("{}.{table}", self.name), json).map(Arc::new),
+        }
+    }
+
+    /// Also says whether the server's choice of folder holds another table.
+    async fn stage(
+        &self,
+        table: &TableIdent,
+        draft: &TableMetadata,
+        location: Option<&str>,
+    ) -> Result<(TableState, bool)> {
+        let mut properties = draft.properties().clone();
+        properties.insert(keys::FORMAT_VERSION.into(), draft.format_version().to_string());
+        let mut body = json!({
+            "name": table.name(),
+            "schema": draft.schema(),
+            "partition-spec": draft.spec(),
+            "write-order": draft.sort_order(),
+            "properties": properties,
+            "stage-create": true,
+        });
+        if let Some(location) = location {
+            body["location"] = location.into();
+        }
+        let loaded = self
+            .session()
+            .await?
+            .fetch::<Loaded>(Call::post(TABLES, body).within(table.namespace()))
+            .await;
+        let loaded = loaded.map_err(|refusal| self.new_name_error(Kind::Table, table, refusal))?;
+        // Some servers write a first metadata file even for a staged table.
+        let has_own_file = loaded.metadata_location.is_some();
+        let state = TableState { metadata_file: None, ..self.accept(table, loaded).await? };
+        // Vended credentials need not allow listing, and then the server answers for its choice.
+        let is_shared = !has_own_file
+            && placement::holds_table(&state.storage, &state.metadata).await.unwrap_or(false);
+        Ok((state, is_shared))
+    }
+
+    async fn names(&self, route: &'static str, namespace: &Namespace) -> Result<Vec<TableIdent>> {
+        let listed =
+            self.session().await?.list("identifiers", || Call::get(route).within(namespace)).await;
+        Ok(listed
+            .map_err(|refusal| self.namespace_error(namespace, refusal))?
+            .into_iter()
+            .sorted()
+            .collect())
+    }
+
+    async fn view_metadata(&self, view: &TableIdent) -> Result<ViewMetadata> {
+        let (session, call) = (self.session().await?, Call::get(VIEW).about(view));
+        if !session.offers(&call) {
+            return Err(Kind::View.missing(view));
+        }
+        let loaded: Loaded = session
+            .fetch(call)
+            .await
+            .map_err(|refusal| self.existing_error(Kind::View, view, refusal))?;
+        ViewMetadata::parse(
+            &loaded.metadata_location.unwrap_or_else(|| view.to_string()),
+            loaded.metadata.get().as_bytes(),
+        )
+    }
+
+    async fn replace_view(
+        &self,
+        view: &TableIdent,
+        mut base: ViewMetadata,
+        definition: ViewDefinition,
+    ) -> Result<()> {
+        let mut version = base.advance(&definition)?;
+        version.schema_id = LAST_ADDED;
+        let body = json!({
+            "requirements": [{"type": "assert-view-uuid", "uuid": base.view_uuid}],
+            "updates": [
+                {"action": "set-properties", "updates": definition.properties},
+                {"action": "add-schema", "schema": definition.schema, "last-column-id": definition.schema.highest_field_id()},
+                {"action": "add-view-version", "view-version": version},
+                {"action": "set-current-view-version", "view-version-id": LAST_ADDED},
+            ],
+        });
+        let replaced = self.session().await?.send(Call::post(VIEW, body).about(view)).await;
+        replaced.map(drop).map_err(|refusal| self.commit_error(Kind::View, view, refusal))
+    }
+
+    fn commit_error(&self, kind: Kind, name: &TableIdent, refusal: Refusal) -> Error {
+        match refusal {
+            Refusal::Missing { .. } => kind.missing(name),
+            Refusal::Conflict(message) => Error::Conflict(message),
+            Refusal::Other(failure) => failure.of_commit(&self.name),
+        }
+    }
+}
+
+#[async_trait]
+impl Catalog for RestCatalog {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    async fn storage(&self) -> Result<Storage> {
+        Ok(self.connected().await?.access.shared.clone())
+    }
+
+    async fn list_namespaces(&self, parent: Option<&Namespace>) -> Result<Vec<Namespace>> {
+        let session = self.session().await?;
+        let joined = parent.map(|parent| parent.levels().join(&session.separator()));
+        let listed = session
+            .list::<Namespace>("namespaces", || {
+                Call::get(NAMESPACES).with_query("parent", joined.as_ref())
+            })
+            .await;
+        let listed = listed.map_err(|refusal| match parent {
+            Some(parent) => self.namespace_error(parent, refusal),
+            None => session.error(refusal),
+        })?;
+        // A server without nested namespaces may ignore the parent.
+        Ok(listed
+            .iter()
+            .filter_map(|namespace| namespace.directly_under(parent))
+            .sorted()
+            .dedup()
+            .collect())
+    }
+
+    async fn create_namespace(&self, namespace: &Namespace, properties: Properties) -> Result<()> {
+        namespace.levels().iter().try_for_each(|level| placement::check_name(level))?;
+        let session = self.session().await?;
+        match session
+            .send(Call::post(NAMESPACES, json!({"namespace": namespace, "properties": properties})))
+            .await
+        {
+            Ok(_) => Ok(()),
+            Err(Refusal::Conflict(_)) => Err(namespace.taken()),
+            Err(other) => Err(session.error(other)),
+        }
+    }
+
+    async fn drop_namespace(&self, namespace: &Namespace) -> Result<()> {
+        // Not every server looks for namespaces inside.
+        if self.list_namespaces(Some(namespace)).await.is_ok_and(|children| !children.is_empty()) {
+            return Err(namespace.not_empty());
+        }
+        match self.session().await?.send(Call::delete(NAMESPACE).within(namespace)).await {
+            Ok(_) => Ok(()),
+            Err(Refusal::Conflict(_)) => Err(namespace.not_empty()),
+            Err(other) => Err(self.namespace_error(namespace, other)),
+        }
+    }
+
+    async fn namespace_properties(&self, namespace: &Namespace) -> Result<Properties> {
+        #[derive(Deserialize)]
+        struct Described {
+            properties: Option<Properties>,
+        }
+        let described =
+            self.session().await?.fetch::<Described>(Call::get(NAMESPACE).within(namespace)).await;
+        Ok(described
+            .map_err(|refusal| self.namespace_error(namespace, refusal))?
+            .properties
+            .unwrap_or_default())
+    }
+
+    async fn update_namespace_properties(
+        &self,
+        namespace: &Namespace,
+        set: Properties,
+        remove: &[String],
+    ) -> Result<()> {
+        let removals: Vec<_> =
+            remove.iter().filter(|key| !set.contains_key(*key)).unique().collect();
+        let call = Call::post(NAMESPACE_PROPERTIES, json!({"removals": removals, "updates": set}))
+            .within(namespace);
+        self.session()
+            .await?
+            .send(call)
+            .await
+            .map(drop)
+            .map_err(|refusal| self.namespace_error(namespace, refusal))
+    }
+
+    async fn list_tables(&self, namespace: &Namespace) -> Result<Vec<TableIdent>> {
+        self.names(TABLES, namespace).await
+    }
+
+    async fn load_table(&self, table: &TableIdent) -> Result<TableState> {
+        let loaded = self.session().await?.fetch(Call::get(TABLE).about(table)).await;
+        self.accept(
+            table,
+            loaded.map_err(|refusal| self.existing_error(Kind::Table, table, refusal))?,
+        )
+        .await
+    }
+
+    async fn stage_table(&self, table: &TableIdent, creation: TableCreation) -> Result<TableState> {
+        placement::check_name(table.name())?;
+        // Some servers would find out only at the commit, after all the data has been written.
+        self.namespace_properties(table.namespace()).await.map(drop).or_else(
+            |error| match error {
+                Error::NotFound { .. } => Err(error),
+                _ => Ok(()),
+            },
+        )?;
+        let asked = creation.location().map(absolute);
+        let draft = creation.into_metadata("")?;
+        match self.stage(table, &draft, asked.as_deref()).await? {
+            (state, false) => Ok(state),
+            (state, true) if asked.is_some() => Err(placement::occupied(&state.metadata)),
+            (state, true) => Ok(self
+                .stage(table, &draft, Some(&placement::with_suffix(state.metadata.location())))
+                .await?
+                .0),
+        }
+    }
+
+    async fn commit_table(&self, table: &TableIdent, commit: Commit) -> Result<TableState> {
+        let Connected { session, access } = self.connected().await?;
+        let body: Value = json!({"identifier": table, "requirements": commit.requirements(), "updates": commit.updates()});
+        let loaded = match session
+            .fetch::<Loaded>(Call::post(TABLE, body).about(table).with_token(access.token(table)))
+            .await
+        {
+            Ok(loaded) => loaded,
+            Err(Refusal::Conflict(_)) if commit.creates() => return Err(Kind::Table.taken(table)),
+            Err(Refusal::Missing { .. }) if commit.creates() => {
+                return Err(table.namespace().missing());
+            }
+            Err(refusal) => return Err(self.commit_error(Kind::Table, table, refusal)),
+        };
+        // The commit has happened, so no error from here on may pass for a refusal.
+        let unknown = |error: Error| Error::CommitUnknown(error.to_string());
+        let metadata = self.parse(table, &loaded).map_err(unknown)?;
+        match access.known(table, metadata.uuid()) {
+            Some(storage) => Ok(TableState::new(
+                metadata,
+                Some(loaded.metadata_location.unwrap_or_default()),
+                storage,
+            )),
+            None => self.load_table(table).await.map_err(unknown),
+        }
+    }
+
+    async fn register_table(&self, table: &TableIdent, metadata_file: &str) -> Result<TableState> {
+        placement::check_name(table.name())?;
+        let body = json!({"name": table.name(), "metadata-location": absolute(metadata_file)});
+        let loaded =
+            self.session().await?.fetch(Call::post(REGISTER, body).within(table.namespace())).await;
+        self.accept(
+            table,
+            loaded.map_err(|refusal| self.new_name_error(Kind::Table, table, refusal))?,
+        )
+        .await
+    }
+
+    async fn rename_table(&self, from: &TableIdent, to: &TableIdent) -> Result<()> {
+        placement::check_name(to.name())?;
+        match self
+            .session()
+            .await?
+            .send(Call::post(RENAME, json!({"source": from, "destination": to})))
+            .await
+        {
+            Ok(_) => Ok(()),
+            Err(Refusal::Missing { namespace: false, .. }) => Err(Kind::Table.missing(from)),
+            Err(other) => Err(self.new_name_error(Kind::Table, to, other)),
+        }
+    }
+
+    async fn drop_table(&self, table: &TableIdent) -> Result<()> {
+        let dropped = self.session().await?.send(Call::delete(TABLE).about(table)).await;
+        dropped.map(drop).map_err(|refusal| self.existing_error(Kind::Table, table, refusal))
+    }
+
+    async fn list_views(&self, namespace: &Namespace) -> Result<Vec<TableIdent>> {
+        if self.session().await?.offers(&Call::get(VIEWS)) {
+            self.names(VIEWS, namespace).await
+        } else {
+            Ok(Vec::new())
+        }
+    }
+
+    async fn load_view(&self, view: &TableIdent) -> Result<View> {
+        self.view_metadata(view).await?.current()
+    }
+
+    async fn create_view(
+        &self,
+        view: &TableIdent,
+        definition: ViewDefinition,
+        replace: bool,
+    ) -> Result<()> {
+        placement::check_name(view.name())?;
+        let ViewDefinition { schema, version, properties } = &definition;
+        let body = json!({"name": view.name(), "schema": schema, "view-version": version, "properties": properties});
+        let (session, call) =
+            (self.session().await?, Call::post(VIEWS, body).within(view.namespace()));
+        if !session.offers(&call) {
+            return Err(super::no_views(&self.name));
+        }
+        if replace {
+            match self.view_metadata(view).await {
+                Err(Error::NotFound { .. }) => {}
+                base => return self.replace_view(view, base?, definition).await,
+            }
+        }
+        match session.send(call).await {
+            Err(Refusal::Conflict(_)) if self.load_table(view).await.is_ok() => {
+                Err(Kind::Table.taken(view))
+            }
+            created => {
+                created.map(drop).map_err(|refusal| self.new_name_error(Kind::View, view, refusal))
+            }
+        }
+    }
+
+    async fn drop_view(&self, view: &TableIdent) -> Result<()> {
+        let (session, call) = (self.session().await?, Call::delete(VIEW).about(view));
+        if !session.offers(&Call::get(VIEW)) {
+            return Err(Kind::View.missing(view));
+        }
+        session
+            .send(call)
+            .await
+            .map(drop)
+            .map_err(|refusal| self.existing_error(Kind::View, view, refusal))
+    }
+}
+
+impl fmt::Debug for RestCatalog {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RestCatalog").field("name", &self.name).finish_non_exhaustive()
+    }
+}
