@@ -1,16 +1,9 @@
 //! Statements that define and describe namespaces, tables and views.
 
+mod alter;
 pub(crate) mod ast;
 mod columns;
-mod create {
-    use super::*;
-    pub(super) fn fields_of(
-        _: &datafusion::logical_expr::LogicalPlan,
-        _: iceberg_core::spec::FormatVersion,
-    ) -> Result<Vec<iceberg_core::spec::Field>> {
-        datafusion::common::not_impl_err!("views")
-    }
-}
+mod create;
 mod describe;
 pub(crate) mod parse;
 mod render;
@@ -20,8 +13,8 @@ mod views;
 use datafusion::error::Result;
 use datafusion::logical_expr::TableType;
 use datafusion::sql::sqlparser::ast::{Ident, ObjectName};
-use iceberg_core::Error;
 use iceberg_core::spec::Properties;
+use iceberg_core::{Error, Table, maintenance};
 
 use self::ast::Ddl;
 pub(crate) use self::render::{default_sql, type_sql};
@@ -83,13 +76,13 @@ pub(crate) async fn execute(context: &StatementContext, statement: Ddl) -> Resul
                 }
             }
         }
-        Ddl::CreateTable(table) => return datafusion::common::not_impl_err!("CREATE TABLE"),
+        Ddl::CreateTable(table) => return create::table(context, *table).await,
         Ddl::AlterTable { name, if_exists, change } => {
             let parts = names::parts(&name);
             if if_exists && lookup::find(context, &parts).await?.is_none() {
                 return Ok(Outcome::Done(format!("There is no table {name}")));
             }
-            datafusion::common::not_impl_err!("ALTER TABLE")?;
+            alter::table(context, &context.table(&parts).await?, *change).await?;
             format!("Altered table {name}")
         }
         Ddl::RenameTable { name, if_exists, to } => {
@@ -158,7 +151,12 @@ async fn drop_table(
 ) -> Result<String> {
     let name = lookup::full_name(context, parts).await?;
     let dropped = if purge {
-        Err(Error::Unsupported("PURGE".into()))
+        async {
+            maintenance::drop_and_purge(&Table::load(name.catalog.clone(), &name.ident).await?)
+                .await
+                .map(drop)
+        }
+        .await
     } else {
         name.catalog.drop_table(&name.ident).await
     };
