@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::common::{DataFusionError, Result, ScalarValue, plan_datafusion_err, plan_err};
+use datafusion::common::{DataFusionError, Result, ScalarValue, plan_err};
 use datafusion::execution::SessionState;
 
 pub(crate) use self::copy::copy_to;
@@ -81,18 +81,13 @@ pub(crate) async fn open(
         Some(Format::Parquet) | None => &[],
     };
     let options = Options::new(function.unwrap_or(location), options, known)?;
-    let storage = options.storage()?;
+    let storage = options.storage();
     let files = source::list(&storage, location).await?;
     let format = format.map_or_else(|| Format::of_files(&files), Ok)?;
     if format == Format::Parquet {
         return parquet::provider(state, &storage, location, &files).await;
     }
-    let compression = options.text("compression")?.map(|name| {
-        name.parse().map_err(|_| {
-            plan_datafusion_err!("compression must be gzip, zstd, bzip2, xz or uncompressed")
-        })
-    });
-    let compression = compression.transpose()?;
+    let compression = options.compression()?;
     let files = files.into_iter().map(|file| file.with_compression(compression)).collect();
     let sampled = blocking(move || -> Result<Arc<dyn TextFiles>> {
         Ok(match format {
@@ -101,10 +96,6 @@ pub(crate) async fn open(
         })
     });
     text_table::provider(sampled.await?, state.config().target_partitions())
-}
-
-fn external(error: iceberg_core::Error) -> DataFusionError {
-    DataFusionError::External(Box::new(error))
 }
 
 async fn blocking<T: Send + 'static>(

@@ -1,6 +1,7 @@
 //! The named options of a file function or of `COPY`.
 
 use datafusion::common::{Result, ScalarValue, plan_datafusion_err, plan_err};
+use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
 use iceberg_core::storage::Storage;
 
 pub(super) struct Options(Vec<(String, ScalarValue)>);
@@ -15,7 +16,9 @@ impl Options {
         let given: Vec<_> =
             given.into_iter().map(|(name, value)| (name.to_lowercase(), value)).collect();
         for (index, (name, _)) in given.iter().enumerate() {
-            if !known.contains(&name.as_str()) && !name.contains('.') {
+            if name.starts_with("format.")
+                || !(known.contains(&name.as_str()) || name.contains('.'))
+            {
                 let known: String = known.iter().flat_map(|name| [name, ", "]).collect();
                 return plan_err!(
                     "{owner} has no option {name}; it takes {known}storage properties such as \"s3.region\""
@@ -28,11 +31,9 @@ impl Options {
         Ok(Self(given))
     }
 
-    pub(super) fn storage(&self) -> Result<Storage> {
-        match self.0.iter().find(|(name, _)| name.contains('.')) {
-            Some((name, _)) => plan_err!("storage property {name} is not supported here"),
-            None => Ok(Storage::default()),
-        }
+    pub(super) fn storage(&self) -> Storage {
+        let properties = self.0.iter().filter(|(name, _)| name.contains('.'));
+        Storage::new(properties.map(|(name, value)| (name.clone(), value.to_string())).collect())
     }
 
     fn get<T>(
@@ -61,6 +62,12 @@ impl Options {
         self.get(name, "a whole number, or 'all'", |value| match value.to_string().as_str() {
             "all" => Some(usize::MAX),
             number => number.parse().ok(),
+        })
+    }
+
+    pub(super) fn compression(&self) -> Result<Option<FileCompressionType>> {
+        self.get("compression", "gzip, zstd, bzip2, xz or uncompressed", |value| {
+            value.try_as_str()??.parse().ok()
         })
     }
 

@@ -18,7 +18,7 @@ use object_store::{ObjectStore, ObjectStoreExt};
 use tempfile::NamedTempFile;
 use tokio::runtime::Handle;
 
-use super::external;
+use crate::error::external;
 
 const WILDCARDS: [char; 3] = ['*', '?', '['];
 const GLOB: MatchOptions = MatchOptions {

@@ -48,6 +48,9 @@ pub(super) fn execute<'a>(
             Statement::Ddl(statement) => ddl::execute(&context, statement).boxed().await,
             Statement::Show(statement) => ddl::show(&context, statement).boxed().await.map(rows),
             Statement::Call(call) => procedures::call(&context, call).boxed().await.map(rows),
+            Statement::CopyTo(copy) => {
+                crate::files::copy_to(&context, copy).boxed().await.map(Outcome::Changed)
+            }
             Statement::Use(target) => use_place(&context, target).boxed().await,
             Statement::Attach { uri, name, properties } => {
                 if session.catalog(&name)?.is_some() {
@@ -76,9 +79,6 @@ async fn datafusion_statement(
     context: &StatementContext,
     statement: DataFusionStatement,
 ) -> Result<Outcome> {
-    if matches!(statement, DataFusionStatement::CopyTo(_)) {
-        context.check_may_write()?;
-    }
     let prepares = matches!(&statement, DataFusionStatement::Statement(inner) if matches!(**inner, ast::Statement::Prepare { .. }));
     let plan = if prepares {
         context.for_kept_plan().plan_statement(statement).await
@@ -87,7 +87,6 @@ async fn datafusion_statement(
     };
     let session = context.session().context();
     match plan? {
-        plan @ LogicalPlan::Copy(_) => count_written(context, &plan).await.map(Outcome::Changed),
         plan @ LogicalPlan::Statement(PlanStatement::Execute(_)) => {
             let (state, prepared) = session.execute_logical_plan(plan).await?.into_parts();
             // The application may have prepared a write through DataFusion's own SQL.

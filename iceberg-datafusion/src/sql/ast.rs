@@ -8,7 +8,7 @@ use crate::ddl::ast::{Ddl, Show};
 
 /// One statement.
 pub(crate) enum Statement {
-    /// A query, or another statement of DataFusion's own: EXPLAIN, SET, COPY and so on.
+    /// A query, or another statement of DataFusion's own: EXPLAIN, SET and so on.
     DataFusion(DataFusionStatement),
     Dml(Dml),
     /// The plan of the query that gives a statement's new and changed rows.
@@ -16,6 +16,7 @@ pub(crate) enum Statement {
     Ddl(Ddl),
     Show(Show),
     Call(Call),
+    CopyTo(CopyTo),
     Use(Use),
     Attach {
         uri: String,
@@ -36,6 +37,13 @@ pub(crate) enum Use {
 pub(crate) struct Call {
     pub(crate) procedure: ObjectName,
     pub(crate) arguments: Vec<(Option<Ident>, Expr)>,
+}
+
+/// `COPY source TO 'target' (options)`.
+pub(crate) struct CopyTo {
+    pub(crate) source: Box<Query>,
+    pub(crate) target: String,
+    pub(crate) options: Vec<(String, String)>,
 }
 
 /// A statement that changes the rows of a table.

@@ -11,7 +11,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
-use datafusion::sql::parser::{CopyToSource, Statement as DataFusionStatement};
+use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, Query, TableFactor, VisitMut};
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -277,7 +277,7 @@ impl StatementContext {
     }
 }
 
-/// The query that a statement holds. `COPY table TO` is made to hold one.
+/// The query that a statement holds.
 fn query_in(statement: &mut DataFusionStatement) -> Result<Option<&mut Query>> {
     fn query_in_sql(statement: &mut ast::Statement) -> Option<&mut Query> {
         match statement {
@@ -289,14 +289,8 @@ fn query_in(statement: &mut DataFusionStatement) -> Result<Option<&mut Query>> {
     Ok(match statement {
         DataFusionStatement::Statement(statement) => query_in_sql(statement),
         DataFusionStatement::Explain(explain) => query_in(&mut explain.statement)?,
-        DataFusionStatement::CopyTo(copy) => {
-            if let CopyToSource::Relation(name) = &copy.source {
-                copy.source = CopyToSource::Query(planner::select_all_from(
-                    planner::table_factor(name.clone()),
-                )?);
-            }
-            if let CopyToSource::Query(query) = &mut copy.source { Some(query) } else { None }
-        }
-        DataFusionStatement::CreateExternalTable(_) | DataFusionStatement::Reset(_) => None,
+        DataFusionStatement::CopyTo(_)
+        | DataFusionStatement::CreateExternalTable(_)
+        | DataFusionStatement::Reset(_) => None,
     })
 }

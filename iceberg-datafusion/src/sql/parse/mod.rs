@@ -2,15 +2,14 @@
 //!
 //! sqlparser reads queries and expressions. Iceberg's statements are read here, with its tokens.
 
+mod copy;
 mod dml;
 mod limits;
 mod time_travel;
 mod words;
 
 use datafusion::error::Result;
-use datafusion::sql::parser::{
-    CopyToSource, DFParser, DFParserBuilder, Statement as DataFusionStatement,
-};
+use datafusion::sql::parser::{DFParser, DFParserBuilder, Statement as DataFusionStatement};
 use datafusion::sql::sqlparser::ast::{self, Expr, Ident, Query};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
@@ -85,6 +84,8 @@ fn any_statement(outer: &mut DFParser<'_>, sql: &str) -> Result<Statement> {
     } else if parser.eat("CALL") {
         let procedure = parser.name()?;
         Ok(Statement::Call(Call { procedure, arguments: parser.list(argument)? }))
+    } else if parser.eat("COPY") {
+        copy::parse(parser).map(Statement::CopyTo)
     } else if parser.eat("USE CATALOG") || parser.eat("SET CATALOG") {
         Ok(Statement::Use(Use::Catalog(parser.parse_identifier()?)))
     } else if parser.eat("USE") {
@@ -181,10 +182,8 @@ fn datafusion_statement(parser: &mut DFParser<'_>) -> Result<DataFusionStatement
                 );
             }
         },
-        DataFusionStatement::CopyTo(copy) => {
-            if let CopyToSource::Query(query) = &mut copy.source {
-                limits::check_tree(query)?;
-            }
+        DataFusionStatement::CopyTo(_) => {
+            return refuse("this kind of COPY statement is not supported");
         }
         DataFusionStatement::CreateExternalTable(_) | DataFusionStatement::Reset(_) => {}
     }
