@@ -17,4 +17,5 @@ pub use self::expire::{ExpireOptions, Expired, expire_snapshots};
 pub use self::manifests::{RewriteManifestsOptions, RewrittenManifests, rewrite_manifests};
 pub use self::orphans::{OrphanOptions, PrefixMismatch, remove_orphan_files};
 pub use self::purge::drop_and_purge;
+pub(crate) use self::retention::count_expirable;
 pub(crate) use self::territory::Territory;

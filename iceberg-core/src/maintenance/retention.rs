@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::ExpireOptions;
 use super::reach::{self, IfMissing};
-use crate::commit::{Draft, TableUpdate, keys};
+use crate::commit::{Draft, TableUpdate, keys, now_ms};
 use crate::manifest::ManifestContent;
 use crate::spec::{MAIN_BRANCH, RefKind, TableMetadata};
 use crate::transaction::{Attempt, Step};
@@ -31,15 +31,20 @@ impl Step for Retention {
 impl Retention {
     /// Removes from `draft`, which holds the metadata of `table`, whatever has expired.
     pub(super) async fn apply(&self, table: &Table, draft: &mut Draft) -> Result<()> {
-        for ref_name in self.expired_refs(table.metadata())? {
+        self.remove_expired(draft)?;
+        if self.options.clean_expired_metadata {
+            remove_unused_definitions(table, draft).await?;
+        }
+        Ok(())
+    }
+
+    fn remove_expired(&self, draft: &mut Draft) -> Result<()> {
+        for ref_name in self.expired_refs(draft.metadata())? {
             draft.push(TableUpdate::RemoveSnapshotRef { ref_name })?;
         }
         let snapshot_ids = self.expired_snapshots(draft.metadata())?;
         if !snapshot_ids.is_empty() {
             draft.push(TableUpdate::RemoveSnapshots { snapshot_ids })?;
-        }
-        if self.options.clean_expired_metadata {
-            remove_unused_definitions(table, draft).await?;
         }
         Ok(())
     }
@@ -108,6 +113,13 @@ impl Retention {
             .filter(|id| !retained.contains(id))
             .collect())
     }
+}
+
+/// How many snapshots an expiry with default options would remove now.
+pub(crate) fn count_expirable(table: &TableMetadata) -> Result<usize> {
+    let mut draft = Draft::new(table.clone());
+    Retention { options: ExpireOptions::default(), now_ms: now_ms() }.remove_expired(&mut draft)?;
+    Ok(table.snapshots().len() - draft.metadata().snapshots().len())
 }
 
 async fn remove_unused_definitions(table: &Table, draft: &mut Draft) -> Result<()> {

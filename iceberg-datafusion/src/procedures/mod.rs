@@ -2,6 +2,8 @@
 
 mod arguments;
 mod register_table;
+mod snapshots;
+mod upkeep;
 
 use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
@@ -16,7 +18,18 @@ use crate::sql::names;
 /// Every procedure.
 const ALL: &[&dyn Procedure] = &[
     // One line each, by name.
+    &snapshots::AncestorsOf,
+    &upkeep::CheckTable,
+    &snapshots::CherrypickSnapshot,
+    &upkeep::ExpireSnapshots,
+    &snapshots::FastForward,
+    &snapshots::PublishChanges,
     &register_table::RegisterTable,
+    &upkeep::RemoveOrphanFiles,
+    &upkeep::RewriteManifests,
+    &snapshots::RollbackToSnapshot,
+    &snapshots::RollbackToTimestamp,
+    &snapshots::SetCurrentSnapshot,
 ];
 
 /// Something that `CALL` can run.
