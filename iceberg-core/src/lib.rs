@@ -20,6 +20,7 @@ pub mod spec;
 pub mod storage;
 mod table;
 pub mod transaction;
+pub mod write;
 
 pub use arrow;
 pub use error::{Error, Result};

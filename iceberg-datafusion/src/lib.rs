@@ -6,8 +6,10 @@
 
 mod catalog;
 mod changes;
+mod compaction;
 mod convert;
 mod ddl;
+mod dml;
 mod error;
 mod files;
 pub mod optimizer;
@@ -18,6 +20,7 @@ pub mod script;
 mod session;
 mod sql;
 mod system;
+mod write;
 
 pub use arrow;
 pub use catalog::IcebergCatalogProvider;

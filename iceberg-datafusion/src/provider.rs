@@ -8,6 +8,7 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::plan_err;
 use datafusion::error::Result;
+use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use iceberg_core::Table;
@@ -18,6 +19,7 @@ use parking_lot::Mutex;
 use crate::convert::to_predicate;
 use crate::error::external;
 use crate::scan::{self, ScanRequest};
+use crate::write::{self, Branch};
 
 /// An Iceberg table that any DataFusion `SessionContext` can query.
 ///
@@ -179,5 +181,27 @@ impl TableProvider for IcebergTableProvider {
         let (version, schema, tasks) = (&self.version, &self.schema, self.tasks.as_deref());
         scan::plan(state, ScanRequest { table, version, schema, columns, filters, limit, tasks })
             .await
+    }
+
+    /// Appends to, or overwrites, `main` or the branch that the provider is pinned to.
+    async fn insert_into(
+        &self,
+        state: &dyn Session,
+        input: Arc<dyn ExecutionPlan>,
+        operation: InsertOp,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let table = self.table_for(state).await?;
+        let branch = match &self.version {
+            Version::Current => None,
+            Version::Ref(name) => Some(name.as_str()),
+            _ => return plan_err!("an earlier version of {} cannot be changed", table.name()),
+        };
+        if self.columns != table.metadata().schema().fields() {
+            let name = table.name();
+            return plan_err!(
+                "the columns of {name} differ from the provider's: register the table again"
+            );
+        }
+        write::insert_into(state, Branch::new(&table, branch)?, input, operation).await
     }
 }

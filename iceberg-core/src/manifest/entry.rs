@@ -166,6 +166,11 @@ impl DataFile {
         self.first_row_id
     }
 
+    /// The length of a deletion vector within its file.
+    pub fn content_size_in_bytes(&self) -> Option<u64> {
+        self.content_size_in_bytes
+    }
+
     /// Whether this is a deletion vector.
     pub fn is_deletion_vector(&self) -> bool {
         self.format == FileFormat::Puffin

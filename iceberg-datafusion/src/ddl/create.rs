@@ -12,11 +12,11 @@ use itertools::Itertools;
 
 use super::ast::{ColumnType, CreateTable, Mode};
 use super::columns;
-use crate::Outcome;
 use crate::error::external;
 use crate::sql::error::error_at;
 use crate::sql::lookup::{self, Found};
 use crate::sql::{StatementContext, names};
+use crate::{Outcome, dml};
 
 pub(super) async fn table(context: &StatementContext, statement: CreateTable) -> Result<Outcome> {
     let CreateTable { name, mode, columns, partitioning, location, properties, query } = statement;
@@ -78,7 +78,7 @@ pub(super) async fn table(context: &StatementContext, statement: CreateTable) ->
     let verb = if existing.is_some() { "Replaced" } else { "Created" };
     let with_rows = |rows: u64| format!(" with {rows} row{}", if rows == 1 { "" } else { "s" });
     let done = match plan {
-        Some(_plan) => plan_err!("changing rows is not built in").map(with_rows), // HOOK dml::create_as(context, transaction, plan).await.map(with_rows)
+        Some(plan) => dml::create_as(context, transaction, plan).await.map(with_rows),
         None => transaction.commit().await.map_err(external).map(|_| String::new()),
     };
     match done {

@@ -2,7 +2,7 @@
 
 mod alter;
 pub(crate) mod ast;
-mod columns;
+pub(crate) mod columns;
 mod create;
 mod describe;
 pub(crate) mod parse;

@@ -1,7 +1,9 @@
 //! `CALL`: the procedures, under Spark's names and with Spark's arguments.
 
+mod add_files;
 mod arguments;
 mod register_table;
+mod rewrite_files;
 mod snapshots;
 mod upkeep;
 
@@ -18,6 +20,7 @@ use crate::sql::names;
 /// Every procedure.
 const ALL: &[&dyn Procedure] = &[
     // One line each, by name.
+    &add_files::AddFiles,
     &snapshots::AncestorsOf,
     &upkeep::CheckTable,
     &snapshots::CherrypickSnapshot,
@@ -26,7 +29,9 @@ const ALL: &[&dyn Procedure] = &[
     &snapshots::PublishChanges,
     &register_table::RegisterTable,
     &upkeep::RemoveOrphanFiles,
+    &rewrite_files::RewriteDataFiles,
     &upkeep::RewriteManifests,
+    &rewrite_files::RewritePositionDeleteFiles,
     &snapshots::RollbackToSnapshot,
     &snapshots::RollbackToTimestamp,
     &snapshots::SetCurrentSnapshot,

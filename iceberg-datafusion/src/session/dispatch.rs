@@ -21,7 +21,7 @@ use crate::sql::ast::{Dml, Insert, InsertColumns, Statement, Use};
 use crate::sql::error::error_at;
 use crate::sql::lookup::{self, Found};
 use crate::sql::{StatementContext, names, parse};
-use crate::{ddl, procedures};
+use crate::{ddl, dml, procedures};
 
 pub(super) fn execute<'a>(
     session: &'a IcebergSession,
@@ -38,7 +38,7 @@ pub(super) fn execute<'a>(
                 change_rows(&context, statement).boxed().await.map(Outcome::Changed)
             }
             Statement::ExplainDml(statement) => {
-                let plan: LogicalPlan = plan_err!("cannot explain {statement:?}")?; // HOOK dml::explain(&context, &statement).boxed().await?
+                let plan = dml::explain(&context, &statement).boxed().await?;
                 stream(
                     context.state(),
                     &LogicalPlanBuilder::from(plan).explain(false, false)?.build()?,
@@ -112,7 +112,7 @@ async fn change_rows(context: &StatementContext, statement: Dml) -> Result<u64> 
     let parts = names::parts(statement.table());
     let Some(Found::Other { provider, name }) = lookup::in_datafusion(context, &parts).await?
     else {
-        return plan_err!("changing rows is not built in"); // HOOK dml::execute(context, &statement).await
+        return dml::execute(context, &statement).await;
     };
     // DataFusion can lose the condition of a DELETE or UPDATE, so its tables get only the plainest INSERT.
     let Dml::Insert(Insert {

@@ -47,7 +47,11 @@ pub(crate) fn name_in_text(text: &str, span: Span) -> Result<Vec<Ident>> {
     Ok(parts.into_iter().map(|part| Ident { span, ..part }).collect())
 }
 
-fn parse_all<T>(sql: &str, parse: impl FnOnce(&mut DFParser<'_>) -> Result<T>) -> Result<T> {
+/// Parses all of a text.
+pub(crate) fn parse_all<T>(
+    sql: &str,
+    parse: impl FnOnce(&mut DFParser<'_>) -> Result<T>,
+) -> Result<T> {
     let tokens =
         Tokenizer::new(&GenericDialect, sql).tokenize_with_location().map_err(ParserError::from)?;
     limits::check_tokens(&tokens)?;

@@ -1,0 +1,132 @@
+//! Statements that change rows.
+//!
+//! DELETE, UPDATE and MERGE each become one query, run once, that gives the position of every row that changes and
+//! the rows that are new. [`changes`] turns those into a snapshot in the table's write mode.
+
+mod changes;
+mod delete_update;
+mod insert;
+mod merge;
+mod merge_source;
+mod new_row;
+mod survivors;
+mod target;
+mod values;
+
+use std::time::Duration;
+
+use datafusion::error::{DataFusionError, Result};
+use datafusion::logical_expr::LogicalPlan;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use iceberg_core::expr::Predicate;
+use iceberg_core::spec::Operation;
+
+use self::changes::Changes;
+pub(crate) use self::changes::{deleted_positions, is_file_scoped};
+pub(crate) use self::insert::create_as;
+pub(crate) use self::target::{condition, file_filter};
+use crate::sql::StatementContext;
+use crate::sql::ast::Dml;
+use crate::sql::error::iceberg_error;
+use crate::write::{Branch, Destination};
+
+/// How often a statement is run before a conflict becomes its error.
+const ATTEMPTS: u32 = 8;
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+
+/// Runs a statement, afresh after each conflict with another writer, and returns the number of rows it changed.
+pub(crate) fn execute<'a>(
+    context: &'a StatementContext,
+    statement: &'a Dml,
+) -> BoxFuture<'a, Result<u64>> {
+    async move {
+        let mut context = context.clone();
+        for attempts in 1..ATTEMPTS {
+            match attempt(&context, statement).await {
+                Err(error) if is_conflict(&error) && !context.reads_once() => {
+                    tracing::debug!(%error, "running the statement again");
+                    let longest = FIRST_PAUSE * 2u32.pow(attempts - 1);
+                    tokio::time::sleep(longest.mul_f64(rand::random())).await;
+                    context = context.afresh();
+                }
+                outcome => return outcome,
+            }
+        }
+        attempt(&context, statement).await
+    }
+    .boxed()
+}
+
+/// The query that gives a statement's new and changed rows.
+pub(crate) async fn explain(context: &StatementContext, statement: &Dml) -> Result<LogicalPlan> {
+    let target = context.target(statement.table()).await?;
+    let branch = Branch::new(&target.table, target.branch.as_deref())?;
+    Ok(match plan(context, &target, &branch, statement, false).await? {
+        Plan::Insert(insert) => insert.rows,
+        Plan::Changes(changes) => changes.query,
+        Plan::Truncate => {
+            return datafusion::common::plan_err!("TRUNCATE reads nothing, so it has no plan");
+        }
+    })
+}
+
+enum Plan {
+    Insert(Box<insert::Insertion>),
+    Changes(Box<Changes>),
+    Truncate,
+}
+
+/// Planning a MERGE reads its source, but only if it `will_run`.
+fn plan<'a>(
+    context: &'a StatementContext,
+    target: &'a crate::sql::Target,
+    branch: &'a Branch,
+    statement: &'a Dml,
+    will_run: bool,
+) -> BoxFuture<'a, Result<Plan>> {
+    async move {
+        let rows = |alias: &Option<_>| {
+            target::TargetRows::new(context, branch, &target.name, alias.as_ref())
+        };
+        Ok(Plan::Changes(Box::new(match statement {
+            Dml::Insert(insert) => {
+                return Ok(Plan::Insert(Box::new(
+                    insert::plan(context, branch, &target.name, insert).await?,
+                )));
+            }
+            Dml::Truncate(_) => return Ok(Plan::Truncate),
+            Dml::Delete(delete) => delete_update::delete(&rows(&delete.alias)?, delete).await?,
+            Dml::Update(update) => delete_update::update(&rows(&update.alias)?, update).await?,
+            Dml::Merge(merge) => merge::plan(&rows(&merge.alias)?, merge, will_run).await?,
+        })))
+    }
+    .boxed()
+}
+
+async fn attempt(context: &StatementContext, statement: &Dml) -> Result<u64> {
+    let target = context.target(statement.table()).await?;
+    let branch = Branch::new(&target.table, target.branch.as_deref())?;
+    match plan(context, &target, &branch, statement, true).await? {
+        Plan::Insert(insert) => insert.run(context.state(), &branch).boxed().await,
+        Plan::Changes(changes) => changes.run(context.state(), &branch).boxed().await,
+        Plan::Truncate => truncate(context, &branch).boxed().await,
+    }
+}
+
+async fn truncate(context: &StatementContext, branch: &Branch) -> Result<u64> {
+    let tasks = branch.files(Predicate::always()).await?;
+    if tasks.is_empty() {
+        return Ok(0);
+    }
+    let rows = survivors::count_rows(context.state(), branch, &tasks).await?;
+    Destination::for_deletes(&branch.table)
+        .commit(branch.blind_change(Operation::Delete).remove_all())
+        .await?;
+    Ok(rows)
+}
+
+/// Whether another writer's commit made this one fail, with nothing changed.
+pub(crate) fn is_conflict(error: &DataFusionError) -> bool {
+    matches!(iceberg_error(error), Some(iceberg_core::Error::Conflict(_)))
+}

@@ -1,0 +1,92 @@
+//! `INSERT .. VALUES`, where each cell is converted straight to its column's type.
+//!
+//! As a query, the list would first give each column one type, which `1e300` and `0.1` or `1` and `'2'` do not share.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, RecordBatch};
+use datafusion::arrow::compute::interleave;
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
+use datafusion::datasource::{MemTable, provider_as_source};
+use datafusion::error::Result;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
+use datafusion::sql::sqlparser::ast::{self, Query, SetExpr, Spanned};
+use iceberg_core::spec::Field;
+
+use super::new_row::is_default;
+use crate::sql::StatementContext;
+use crate::sql::error::error_at;
+use crate::write::{Assign, default_value};
+
+/// The rows of a query that is nothing but a VALUES list.
+pub(super) fn rows_of(query: &Query) -> Option<Vec<&[ast::Expr]>> {
+    let Query {
+        with: None,
+        body,
+        order_by: None,
+        limit_clause: None,
+        fetch: None,
+        locks,
+        for_clause: None,
+        settings: None,
+        format_clause: None,
+        pipe_operators,
+    } = query
+    else {
+        return None;
+    };
+    let SetExpr::Values(values) = body.as_ref() else { return None };
+    (locks.is_empty() && pipe_operators.is_empty())
+        .then(|| values.rows.iter().map(|row| row.content.as_slice()).collect())
+}
+
+/// A plan whose columns are `fields`, in order.
+pub(super) async fn plan(
+    context: &StatementContext,
+    rows: &[&[ast::Expr]],
+    fields: &[&Field],
+) -> Result<LogicalPlan> {
+    if let Some((index, row)) = rows.iter().enumerate().find(|(_, row)| row.len() != fields.len()) {
+        let span =
+            row.first().map_or(datafusion::sql::sqlparser::tokenizer::Span::empty(), Spanned::span);
+        let message =
+            format!("row {} has {} values, for {} columns", index + 1, row.len(), fields.len());
+        return Err(error_at(span, message));
+    }
+    let mut columns = Vec::new();
+    for (index, field) in fields.iter().enumerate() {
+        let mut cells = Vec::with_capacity(rows.len());
+        for cell in rows.iter().map(|row| &row[index]) {
+            cells.push(match is_default(cell) {
+                true => default_value(field)?.as_literal().cloned().unwrap_or(ScalarValue::Null),
+                false => context.evaluate(cell.clone()).await?,
+            });
+        }
+        columns.push((field.name(), column(context, field, cells)?, true));
+    }
+    let batch = RecordBatch::try_from_iter_with_nullable(columns)?;
+    let table = MemTable::try_new(batch.schema(), vec![vec![batch]])?;
+    LogicalPlanBuilder::scan("$values", provider_as_source(Arc::new(table)), None)?.build()
+}
+
+/// Converts the cells of each type together.
+fn column(context: &StatementContext, field: &Field, cells: Vec<ScalarValue>) -> Result<ArrayRef> {
+    let mut group_of: HashMap<DataType, usize> = HashMap::new();
+    let mut groups: Vec<Vec<ScalarValue>> = Vec::new();
+    let mut places = Vec::with_capacity(cells.len());
+    for cell in cells {
+        let group = *group_of.entry(cell.data_type()).or_insert_with(|| {
+            groups.push(Vec::new());
+            groups.len() - 1
+        });
+        places.push((group, groups[group].len()));
+        groups[group].push(cell);
+    }
+    let (assign, zone) =
+        (Assign::new(field), context.state().config_options().execution.time_zone.as_deref());
+    let convert = |cells: Vec<ScalarValue>| assign.apply(&ScalarValue::iter_to_array(cells)?, zone);
+    let arrays = groups.into_iter().map(convert).collect::<Result<Vec<_>>>()?;
+    Ok(interleave(&arrays.iter().map(AsRef::as_ref).collect::<Vec<&dyn Array>>(), &places)?)
+}

@@ -1,0 +1,165 @@
+//! Writes the rows of a plan to a table.
+//!
+//! [`WriteExec`] runs once for each partition of its input and only makes files. It describes them in
+//! [`messages`], which are record batches and so can cross a network. One place gathers those and commits.
+
+mod assign;
+mod commit;
+mod exec;
+mod messages;
+mod partition_value;
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::datasource::provider_as_source;
+use datafusion::error::Result;
+use datafusion::execution::memory_pool::MemoryLimit;
+use datafusion::execution::{SessionState, TaskContext};
+use datafusion::logical_expr::LogicalPlanBuilder;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use iceberg_core::Table;
+use iceberg_core::manifest::DataFile;
+use iceberg_core::scan::FileScanTask;
+use iceberg_core::spec::MetadataColumn;
+use iceberg_core::write::{DataWriter, NewFiles, ROW_LINEAGE, WriteOptions};
+
+pub(crate) use self::assign::{Assign, assign, default_value};
+pub(crate) use self::commit::{Branch, Placement, insert_into, operation};
+use self::exec::WriteExec;
+pub(crate) use self::messages::Written;
+use crate::IcebergTableProvider;
+use crate::error::external;
+
+/// What the columns of a written plan are. They go by position.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Input {
+    /// The table's columns, and then those of row lineage if the destination takes them.
+    Rows,
+    /// The same, followed by the `_file` and `_pos` of the row that each replaces, which are null for a new row,
+    /// and by whether to write it, which is false for a deleted row.
+    Changes {
+        /// Whether a row may be named twice.
+        repeats: bool,
+    },
+}
+
+/// The table that one statement writes to, and the files that it has made there so far.
+#[derive(Clone, Debug)]
+pub(crate) struct Destination {
+    pub(crate) table: Table,
+    pub(crate) options: WriteOptions,
+    pub(crate) new_files: NewFiles,
+    /// How many plans write to it at once, and so share the memory.
+    pub(crate) sharers: usize,
+}
+
+impl Destination {
+    /// Fails if the table cannot be written to, before any query has run.
+    pub(crate) fn new(table: &Table) -> Result<Self> {
+        DataWriter::new(table).map_err(external)?;
+        Ok(Self::for_deletes(table))
+    }
+
+    /// A destination that may turn out to need no data file.
+    pub(crate) fn for_deletes(table: &Table) -> Self {
+        Self {
+            table: table.clone(),
+            options: WriteOptions::default(),
+            new_files: NewFiles::new(table),
+            sharers: 1,
+        }
+    }
+
+    /// Rows come from other files of the table, and keep their ids if it gives them any.
+    pub(crate) fn moving_rows(mut self) -> Self {
+        self.options.row_lineage = iceberg_core::write::tracks_row_lineage(self.table.metadata());
+        self
+    }
+
+    /// The metadata columns that are written after the table's own.
+    pub(crate) fn lineage(&self) -> &'static [MetadataColumn] {
+        if self.options.row_lineage { &ROW_LINEAGE } else { &[] }
+    }
+
+    /// The names of the columns that are written.
+    pub(crate) fn columns(&self) -> Vec<&str> {
+        let own = self.table.metadata().schema().fields().iter().map(|field| field.name());
+        own.chain(self.lineage().iter().map(|column| column.name())).collect()
+    }
+
+    /// Runs `plan` and writes its rows, together with `earlier` rows that another plan left unwritten.
+    pub(crate) async fn write(
+        &self,
+        state: &SessionState,
+        plan: Arc<dyn ExecutionPlan>,
+        input: Input,
+        earlier: Vec<RecordBatch>,
+    ) -> Result<Written> {
+        let write = WriteExec::plan(
+            plan,
+            self.clone(),
+            input,
+            earlier,
+            state.config().target_partitions(),
+        )?;
+        Written::gather(execute_stream(write, state.task_ctx())?, input).await
+    }
+
+    /// Writes the rows that are still unwritten, and returns all of the data files.
+    pub(crate) async fn finish(
+        &self,
+        context: &TaskContext,
+        written: Written,
+    ) -> Result<Vec<DataFile>> {
+        let Written { mut files, unwritten, .. } = written;
+        if !unwritten.is_empty() {
+            let mut writer = self.writer(context, 1)?;
+            for batch in &unwritten {
+                writer.write(batch).await.map_err(external)?;
+            }
+            files.extend(writer.finish().await.map_err(external)?);
+        }
+        Ok(files)
+    }
+
+    /// One of this many writers that run at once.
+    fn writer(&self, context: &TaskContext, writers: usize) -> Result<DataWriter> {
+        const ALL_WRITERS: usize = 2 << 30;
+        let (runtime, writers) = (context.runtime_env(), writers * self.sharers);
+        // Most of a limited pool is left to the query that feeds the writers.
+        let share = match runtime.memory_pool.memory_limit() {
+            MemoryLimit::Finite(limit) => limit / 3 / writers,
+            MemoryLimit::Infinite | MemoryLimit::Unknown => (ALL_WRITERS / writers).max(128 << 20),
+        };
+        let mut options = self.options.clone();
+        options.memory_limit = options.memory_limit.min(share);
+        options.new_files = Some(self.new_files.clone());
+        if let Some(folder) = runtime.disk_manager.temp_dir_paths().pop() {
+            options.spill_folder = folder;
+        }
+        DataWriter::with_options(&self.table, options).map_err(external)
+    }
+}
+
+/// A scan of exactly these files of a branch, with their deletes applied.
+pub(crate) fn scan_files(
+    branch: &Branch,
+    tasks: Vec<FileScanTask>,
+    metadata_columns: &[MetadataColumn],
+) -> Result<LogicalPlanBuilder> {
+    let provider = IcebergTableProvider::new(branch.table.clone())?.at(branch.version())?;
+    let provider = provider.with_metadata_columns(metadata_columns).with_tasks(tasks);
+    // Scans of one name count as equal, so this one cannot have the table's.
+    LogicalPlanBuilder::scan("$files", provider_as_source(Arc::new(provider)), None)
+}
+
+/// A state whose plans read whole files, this many at a time, so that their rows keep their order.
+pub(crate) fn reading_whole_files(state: &SessionState, at_once: usize) -> SessionState {
+    let mut state = state.clone();
+    let options = state.config_mut().options_mut();
+    options.execution.target_partitions = at_once.clamp(1, options.execution.target_partitions);
+    options.optimizer.repartition_file_scans = false;
+    options.optimizer.enable_round_robin_repartition = false;
+    state
+}
