@@ -3,6 +3,8 @@
 
 mod slt;
 mod warehouse;
+mod watched;
 
 pub use slt::run_slt;
 pub use warehouse::{Warehouse, cells};
+pub use watched::{Call, Recorder, Watcher, watched};

@@ -179,13 +179,22 @@ impl DataFile {
     /// The one data file that all of these position deletes fall in, where the entry or its bounds say so.
     pub fn referenced_data_file(&self) -> Option<&str> {
         self.referenced_data_file.as_deref().or_else(|| {
-            let paths = self.column_metrics(DELETE_FILE_PATH_ID)?;
+            let paths = self.path_metrics()?;
             let only = paths
                 .lower_bound
                 .as_ref()
                 .filter(|lower| Some(*lower) == paths.upper_bound.as_ref())?;
             std::str::from_utf8(only).ok()
         })
+    }
+
+    /// A position delete file's bounds on `file_path`, unless they have another scheme than its own location.
+    /// Tools that relocate tables rewrite the one and forget the other, and to ignore bounds is always safe.
+    pub(crate) fn path_metrics(&self) -> Option<&ColumnMetrics> {
+        let scheme = self.path.split_inclusive([':', '/']).next().unwrap_or_default();
+        let is_spelled_alike = |lower: &Vec<u8>| lower.starts_with(scheme.as_bytes());
+        self.column_metrics(DELETE_FILE_PATH_ID)
+            .filter(|paths| paths.lower_bound.as_ref().is_some_and(is_spelled_alike))
     }
 
     /// Identifies a file within a snapshot: deletion vectors share a path, and differ in offset.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::expr::{MetricsView, Rows};
 use crate::manifest::{DataFile, FileContent, ManifestEntry};
-use crate::spec::{DELETE_FILE_PATH_ID, FieldId, Partition, TableMetadata, Type};
+use crate::spec::{FieldId, Partition, TableMetadata, Type};
 use crate::{Error, Result};
 
 /// Deletes in order of sequence number.
@@ -142,7 +142,7 @@ impl DeleteIndex {
 fn may_name(delete: &DataFile, data: &DataFile) -> bool {
     let path = data.path.as_bytes();
     delete.referenced_data_file.is_some()
-        || delete.column_metrics(DELETE_FILE_PATH_ID).is_none_or(|paths| {
+        || delete.path_metrics().is_none_or(|paths| {
             paths.lower_bound.as_deref().is_none_or(|lower| lower <= path)
                 && paths
                     .upper_bound
@@ -246,6 +246,27 @@ mod tests {
         assert_eq!(
             reaching(Vec::new(), [&others[..], &[entry("vector", 7, 1, vector("other"))]].concat()),
             ["keys", "pos"]
+        );
+    }
+
+    #[test]
+    fn path_bounds_count_only_when_spelled_like_the_delete_file() {
+        let naming = |own_path, target: &str| {
+            let (field_id, bound) = (crate::spec::DELETE_FILE_PATH_ID, Some(Vec::from(target)));
+            let paths = ColumnMetrics {
+                field_id,
+                lower_bound: bound.clone(),
+                upper_bound: bound,
+                ..ColumnMetrics::default()
+            };
+            entry(own_path, 6, 1, DataFile { metrics: vec![paths], ..positions() })
+        };
+        assert_eq!(
+            reaching(
+                Vec::new(),
+                vec![naming("s3://b/alike", "s3://b/x"), naming("s3://b/moved", "/x")]
+            ),
+            ["s3://b/moved"]
         );
     }
 

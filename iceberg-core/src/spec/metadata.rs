@@ -60,6 +60,7 @@ pub struct SnapshotLogEntry {
     /// Milliseconds from 1970.
     pub timestamp_ms: i64,
     /// The snapshot.
+    #[serde(deserialize_with = "super::metadata_json::any_id")]
     pub snapshot_id: i64,
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::sync::Arc;
 
+use serde::de::Error as _;
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use uuid::Uuid;
@@ -63,6 +64,20 @@ pub(super) fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Defaul
     Ok(Option::deserialize(from)?.unwrap_or_default())
 }
 
+/// Reads a snapshot id, also from writers that take its 64 bits as unsigned.
+pub(super) fn any_optional_id<'de, D: Deserializer<'de>>(from: D) -> Result<Option<i64>, D::Error> {
+    let bits =
+        |number: serde_json::Number| number.as_i64().or(number.as_u64().map(u64::cast_signed));
+    let id = Option::deserialize(from)?.map(|number| {
+        bits(number).ok_or_else(|| D::Error::custom("a snapshot id is not an integer"))
+    });
+    id.transpose()
+}
+
+pub(super) fn any_id<'de, D: Deserializer<'de>>(from: D) -> Result<i64, D::Error> {
+    any_optional_id(from)?.ok_or_else(|| D::Error::custom("a snapshot id is null"))
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) struct Incoming {
@@ -82,6 +97,7 @@ pub(super) struct Incoming {
     sort_orders: Option<Vec<Arc<SortOrder>>>,
     default_sort_order_id: Option<i32>,
     properties: Option<Properties>,
+    #[serde(default, deserialize_with = "any_optional_id")]
     current_snapshot_id: Option<i64>,
     snapshots: Option<Vec<Arc<Snapshot>>>,
     refs: Option<BTreeMap<String, SnapshotRef>>,

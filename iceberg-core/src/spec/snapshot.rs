@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Properties;
+use super::metadata_json::{any_id, any_optional_id};
 
 /// The branch that holds a table's current state.
 pub const MAIN_BRANCH: &str = "main";
@@ -43,8 +44,9 @@ impl Operation {
 pub struct Snapshot {
     #[serde(default, skip_serializing_if = "is_initial")]
     pub(crate) sequence_number: i64,
-    #[serde(rename = "snapshot-id")]
+    #[serde(rename = "snapshot-id", deserialize_with = "any_id")]
     pub(crate) id: i64,
+    #[serde(deserialize_with = "any_optional_id")]
     #[serde(rename = "parent-snapshot-id", default, skip_serializing_if = "Option::is_none")]
     pub(crate) parent_id: Option<i64>,
     pub(crate) timestamp_ms: i64,
@@ -176,6 +178,7 @@ pub enum RefKind {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct SnapshotRef {
+    #[serde(deserialize_with = "any_id")]
     pub(crate) snapshot_id: i64,
     #[serde(rename = "type")]
     pub(crate) kind: RefKind,

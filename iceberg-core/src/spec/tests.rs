@@ -153,6 +153,9 @@ fn the_current_snapshot_is_main() {
             expected
         );
     }
+    (json["current-snapshot-id"], json["snapshots"][0]["snapshot-id"]) =
+        (json!(u64::MAX - 1), json!(u64::MAX - 1));
+    assert_eq!(parse(&json).unwrap().current_snapshot().unwrap().id(), -2);
     json["current-snapshot-id"] = json!(7);
     assert!(parse(&json).unwrap_err().to_string().contains("snapshot 7, which is missing"));
 }

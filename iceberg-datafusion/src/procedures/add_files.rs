@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use datafusion::error::Result;
 use iceberg_core::write::{self, Import};
@@ -17,7 +16,6 @@ const DEFAULT_PARALLELISM: usize = 16;
 
 pub(super) struct AddFiles;
 
-#[async_trait]
 impl Procedure for AddFiles {
     fn name(&self) -> &'static str {
         "add_files"

@@ -7,9 +7,10 @@ mod rewrite_files;
 mod snapshots;
 mod upkeep;
 
-use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::error::Result;
+use futures::FutureExt;
+use futures::future::BoxFuture;
 
 pub(crate) use self::arguments::{Arguments, Kind, Parameter};
 use crate::sql::StatementContext;
@@ -18,7 +19,7 @@ use crate::sql::error::error_at;
 use crate::sql::names;
 
 /// Every procedure.
-const ALL: &[&dyn Procedure] = &[
+const ALL: &[&dyn Callable] = &[
     // One line each, by name.
     &add_files::AddFiles,
     &snapshots::AncestorsOf,
@@ -38,7 +39,6 @@ const ALL: &[&dyn Procedure] = &[
 ];
 
 /// Something that `CALL` can run.
-#[async_trait]
 pub(crate) trait Procedure: Sync {
     /// Its name in the `system` namespace.
     fn name(&self) -> &'static str;
@@ -52,7 +52,32 @@ pub(crate) trait Procedure: Sync {
     }
 
     /// Runs it. In `context`, the catalog that the call named is current.
-    async fn call(&self, context: &StatementContext, arguments: &Arguments) -> Result<RecordBatch>;
+    fn call(
+        &self,
+        context: &StatementContext,
+        arguments: &Arguments,
+    ) -> impl Future<Output = Result<RecordBatch>> + Send
+    where
+        Self: Sized;
+}
+
+/// Boxes a procedure's future here, because `async_trait` would cost seconds of compile time for each.
+trait Callable: Procedure {
+    fn start<'a>(
+        &'a self,
+        context: &'a StatementContext,
+        arguments: &'a Arguments,
+    ) -> BoxFuture<'a, Result<RecordBatch>>;
+}
+
+impl<P: Procedure> Callable for P {
+    fn start<'a>(
+        &'a self,
+        context: &'a StatementContext,
+        arguments: &'a Arguments,
+    ) -> BoxFuture<'a, Result<RecordBatch>> {
+        self.call(context, arguments).boxed()
+    }
 }
 
 /// The names of all procedures.
@@ -84,5 +109,5 @@ pub(crate) async fn call(context: &StatementContext, call: Call) -> Result<Recor
     if procedure.writes(&arguments) {
         context.check_may_write()?;
     }
-    procedure.call(&context, &arguments).await
+    procedure.start(&context, &arguments).await
 }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use datafusion::error::Result;
 use iceberg_core::Table;
@@ -14,7 +13,6 @@ use crate::sql::StatementContext;
 
 pub(super) struct RegisterTable;
 
-#[async_trait]
 impl Procedure for RegisterTable {
     fn name(&self) -> &'static str {
         "register_table"

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use datafusion::arrow::array::{ArrayRef, Int32Array, Int64Array, RecordBatch};
 use datafusion::common::plan_err;
 use datafusion::error::Result;
@@ -23,7 +22,6 @@ use crate::write::{Branch, scan_files};
 
 pub(super) struct RewriteDataFiles;
 
-#[async_trait]
 impl Procedure for RewriteDataFiles {
     fn name(&self) -> &'static str {
         "rewrite_data_files"
@@ -59,7 +57,6 @@ impl Procedure for RewriteDataFiles {
 
 pub(super) struct RewritePositionDeleteFiles;
 
-#[async_trait]
 impl Procedure for RewritePositionDeleteFiles {
     fn name(&self) -> &'static str {
         "rewrite_position_delete_files"

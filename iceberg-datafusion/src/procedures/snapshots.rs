@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use datafusion::error::Result;
 use iceberg_core::Table;
@@ -20,7 +19,6 @@ const SNAPSHOT_ID: Parameter = Parameter::required("snapshot_id", Kind::Integer)
 
 pub(super) struct RollbackToSnapshot;
 
-#[async_trait]
 impl Procedure for RollbackToSnapshot {
     fn name(&self) -> &'static str {
         "rollback_to_snapshot"
@@ -41,7 +39,6 @@ impl Procedure for RollbackToSnapshot {
 
 pub(super) struct RollbackToTimestamp;
 
-#[async_trait]
 impl Procedure for RollbackToTimestamp {
     fn name(&self) -> &'static str {
         "rollback_to_timestamp"
@@ -62,7 +59,6 @@ impl Procedure for RollbackToTimestamp {
 
 pub(super) struct SetCurrentSnapshot;
 
-#[async_trait]
 impl Procedure for SetCurrentSnapshot {
     fn name(&self) -> &'static str {
         "set_current_snapshot"
@@ -93,7 +89,6 @@ impl Procedure for SetCurrentSnapshot {
 
 pub(super) struct CherrypickSnapshot;
 
-#[async_trait]
 impl Procedure for CherrypickSnapshot {
     fn name(&self) -> &'static str {
         "cherrypick_snapshot"
@@ -114,7 +109,6 @@ impl Procedure for CherrypickSnapshot {
 
 pub(super) struct PublishChanges;
 
-#[async_trait]
 impl Procedure for PublishChanges {
     fn name(&self) -> &'static str {
         "publish_changes"
@@ -140,7 +134,6 @@ impl Procedure for PublishChanges {
 
 pub(super) struct FastForward;
 
-#[async_trait]
 impl Procedure for FastForward {
     fn name(&self) -> &'static str {
         "fast_forward"
@@ -170,7 +163,6 @@ impl Procedure for FastForward {
 
 pub(super) struct AncestorsOf;
 
-#[async_trait]
 impl Procedure for AncestorsOf {
     fn name(&self) -> &'static str {
         "ancestors_of"

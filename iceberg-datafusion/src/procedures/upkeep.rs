@@ -6,7 +6,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use datafusion::arrow::array::{ArrayRef, Int32Array, Int64Array, RecordBatch, StringArray};
 use datafusion::error::Result;
 use iceberg_core::maintenance::{
@@ -26,7 +25,6 @@ const STREAM_RESULTS: Parameter = Parameter::optional("stream_results", Kind::Bo
 
 pub(super) struct ExpireSnapshots;
 
-#[async_trait]
 impl Procedure for ExpireSnapshots {
     fn name(&self) -> &'static str {
         "expire_snapshots"
@@ -80,7 +78,6 @@ impl Procedure for ExpireSnapshots {
 
 pub(super) struct RemoveOrphanFiles;
 
-#[async_trait]
 impl Procedure for RemoveOrphanFiles {
     fn name(&self) -> &'static str {
         "remove_orphan_files"
@@ -143,7 +140,6 @@ impl Procedure for RemoveOrphanFiles {
 
 pub(super) struct RewriteManifests;
 
-#[async_trait]
 impl Procedure for RewriteManifests {
     fn name(&self) -> &'static str {
         "rewrite_manifests"
@@ -179,7 +175,6 @@ impl Procedure for RewriteManifests {
 
 pub(super) struct CheckTable;
 
-#[async_trait]
 impl Procedure for CheckTable {
     fn name(&self) -> &'static str {
         "check_table"
