@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::TableUpdate;
-use crate::spec::{FieldId, TableMetadata};
+use crate::spec::{FieldId, RefKind, TableMetadata};
 use crate::{Error, Result};
 
 /// A condition on a table's latest metadata, as the REST protocol defines it.
@@ -117,8 +117,14 @@ impl TableRequirement {
                 }]
             }
             TableUpdate::SetCurrentSchema { .. } => vec![schema(), spec(), order()],
-            TableUpdate::SetDefaultSpec { .. } | TableUpdate::AddSnapshot { .. } => {
-                vec![schema(), spec()]
+            TableUpdate::SetDefaultSpec { .. } => vec![schema(), spec()],
+            // Some servers call a sequence number that another branch took a bad request, and not a conflict.
+            TableUpdate::AddSnapshot { .. } => {
+                let branches = base.refs.iter().filter(|(_, named)| named.kind == RefKind::Branch);
+                branches
+                    .map(|(name, _)| Self::unmoved(base, name))
+                    .chain([schema(), spec()])
+                    .collect()
             }
             TableUpdate::SetDefaultSortOrder { .. } => vec![schema(), order()],
             TableUpdate::SetSnapshotRef { ref_name, .. }

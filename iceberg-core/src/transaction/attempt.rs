@@ -6,11 +6,11 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 use uuid::Uuid;
 
-use super::scratch::Scratch;
 use crate::commit::{Draft, TableUpdate, after_log, keys, now_ms};
 use crate::manifest::write::{UNASSIGNED, encode_manifest_list, encode_manifests};
 use crate::manifest::{ManifestContent, ManifestEntry, ManifestFile, Metrics};
 use crate::spec::{FormatVersion, Properties, RefKind, Snapshot, SnapshotRef, TableMetadata};
+use crate::write::NewFiles;
 use crate::{Error, Result, Table};
 
 const DEFAULT_MANIFEST_BYTES: u64 = 8 << 20;
@@ -19,7 +19,7 @@ const CONCURRENT_WRITES: usize = 8;
 pub(crate) struct Attempt {
     base: Table,
     pub(crate) draft: Draft,
-    scratch: Scratch,
+    new_files: NewFiles,
     /// The manifests and manifest lists of the snapshots that this attempt adds, and their ids.
     pub(super) files: HashSet<String>,
     pub(super) snapshot_ids: Vec<i64>,
@@ -41,11 +41,11 @@ impl NewSnapshot<'_> {
 }
 
 impl Attempt {
-    pub(super) fn new(base: &Table, scratch: &Scratch) -> Self {
+    pub(super) fn new(base: &Table, new_files: &NewFiles) -> Self {
         Self {
             base: base.clone(),
             draft: Draft::new(TableMetadata::clone(base.metadata())),
-            scratch: scratch.clone(),
+            new_files: new_files.clone(),
             files: HashSet::new(),
             snapshot_ids: Vec::new(),
         }
@@ -58,6 +58,16 @@ impl Attempt {
         } else {
             self.base.with_metadata(self.draft.metadata().clone())
         }
+    }
+
+    async fn put(&self, location: &str, contents: Vec<u8>) -> Result<()> {
+        let (storage, target) = (self.base.storage().clone(), location.to_owned());
+        self.new_files
+            .publish(
+                location.to_owned(),
+                async move { storage.put(&target, contents.into()).await },
+            )
+            .await?
     }
 
     pub(crate) fn manifest_target_bytes(table: &TableMetadata) -> Result<u64> {
@@ -81,7 +91,7 @@ impl Attempt {
             encoded.await??.into_iter().enumerate().map(move |(number, (manifest, bytes))| {
                 let path = format!("{prefix}-m{number}.avro");
                 async move {
-                    self.scratch.put(&path, bytes).await?;
+                    self.put(&path, bytes).await?;
                     Ok(ManifestFile { path, ..manifest })
                 }
             });
@@ -125,7 +135,7 @@ impl Attempt {
             snapshot.first_row_id = Some(metadata.next_row_id);
             snapshot.added_rows = Some(assign_row_ids(&mut manifests, metadata.next_row_id)?);
         }
-        self.scratch.put(&location, encode_manifest_list(metadata, &snapshot, &manifests)?).await?;
+        self.put(&location, encode_manifest_list(metadata, &snapshot, &manifests)?).await?;
 
         self.files.extend(manifests.into_iter().map(|manifest| manifest.path).chain([location]));
         self.snapshot_ids.push(id);

@@ -12,7 +12,6 @@ mod produce;
 mod refs;
 mod removal;
 mod retry;
-mod scratch;
 mod summary;
 mod validate;
 

@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
-use super::scratch::Scratch;
 use super::{Attempt, Transaction};
 use crate::commit::keys;
 use crate::maintenance::Territory;
 use crate::spec::TableMetadata;
+use crate::write::NewFiles;
 use crate::{Error, Result, Table};
 
 /// How often in a row a catalog may report a conflict while the table stays the same.
@@ -29,29 +29,29 @@ impl Transaction {
     pub(crate) fn commit_with_base(mut self) -> BoxFuture<'static, Result<(Table, Table)>> {
         async move {
             self.base.check_writable()?;
-            let scratch = Scratch::new(self.base.storage());
-            let outcome = self.attempt_until_settled(&scratch).await;
+            let new_files = NewFiles::new(&self.base);
+            let outcome = self.attempt_until_settled(&new_files).await;
             if let Ok((base, committed)) = &outcome {
-                scratch.hold(unlogged_versions(base, committed));
+                new_files.hold(unlogged_versions(base, committed));
             }
-            scratch.discard().await;
+            new_files.discard().await;
             outcome
         }
         .boxed()
     }
 
-    async fn attempt_until_settled(&mut self, scratch: &Scratch) -> Result<(Table, Table)> {
+    async fn attempt_until_settled(&mut self, new_files: &NewFiles) -> Result<(Table, Table)> {
         let mut backoff = Backoff::new(self.preview.metadata())?;
         let mut base = self.base.clone();
         loop {
-            let mut attempt = Attempt::new(&base, scratch);
+            let mut attempt = Attempt::new(&base, new_files);
             let (error, latest) = match self.play(&mut attempt).await {
                 Ok(()) if attempt.draft.is_unchanged() && !base.is_staged() => {
                     return Ok((base.clone(), base));
                 }
                 Ok(()) => {
                     // From here until the verdict, the files may be part of the table, even if this future is dropped.
-                    let mut files = scratch.release();
+                    let mut files = new_files.release();
                     let verdict = submit(&base, &attempt, &backoff).await;
                     match &verdict {
                         Ok(Verdict::Committed(_)) | Err(Error::CommitUnknown(_)) => {
@@ -59,7 +59,7 @@ impl Transaction {
                         }
                         Ok(Verdict::Refused(..)) | Err(_) => {}
                     }
-                    scratch.hold(files);
+                    new_files.hold(files);
                     match verdict? {
                         Verdict::Committed(table) => return Ok((base, table)),
                         Verdict::Refused(error, latest) => (error, latest),

@@ -32,7 +32,7 @@ impl NewFiles {
     }
 
     /// Runs the `upload` that makes a file appear at `location`. It ends even if its caller is cancelled.
-    pub(super) fn publish(
+    pub(crate) fn publish(
         &self,
         location: String,
         upload: impl Future<Output = Result<()>> + Send + 'static,
@@ -55,20 +55,30 @@ impl NewFiles {
         self.0.locations.lock().clear();
     }
 
+    /// Hands the files written so far over to the caller.
+    pub(crate) fn release(&self) -> Vec<String> {
+        std::mem::take(&mut *self.0.locations.lock())
+    }
+
+    /// Takes charge of files that nothing refers to.
+    pub(crate) fn hold(&self, locations: Vec<String>) {
+        self.0.locations.lock().extend(locations);
+    }
+
     /// Deletes the files, and refuses any more.
     pub async fn discard(&self) {
         *self.0.open.write().await = false;
-        let locations = std::mem::take(&mut *self.0.locations.lock());
+        let locations = self.release();
         delete(self.0.storage.clone(), locations).await;
     }
 
     /// Commits a transaction that adds the files, and deletes them if it certainly failed.
     pub async fn commit(&self, transaction: Transaction) -> Result<Table> {
         // Cancelling a commit leaves its outcome unknown too, so the files are let go first.
-        let locations = std::mem::take(&mut *self.0.locations.lock());
+        let locations = self.release();
         let outcome = transaction.commit().await;
         if outcome.as_ref().is_err_and(|error| !matches!(error, Error::CommitUnknown(_))) {
-            self.0.locations.lock().extend(locations);
+            self.hold(locations);
             self.discard().await;
         }
         outcome

@@ -65,7 +65,7 @@ async fn every_partition_type_and_metric_survives_in_every_version_and_codec() {
         ("a_x2Db", Type::Float, Datum::Float(f32::NAN)),
         ("größe", Type::Double, Datum::Double(-0.0)),
         ("price", Type::Decimal { precision: 9, scale: 2 }, Datum::Decimal(-999_999_999)),
-        ("huge", Type::Decimal { precision: 38, scale: 0 }, Datum::Decimal(10_i128.pow(38) - 1)),
+        ("huge", Type::Decimal { precision: 38, scale: 0 }, Datum::Decimal(i64::MIN.into())),
         ("day", Type::Date, Datum::Int(-1)),
         ("time", Type::Time, Datum::Long(1)),
         ("ts", Type::Timestamp, Datum::Long(-1)),

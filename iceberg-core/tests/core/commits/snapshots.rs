@@ -210,7 +210,7 @@ async fn row_ids_are_assigned_once_and_never_twice() {
     let table = append_each(&stale, &["b"]).await;
     assert_eq!(row_ids(&table).await, [Some(10), Some(0)]);
 
-    // This breaks no requirement of the next commit, which must still notice that the ids are taken.
+    // The next commit finds main unmoved, and must still notice that the ids are taken.
     commit(&stale, adding(Append, &[&data(&table, "s", "eu")]).on_branch("side")).await;
     let table = append_each(&table, &["c"]).await;
     assert_eq!(row_ids(&table).await, [Some(10), Some(0), Some(40)]);
