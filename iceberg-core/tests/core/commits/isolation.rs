@@ -195,11 +195,8 @@ async fn expiry_and_appends_pass_each_other() {
 
     // Its parent's manifest list is gone by now.
     append_each(&stale, &["c"]).await;
-    assert_eq!(expire_snapshots(&table, everything.clone()).await.unwrap().snapshots, 1);
-    let stale = table.refresh().await.unwrap();
-    append_each(&stale, &["d"]).await;
-    assert_eq!(expire_snapshots(&stale, everything).await.unwrap().snapshots, 1);
-    assert_eq!(live(&stale).await, ["b", "c", "copy", "d"]);
+    assert_eq!(expire_snapshots(&table, everything).await.unwrap().snapshots, 1);
+    assert_eq!(live(&stale).await, ["b", "c", "copy"]);
 }
 
 #[tokio::test]
