@@ -1,20 +1,34 @@
 //! Row groups, pages, and the cache of decoded columns.
 
+use std::fs::File;
+
 use iceberg_datafusion::DataCache;
+use parquet::arrow::ArrowWriter;
+use parquet::file::properties::WriterProperties;
 
 use super::*;
 
 /// One file of three row groups of 300 rows, in pages of 20, with every seventh row deleted.
 async fn numbers(cache_bytes: usize) -> (Warehouse, Stock, Arc<DataCache>) {
     let warehouse = Warehouse::default();
+    let rows = "SELECT value AS id, md5(CAST(value AS STRING)) AS name, -value AS other FROM generate_series(0, 899)";
+    let batches = warehouse.session().query(rows).await.unwrap().collect().await.unwrap();
+    let properties = WriterProperties::builder()
+        .set_max_row_group_row_count(Some(300))
+        .set_write_batch_size(20)
+        .set_data_page_row_count_limit(20)
+        .set_column_bloom_filter_enabled("name".into(), true);
+    let path = warehouse.path().join("n.parquet");
+    let mut writer = ArrowWriter::try_new(File::create(&path).unwrap(), batches[0].schema(), Some(properties.build())).unwrap();
+    batches.iter().for_each(|batch| writer.write(batch).unwrap());
+    writer.close().unwrap();
     warehouse
-        .run(
-            "CREATE TABLE n (id BIGINT, name STRING, other BIGINT) TBLPROPERTIES ('write.delete.mode' = 'merge-on-read',
-                'write.parquet.row-group-limit' = '300', 'write.parquet.page-row-limit' = '20',
-                'write.parquet.bloom-filter-enabled.column.name' = 'true');
-            INSERT INTO n SELECT value, md5(CAST(value AS STRING)), -value FROM generate_series(0, 899);
+        .run(&format!(
+            "CREATE TABLE n (id BIGINT, name STRING, other BIGINT) TBLPROPERTIES ('write.delete.mode' = 'merge-on-read');
+            CALL system.add_files('n', '`parquet`.`{}`');
             DELETE FROM n WHERE id % 7 = 0",
-        )
+            path.display()
+        ))
         .await;
     let cache = Arc::new(DataCache::new(cache_bytes));
     let config = SessionConfig::new().with_batch_size(64).with_extension(cache.clone());

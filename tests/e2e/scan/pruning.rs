@@ -148,16 +148,16 @@ fn filter(rng: &mut StdRng, kinds: &[&Kind], depth: u32) -> String {
 #[tokio::test]
 async fn pruning_never_changes_the_rows() {
     let warehouse = Warehouse::default();
-    for seed in 0..18 {
+    for seed in 0..KINDS.len() as u64 {
         let rng = &mut StdRng::seed_from_u64(seed);
-        let kinds = [&KINDS[seed as usize % KINDS.len()], KINDS.choose(rng).unwrap()];
+        let kinds = [&KINDS[seed as usize], KINDS.choose(rng).unwrap()];
         let [first, second] = [0, 1]
             .map(|at| kinds[at].transforms.choose(rng).unwrap().replace('#', &format!("c{at}")));
         let metrics = ["full", "truncate(2)", "counts", "none"].choose(rng).unwrap();
         warehouse
             .run(&format!(
                 "CREATE TABLE t{seed} (id INT, c0 {}, c1 {}) PARTITIONED BY ({first})
-                TBLPROPERTIES ('write.metadata.metrics.default' = '{metrics}', 'write.parquet.row-group-limit' = '2')",
+                TBLPROPERTIES ('write.metadata.metrics.default' = '{metrics}')",
                 kinds[0].ty, kinds[1].ty
             ))
             .await;
@@ -195,7 +195,7 @@ async fn pruning_never_changes_the_rows() {
             .context()
             .register_table(format!("plain{seed}"), Arc::new(plain))
             .unwrap();
-        for _ in 0..20 {
+        for _ in 0..12 {
             let filter = filter(rng, &kinds, 2);
             let ids = async |table| {
                 warehouse

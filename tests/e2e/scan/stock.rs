@@ -7,8 +7,8 @@ async fn each_statement_sees_the_latest_commit() {
     let warehouse = Warehouse::default();
     warehouse.run("CREATE TABLE t (id INT, v INT); INSERT INTO t VALUES (1, 1)").await;
     let stock = Stock::open(&warehouse, &["t"]).await;
-    warehouse.run("ALTER TABLE t RENAME COLUMN id TO renamed; INSERT INTO t VALUES (2, 2)").await;
     stock.rows("INSERT INTO t VALUES (3, 3)").await;
+    warehouse.run("ALTER TABLE t RENAME COLUMN id TO renamed; INSERT INTO t VALUES (2, 2)").await;
     assert_eq!(stock.rows("SELECT id FROM t ORDER BY id").await, ["1", "2", "3"]);
     warehouse.run("ALTER TABLE t DROP COLUMN v").await;
     assert!(
