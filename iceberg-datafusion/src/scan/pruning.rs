@@ -71,7 +71,7 @@ impl Pruner {
                 predicate,
                 &unused,
             );
-            if remaining.is_empty() {
+            if remaining.remaining_row_group_count() == 0 {
                 return Ok(None);
             }
         }

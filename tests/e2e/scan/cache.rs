@@ -19,7 +19,12 @@ async fn numbers(cache_bytes: usize) -> (Warehouse, Stock, Arc<DataCache>) {
         .set_data_page_row_count_limit(20)
         .set_column_bloom_filter_enabled("name".into(), true);
     let path = warehouse.path().join("n.parquet");
-    let mut writer = ArrowWriter::try_new(File::create(&path).unwrap(), batches[0].schema(), Some(properties.build())).unwrap();
+    let mut writer = ArrowWriter::try_new(
+        File::create(&path).unwrap(),
+        batches[0].schema(),
+        Some(properties.build()),
+    )
+    .unwrap();
     batches.iter().for_each(|batch| writer.write(batch).unwrap());
     writer.close().unwrap();
     warehouse
