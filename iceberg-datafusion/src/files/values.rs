@@ -1,6 +1,6 @@
 //! Finds the type that holds every value of a text column without loss, and converts to it.
 //!
-//! Whatever is in doubt stays text: `007`, `+4712345678`, `01/02/2025`, `1,234.50`.
+//! Whatever is in doubt stays text: `007`, `+4712345678`, `$5`, numbers mixed with `N/A`.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -11,8 +11,9 @@ use arrow::datatypes::{
     ArrowPrimitiveType, DECIMAL128_MAX_PRECISION, DataType, Date32Type, Decimal128Type,
     Float64Type, Int64Type, Time64MicrosecondType, TimeUnit, TimestampMicrosecondType,
 };
-use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Utc};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, Utc};
 
+const CLOCKS: [&str; 4] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p"];
 const MAX_DIGITS: usize = DECIMAL128_MAX_PRECISION as usize;
 
 /// How a file spells numbers and times.
@@ -235,17 +236,24 @@ fn time(text: &str) -> Option<i64> {
 
 impl Notation {
     fn date(&self, text: &str) -> Option<NaiveDate> {
-        let custom = self
-            .date_format
-            .as_ref()
-            .and_then(|format| NaiveDate::parse_from_str(text, format).ok());
-        custom.or_else(|| {
-            (text.len() == 10 && starts_like(text, "9999-99-99")).then(|| text.parse().ok())?
-        })
+        match self.local_date(text) {
+            Some((date, "")) => Some(date),
+            _ => {
+                (text.len() == 10 && starts_like(text, "9999-99-99")).then(|| text.parse().ok())?
+            }
+        }
+    }
+
+    /// A date in `date_format`, and the text after it.
+    fn local_date<'a>(&self, text: &'a str) -> Option<(NaiveDate, &'a str)> {
+        // %Y would take 25 for the year 25.
+        NaiveDate::parse_and_remainder(text, self.date_format.as_ref()?)
+            .ok()
+            .filter(|(date, _)| date.year() >= 1000)
     }
 
     /// Microseconds since 1970, of a time that has a zone or has none, as asked.
-    fn timestamp(&self, text: &str, with_zone: bool) -> Option<i64> {
+    pub(super) fn timestamp(&self, text: &str, with_zone: bool) -> Option<i64> {
         let micros = |local: NaiveDateTime| local.and_utc().timestamp_micros();
         if let Some(format) = &self.timestamp_format {
             if let Ok(zoned) = DateTime::parse_from_str(text, format) {
@@ -257,6 +265,16 @@ impl Notation {
         }
         if let Some(date) = self.date(text) {
             return (!with_zone).then(|| micros(date.and_time(NaiveTime::MIN)));
+        }
+        if let Some((date, clock)) =
+            self.local_date(text).filter(|(_, clock)| clock.starts_with([' ', 'T']))
+        {
+            let time = CLOCKS
+                .iter()
+                .find_map(|format| NaiveTime::parse_from_str(&clock[1..], format).ok());
+            return time
+                .filter(|_| !with_zone && !is_finer_than_micros(clock))
+                .map(|time| micros(date.and_time(time)));
         }
         let clock = text
             .get(11..)
@@ -272,12 +290,14 @@ impl Notation {
 
     fn number<'a>(&self, text: &'a str) -> Option<Number<'a>> {
         let mark = if self.decimal_comma { ',' } else { '.' };
-        let mut text = Cow::Borrowed(text);
+        let mut text =
+            text.strip_prefix('−').map_or(Cow::Borrowed(text), |rest| format!("-{rest}").into());
         if let Some(separator) = self.thousands.filter(|&separator| text.contains(separator)) {
             let (whole, fraction) = text.split_once(mark).unwrap_or((&text, ""));
             let mut groups = whole.trim_start_matches('-').split(separator);
             let first = groups.next()?;
             if !(1..=3).contains(&first.len())
+                || first == "0"
                 || groups.any(|group| group.len() != 3)
                 || fraction.contains(separator)
             {
@@ -291,8 +311,9 @@ impl Notation {
         Number::parse(text)
     }
 
-    pub(super) fn is_fraction(&self, text: &str) -> bool {
-        self.number(text).is_some_and(|number| number.scale > 0)
+    /// The number with a decimal point and no other mark.
+    pub(super) fn plain_number<'a>(&self, text: &'a str) -> Option<Cow<'a, str>> {
+        self.number(text).map(|number| number.text)
     }
 }
 

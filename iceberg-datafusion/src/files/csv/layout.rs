@@ -6,7 +6,9 @@ use std::io::{self, BufRead, BufReader, Read};
 use csv_nose::Sniffer;
 use datafusion::common::{Result, exec_err};
 
+use super::notation::Sample;
 use super::records::{Dialect, Lines, Record, Records};
+use super::rows::check_first_row;
 use super::settings::Settings;
 use crate::files::source::SourceFile;
 use crate::files::text_table::fault;
@@ -102,27 +104,37 @@ impl Layout {
         let is_padded = has_header
             && first.cells.len() > 1
             && first.cells.iter().enumerate().skip(1).all(padded);
-        let decimal_comma = match settings.decimal_comma {
-            None if delimiter == b';' && !settings.all_text => {
-                has_decimal_commas(name, rows.as_slice())?
-            }
-            choice => choice.unwrap_or(false),
-        };
-        Ok(Self {
+        let names = names(
+            first
+                .cells
+                .iter()
+                .map(|cell| if has_header { unpad(cell, is_padded, dialect) } else { "" }),
+        );
+        let rows: Vec<_> = (!has_header)
+            .then(|| first.clone())
+            .into_iter()
+            .chain(rows)
+            .skip(settings.skip_first.unwrap_or(0))
+            .collect();
+        let layout = Self {
             dialect,
             first_line: first.line,
-            names: names(
-                first
-                    .cells
-                    .iter()
-                    .map(|cell| if has_header { unpad(cell, is_padded, dialect) } else { "" }),
-            ),
             trims: settings.trim.unwrap_or(is_padded),
             quotes_everything: has_header
                 && (0..first.cells.len()).all(|index| first.is_quoted(index)),
-            notation: Notation { decimal_comma, ..settings.notation.clone() },
+            notation: Sample::new(name, &names, &rows, settings).notation(delimiter, settings)?,
+            names,
             header: has_header.then_some(first),
-        })
+        };
+        if settings.header.is_none() && settings.skip_first.is_none() {
+            check_first_row(name, &layout, &rows, settings)?;
+        }
+        Ok(layout)
+    }
+
+    /// How many columns there are up to the last with a name.
+    pub(super) fn named_columns(&self) -> usize {
+        self.header.as_ref().map_or(self.names.len(), Record::used_width)
     }
 }
 
@@ -181,36 +193,6 @@ fn is_surely_title(title: &Record, header: &Record) -> bool {
     let is_remark =
         title.cells.get(0).is_some_and(|cell| cell.starts_with('#') || cell.starts_with("sep="));
     is_remark || header.follows_blank_line || header.used_width() > 2
-}
-
-/// Files that separate cells with semicolons often write 1,5 for 1.5, and then 1.234 for 1234.
-fn has_decimal_commas(file: &str, rows: &[Record]) -> Result<bool> {
-    let notations =
-        [false, true].map(|decimal_comma| Notation { decimal_comma, ..Notation::default() });
-    let (mut is_sure, mut doubtful) = ([false, false], None);
-    for (row, cell) in
-        rows.iter().flat_map(|row| row.cells.iter().map(move |cell| (row, cell.trim())))
-    {
-        let Some(index) = notations.iter().position(|notation| notation.is_fraction(cell)) else {
-            continue;
-        };
-        match cell.trim_start_matches('-').split_once(['.', ',']) {
-            Some((whole, fraction))
-                if fraction.len() == 3 && (1..=3).contains(&whole.len()) && whole != "0" =>
-            {
-                doubtful = doubtful.or(Some((row.line, cell)));
-            }
-            _ => is_sure[index] = true,
-        }
-    }
-    match (is_sure, doubtful) {
-        ([false, false], Some((line, cell))) => {
-            let remedy =
-                "say which with read_csv and decimal => '.' or ',', or thousands => '.' or ','";
-            Err(fault(file, line, format!("{cell} may be a fraction or thousands; {remedy}")))
-        }
-        _ => Ok(is_sure == [false, true]),
-    }
 }
 
 /// Names the unnamed columns by position, and numbers the repeats of a name.

@@ -2,7 +2,9 @@
 //! whatever does not fit is an error with the line and the option that mends it.
 
 mod layout;
+mod notation;
 mod records;
+mod rows;
 mod settings;
 
 use std::collections::HashMap;
@@ -12,8 +14,8 @@ use arrow::array::{RecordBatch, new_null_array};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::{DataFusionError, Result, exec_err, plan_datafusion_err};
 
-use self::layout::{Layout, text_from, unpad};
-use self::records::{Record, Records};
+use self::layout::{Layout, unpad};
+use self::records::Record;
 pub(super) use self::settings::OPTIONS;
 use self::settings::Settings;
 use super::options::Options;
@@ -104,7 +106,7 @@ impl TextFiles for CsvFiles {
     fn read(&self, file: usize, emit: &mut dyn FnMut(RecordBatch) -> Result<()>) -> Result<()> {
         let file = &self.files[file];
         let (mut rows, mut bytes) = (Vec::new(), 0);
-        for row in file.rows(&self.settings)? {
+        for row in rows::rows(&file.source, &file.layout, &self.settings)? {
             let row = row?;
             if row.used_width() > file.columns.len() {
                 let message = "this row has a value in a column that was unnamed and empty so far; use read_csv(…, sample_rows => 'all')";
@@ -130,14 +132,12 @@ impl CsvFile {
         table: &mut Columns,
     ) -> Result<Self> {
         let file = Self { layout: Layout::of(&source, settings)?, source, columns: Vec::new() };
-        let Layout { names, header, notation, .. } = &file.layout;
-        let named = header.as_ref().map_or(names.len(), Record::used_width);
+        let Layout { names, notation, .. } = &file.layout;
+        let named = file.layout.named_columns();
         let mut columns: Vec<_> = names[..named].iter().map(|name| table.position(name)).collect();
-        for row in file.rows(settings)?.take(if settings.all_text && named == names.len() {
-            0
-        } else {
-            rows
-        }) {
+        for row in rows::rows(&file.source, &file.layout, settings)?
+            .take(if settings.all_text && named == names.len() { 0 } else { rows })
+        {
             let row = row?;
             while columns.len() < row.used_width() {
                 columns.push(table.position(&names[columns.len()]));
@@ -183,61 +183,6 @@ impl CsvFile {
             ),
             None => Ok(()),
         }
-    }
-
-    /// The rows below the header, each as wide as it should be.
-    fn rows<'a>(
-        &'a self,
-        settings: &'a Settings,
-    ) -> Result<impl Iterator<Item = Result<Record>> + 'a> {
-        let Layout { first_line, dialect, header, names, .. } = &self.layout;
-        let text = text_from(&self.source, *first_line, settings)?;
-        let mut records = Records::new(self.source.name(), text, *first_line, *dialect);
-        if header.is_some() {
-            records.read()?;
-        }
-        let is_kept = move |row: &Record| {
-            row.used_width() > 0
-                || settings.keep_empty_rows
-                || (names.len() == 1 && row.is_quoted(0))
-        };
-        let rows = std::iter::from_fn(move || records.read().transpose());
-        Ok(rows
-            .filter(move |row| row.as_ref().map_or(true, is_kept))
-            .map(|row| self.check_row(row?, settings)))
-    }
-
-    fn check_row(&self, row: Record, settings: &Settings) -> Result<Record> {
-        let Layout { header, names, dialect, .. } = &self.layout;
-        let named = header.as_ref().map_or(names.len(), Record::used_width);
-        let sizes = || {
-            format!(
-                "{} cells where line {} has {}",
-                row.cells.len(),
-                self.layout.first_line,
-                names.len()
-            )
-        };
-        let problem = if row.used_width() > names.len() {
-            let delimiter = char::from(dialect.delimiter);
-            format!(
-                "{}; quote the values that hold {delimiter:?}, or use read_csv with delimiter or skip",
-                sizes()
-            )
-        } else if row.cells.len() < named && !settings.pad_rows && row.used_width() > 0 {
-            format!(
-                "{}; to read NULL for the missing ones, use read_csv(…, pad_rows => true)",
-                sizes()
-            )
-        } else if named > 1
-            && settings.header.is_none()
-            && header.as_ref().is_some_and(|header| header.cells == row.cells)
-        {
-            "this row repeats the header; remove it, or keep it as a row with read_csv(…, header => true)".to_owned()
-        } else {
-            return Ok(row);
-        };
-        Err(fault(self.source.name(), row.line, problem))
     }
 
     fn value<'a>(&self, row: &'a Record, index: usize, settings: &Settings) -> Option<&'a str> {

@@ -15,6 +15,7 @@ pub(super) struct Dialect {
     pub(super) escape: Option<u8>,
 }
 
+#[derive(Clone)]
 pub(super) struct Record {
     pub(super) cells: StringRecord,
     /// Empty if no cell is quoted.
@@ -103,7 +104,7 @@ impl<'a, R: Read> Records<'a, R> {
             fault(self.file, line, format!("a quote is not closed at the end of its cell; {remedy}"))
         })?;
         let cells = StringRecord::from_byte_record(cells).ok().filter(|_| !raw.contains(&0)).ok_or_else(|| {
-            fault(self.file, line, "this is not UTF-8 text; name its encoding, as in read_csv(…, encoding => 'windows-1252')")
+            fault(self.file, line, "this is not UTF-8 text, or holds a NUL; name its encoding, as in read_csv(…, encoding => 'windows-1252')")
         })?;
         Ok(Some(Record { cells, quoted, line, follows_blank_line }))
     }

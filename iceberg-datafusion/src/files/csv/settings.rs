@@ -12,6 +12,8 @@ pub(in crate::files) const OPTIONS: &[&str] = &[
     "escape",
     "header",
     "skip",
+    "skip_first",
+    "skip_last",
     "encoding",
     "compression",
     "null",
@@ -34,7 +36,10 @@ pub(super) struct Settings {
     pub(super) quote: Option<u8>,
     pub(super) escape: Option<u8>,
     pub(super) header: Option<bool>,
+    /// Lines above the header, then rows below it, and rows at the end.
     pub(super) skip: Option<usize>,
+    pub(super) skip_first: Option<usize>,
+    pub(super) skip_last: Option<usize>,
     pub(super) encoding: Option<&'static Encoding>,
     pub(super) null: Option<String>,
     pub(super) trim: Option<bool>,
@@ -48,6 +53,16 @@ pub(super) struct Settings {
 }
 
 impl Settings {
+    /// Whether a cell says anything about its column's type.
+    pub(super) fn is_value(&self, cell: &str) -> bool {
+        !cell.trim().is_empty() && self.null.as_deref() != Some(cell.trim())
+    }
+
+    pub(super) fn keeps_as_text(&self, column: &str) -> bool {
+        self.all_text
+            || self.text_columns.iter().any(|name| name.to_lowercase() == column.to_lowercase())
+    }
+
     pub(super) fn new(options: &Options) -> Result<Self> {
         let encoding = |label: String| {
             Encoding::for_label_no_replacement(label.as_bytes())
@@ -74,6 +89,8 @@ impl Settings {
             escape: options.character("escape")?.filter(|&escape| Some(escape) != quote),
             header: options.flag("header")?,
             skip: options.count("skip")?,
+            skip_first: options.count("skip_first")?,
+            skip_last: options.count("skip_last")?,
             encoding: options.text("encoding")?.map(encoding).transpose()?,
             null: options.text("null")?,
             trim: options.flag("trim")?,

@@ -44,7 +44,10 @@ impl JsonFiles {
         }
         let DataType::Struct(fields) = shape.data_type() else {
             let name = files.first().map_or("", SourceFile::name);
-            return exec_err!("{name} has no fields, or too many, to make columns of; {USE_RAW}");
+            return match shape {
+                Shape::Unseen => exec_err!("{name} is empty, so its columns are unknown"),
+                _ => exec_err!("{name} has no fields, or too many, to make columns of; {USE_RAW}"),
+            };
         };
         Ok(Self { files, schema: Arc::new(Schema::new(fields)), is_raw: false })
     }

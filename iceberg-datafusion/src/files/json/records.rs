@@ -39,7 +39,7 @@ pub(super) fn for_each(
         let message = error.to_string();
         let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
         let place = if error.line() == 0 { line.get() } else { error.line() as u64 };
-        fault(file.name(), place, format!("not valid JSON in UTF-8: {cause}"))
+        fault(file.name(), place, format!("not valid JSON at column {}: {cause}", error.column()))
     };
     for value in serde_json::Deserializer::from_reader(text).into_iter::<Box<RawValue>>() {
         let value = value.map_err(invalid)?;
