@@ -116,5 +116,7 @@ pub fn holds_secrets(text: &str) -> bool {
             (before.ends_with('\'') || name.contains('-')) && KEYS.iter().any(|k| name.contains(k))
         })
     });
-    attaches || url_with_secret || secret_setting
+    let has_storage_options = text.contains("iceberg_scan")
+        && KEYS.iter().any(|key| text.split("map").skip(1).any(|map| map.contains(key)));
+    attaches || url_with_secret || secret_setting || has_storage_options
 }
