@@ -4,6 +4,7 @@ use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::Ident;
 use iceberg_core::Table;
 use iceberg_core::commit::{PartitionChange, Position, SchemaChange};
+use iceberg_core::scan::Version;
 use iceberg_core::spec::{Field, RefKind, Schema, TableMetadata, Transform, Type};
 use iceberg_core::transaction::{RefChange, RefMode, Transaction};
 
@@ -59,7 +60,10 @@ pub(super) async fn table(context: &StatementContext, table: &Table, change: Alt
         Alter::SetProperties(properties) => transaction.set_properties(properties),
         Alter::UnsetProperties(keys) => transaction.remove_properties(keys),
         Alter::SetLocation(location) => transaction.set_location(&location),
-        Alter::SetRef(change) => transaction.set_ref(ref_change(change)),
+        Alter::SetRef(change) => {
+            let change = ref_change(transaction.table(), change)?;
+            transaction.set_ref(change)
+        }
         Alter::DropRef { name, if_exists: true, .. }
             if !metadata.refs().contains_key(&name.value) =>
         {
@@ -190,12 +194,12 @@ fn dropped_partition_field(metadata: &TableMetadata, term: Term) -> Result<Parti
         .map(PartitionChange::Drop)
 }
 
-fn ref_change(change: SetRef) -> RefChange {
+fn ref_change(table: &Table, change: SetRef) -> Result<RefChange> {
     let SetRef {
         kind,
         mode,
         name,
-        snapshot_id,
+        version,
         max_ref_age_ms,
         min_snapshots_to_keep,
         max_snapshot_age_ms,
@@ -211,8 +215,11 @@ fn ref_change(change: SetRef) -> RefChange {
         Mode::Replace => RefMode::Replace,
         Mode::CreateOrReplace => RefMode::CreateOrReplace,
     });
-    change = snapshot_id.into_iter().fold(change, RefChange::at);
+    if !matches!(version, Version::Current) {
+        let snapshot = table.snapshot_at(&version).map_err(external)?;
+        change = snapshot.into_iter().fold(change, |change, snapshot| change.at(snapshot.id()));
+    }
     change = max_ref_age_ms.into_iter().fold(change, RefChange::with_max_ref_age_ms);
     change = min_snapshots_to_keep.into_iter().fold(change, RefChange::with_min_snapshots_to_keep);
-    max_snapshot_age_ms.into_iter().fold(change, RefChange::with_max_snapshot_age_ms)
+    Ok(max_snapshot_age_ms.into_iter().fold(change, RefChange::with_max_snapshot_age_ms))
 }

@@ -1,6 +1,7 @@
 //! Parsed statements that define or describe things.
 
 use datafusion::sql::sqlparser::ast::{Expr, Ident, ObjectName, Query};
+use iceberg_core::scan::Version;
 use iceberg_core::spec::{NullOrder, Properties, RefKind, SortDirection, Transform, Type};
 
 /// A statement that changes a catalog or a table's metadata.
@@ -120,7 +121,7 @@ pub(crate) struct SetRef {
     pub(super) kind: RefKind,
     pub(super) mode: Mode,
     pub(super) name: Ident,
-    pub(super) snapshot_id: Option<i64>,
+    pub(super) version: Version,
     pub(super) max_ref_age_ms: Option<i64>,
     pub(super) min_snapshots_to_keep: Option<i32>,
     pub(super) max_snapshot_age_ms: Option<i64>,

@@ -4,6 +4,7 @@ use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::Ident;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
+use iceberg_core::scan::Version;
 use iceberg_core::spec::{Properties, RefKind};
 
 use super::{PROPERTIES, columns, refine};
@@ -194,11 +195,14 @@ fn reference(parser: &mut Parser<'_>) -> Result<Option<Alter>> {
 
 fn set_ref(parser: &mut Parser<'_>, kind: RefKind, mode: Mode) -> Result<SetRef> {
     let (mode, name) = (refine(parser, mode)?, parser.parse_identifier()?);
-    let mut snapshot_id = None;
-    if parser.eat("AS OF VERSION") {
+    let version = if !parser.eat("AS OF VERSION") {
+        Version::Current
+    } else if let Ok(name) = parser.string() {
+        Version::Ref(name)
+    } else {
         let sign = if parser.consume_token(&Token::Minus) { -1 } else { 1 };
-        snapshot_id = Some(sign * parser.number::<i64>()?);
-    }
+        Version::Snapshot(sign * parser.number::<i64>()?)
+    };
     let max_ref_age_ms = parser.eat("RETAIN").then(|| duration_ms(parser)).transpose()?;
     let (mut min_snapshots_to_keep, mut max_snapshot_age_ms) = (None, None);
     if kind == RefKind::Branch && parser.eat("WITH SNAPSHOT RETENTION") {
@@ -214,7 +218,7 @@ fn set_ref(parser: &mut Parser<'_>, kind: RefKind, mode: Mode) -> Result<SetRef>
         kind,
         mode,
         name,
-        snapshot_id,
+        version,
         max_ref_age_ms,
         min_snapshots_to_keep,
         max_snapshot_age_ms,
