@@ -60,6 +60,9 @@ fn start(args: &Args, inputs: &[Input]) -> Result<()> {
     let runtime = Builder::new_multi_thread().thread_stack_size(STACK_SIZE).enable_all().build();
     let runtime = runtime.map_err(Error::System)?;
     let result = run(args, inputs, runtime.handle());
+    if matches!(result, Err(Error::Cancelled)) {
+        interrupt::await_clean_up(runtime.handle());
+    }
     runtime.shutdown_background();
     result
 }

@@ -63,6 +63,11 @@ pub(crate) fn truncate(text: &str, width: usize) -> Cow<'_, str> {
     Cow::Owned(kept + "…")
 }
 
+/// Keeps the end of a text, in at most `width` terminal cells.
+pub(crate) fn truncate_start(text: &str, width: usize) -> String {
+    truncate(&text.chars().rev().collect::<String>(), width).chars().rev().collect()
+}
+
 /// `1 row`, `12,345 rows`.
 pub(crate) fn count(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", indicatif::HumanCount(number), if number == 1 { "" } else { "s" })

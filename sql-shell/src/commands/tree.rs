@@ -5,78 +5,96 @@ use futures::{StreamExt, TryStreamExt};
 use iceberg_core::Table;
 use iceberg_core::manifest::{DataFile, FileContent, ManifestContent, ManifestFile, Metrics};
 use iceberg_core::spec::TableMetadata;
+use unicode_width::UnicodeWidthStr;
 
 use crate::error::Result;
+use crate::output::Output;
 use crate::shell::Shell;
-use crate::text::{self, Colors};
+use crate::text;
 
 const CONCURRENT_READS: usize = 8;
 
+/// A file.
+#[derive(Default)]
 struct Node {
-    label: String,
+    kind: String,
+    details: String,
+    name: String,
     children: Vec<Node>,
     /// How many more children there are.
     left_out: usize,
 }
 
-pub(super) fn print(shell: &mut Shell, table: &str) -> Result<()> {
-    let (colors, limit) = (shell.output.colors(), shell.output.row_limit());
-    let root = shell.wait_for(async |session, _, _| {
-        Tree { table: session.load_table(table).await?, colors, limit }.root().await
-    })?;
-    let mut out = String::new();
-    draw(&root, "", colors, &mut out);
-    shell.output.write(&out)
+impl Node {
+    fn new(kind: &str, location: &str, size: u64, contents: &str) -> Self {
+        let details = format!("{}, {}", ByteSize(size), text::escape(contents));
+        let name = text::escape(location.rsplit('/').next().unwrap_or(location)).into_owned();
+        Self {
+            kind: kind.to_owned(),
+            details: details.trim_end_matches(", ").to_owned(),
+            name,
+            ..Self::default()
+        }
+    }
+
+    /// Names are cut at the start, since those of one commit differ at the end.
+    fn draw(&self, indent: &str, output: &Output, out: &mut String) {
+        let colors = output.colors();
+        let used = indent.width() + self.kind.width() + self.details.width() + 3;
+        let name = text::truncate_start(
+            &self.name,
+            output.width().map_or(usize::MAX, |width| width.saturating_sub(used)),
+        );
+        out.extend([&colors.bold(&self.kind), " ", &self.details, "  ", &colors.dim(&name), "\n"]);
+        for (index, child) in self.children.iter().enumerate() {
+            let is_last = index + 1 == self.children.len() && self.left_out == 0;
+            let (branch, below) = if is_last { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+            out.extend([indent, branch]);
+            child.draw(&format!("{indent}{below}"), output, out);
+        }
+        if self.left_out > 0 {
+            out.extend([
+                indent,
+                "└─ ",
+                &colors.dim(&format!("{} more; \\rows N shows more", self.left_out)),
+                "\n",
+            ]);
+        }
+    }
 }
 
-fn draw(node: &Node, indent: &str, colors: Colors, out: &mut String) {
-    out.extend([&node.label, "\n"]);
-    for (index, child) in node.children.iter().enumerate() {
-        let is_last = index + 1 == node.children.len() && node.left_out == 0;
-        let (branch, below) = if is_last { ("└─ ", "   ") } else { ("├─ ", "│  ") };
-        out.extend([indent, branch]);
-        draw(child, &format!("{indent}{below}"), colors, out);
-    }
-    if node.left_out > 0 {
-        out.extend([
-            indent,
-            "└─ ",
-            &colors.dim(&format!("{} more; \\rows N shows more", node.left_out)),
-            "\n",
-        ]);
-    }
+pub(super) fn print(shell: &mut Shell, table: &str) -> Result<()> {
+    let limit = shell.output.row_limit();
+    let root = shell.wait_for(async |session, _, _| {
+        Tree { table: session.load_table(table).await?, limit }.root().await
+    })?;
+    let mut out = String::new();
+    root.draw("", &shell.output, &mut out);
+    shell.output.write(&out)
 }
 
 struct Tree {
     table: Table,
-    colors: Colors,
     /// About how many files to show in all.
     limit: usize,
 }
 
 impl Tree {
     async fn root(&self) -> Result<Node> {
-        let metadata = self.table.metadata();
-        let mut children = Vec::new();
-        if let Some(snapshot) = metadata.current_snapshot() {
+        let mut root = self.measured("metadata", self.table.metadata_file()).await?;
+        if let Some(snapshot) = self.table.metadata().current_snapshot() {
             let manifests = self.table.manifests(snapshot).await?;
             let shown = &manifests[..manifests.len().min(self.limit.div_ceil(2))];
             let files_each = (self.limit / shown.len().max(1)).max(1);
             let nodes =
                 futures::stream::iter(shown).map(|manifest| self.manifest(manifest, files_each));
-            children.push(Node {
-                label: self
-                    .stored(&format!("snapshot {}", snapshot.id()), snapshot.manifest_list())
-                    .await?,
+            root.children.push(Node {
                 children: nodes.buffered(CONCURRENT_READS).try_collect().await?,
                 left_out: manifests.len() - shown.len(),
+                ..self.measured("manifest list", snapshot.manifest_list()).await?
             });
         }
-        Ok(Node {
-            label: self.stored("metadata", self.table.metadata_file()).await?,
-            children,
-            left_out: 0,
-        })
+        Ok(root)
     }
 
     async fn manifest(&self, manifest: &ManifestFile, limit: usize) -> Result<Node> {
@@ -91,9 +109,9 @@ impl Tree {
         let bytes = ByteSize(files.iter().map(|file| file.file_size_in_bytes()).sum());
         let contents = format!("{} ({bytes})", text::count(files.len() as u64, "file"));
         Ok(Node {
-            label: self.label(kind, manifest.path(), manifest.length(), &contents),
             children: files.iter().take(limit).map(|file| self.file(file)).collect(),
             left_out: files.len().saturating_sub(limit),
+            ..Node::new(kind, manifest.path(), manifest.length(), &contents)
         })
     }
 
@@ -106,40 +124,34 @@ impl Tree {
         };
         let contents =
             text::count(file.record_count(), "row") + &partition(self.table.metadata(), file);
-        Node {
-            label: self.label(kind, file.path(), file.file_size_in_bytes(), &contents),
-            children: Vec::new(),
-            left_out: 0,
-        }
+        Node::new(kind, file.path(), file.file_size_in_bytes(), &contents)
     }
 
-    /// The label of a file whose size no other file records.
-    async fn stored(&self, kind: &str, location: Option<&str>) -> Result<String> {
-        let Some(location) = location else { return Ok(self.colors.bold(kind)) };
-        Ok(self.label(kind, location, self.table.storage().head(location).await?.size, ""))
-    }
-
-    fn label(&self, kind: &str, location: &str, size: u64, contents: &str) -> String {
-        let name = location.rsplit('/').next().unwrap_or(location);
-        let details = [ByteSize(size).to_string(), text::escape(contents).into_owned()].join(", ");
-        format!(
-            "{} {}  {}",
-            self.colors.bold(kind),
-            details.trim_end_matches(", "),
-            self.colors.dim(&text::escape(name))
-        )
+    /// A file whose size no other file records. Old snapshots have no manifest list.
+    async fn measured(&self, kind: &str, location: Option<&str>) -> Result<Node> {
+        Ok(match location {
+            Some(location) => {
+                Node::new(kind, location, self.table.storage().head(location).await?.size, "")
+            }
+            None => Node { kind: format!("no {kind}"), ..Node::default() },
+        })
     }
 }
 
 fn partition(metadata: &TableMetadata, file: &DataFile) -> String {
     let Ok(spec) = metadata.spec_by_id(file.spec_id()) else { return String::new() };
     let fields = metadata.partition_type(spec);
-    let values = fields.iter().zip(file.partition()).map(|(field, value)| {
-        format!(
-            ", {}={}",
-            field.name(),
-            value.as_ref().map_or_else(|| "NULL".to_owned(), |value| value.display(field.ty()))
-        )
-    });
+    let values = fields.iter().zip(spec.fields()).zip(file.partition()).map(
+        |((field, partition_field), value)| {
+            format!(
+                ", {}={}",
+                field.name(),
+                value.as_ref().map_or_else(
+                    || "NULL".to_owned(),
+                    |value| partition_field.transform().display_value(value, field.ty())
+                )
+            )
+        },
+    );
     values.collect()
 }

@@ -68,6 +68,13 @@ impl Output {
         self.file.is_none() && io::stdout().is_terminal()
     }
 
+    /// `None` unless results go to a terminal.
+    pub(crate) fn width(&self) -> Option<usize> {
+        self.is_terminal().then(|| {
+            terminal_size::terminal_size_of(io::stdout()).map_or(80, |(width, _)| width.0.into())
+        })
+    }
+
     /// Only a terminal gets abridged output.
     pub(crate) fn row_limit(&self) -> usize {
         if self.is_terminal() { self.max_rows } else { usize::MAX }
@@ -80,11 +87,8 @@ impl Output {
     pub(crate) fn printer(&self, schema: SchemaRef) -> Box<dyn Printer> {
         match self.format {
             Format::Table => {
-                let screen = self.is_terminal().then(|| table::Screen {
-                    width: terminal_size::terminal_size_of(io::stdout())
-                        .map_or(80, |(width, _)| width.0.into()),
-                    max_rows: self.max_rows,
-                });
+                let screen =
+                    self.width().map(|width| table::Screen { width, max_rows: self.max_rows });
                 table::printer(schema, screen, self.vertical, self.colors())
             }
             Format::Csv => encode::csv(&schema, ',', true),

@@ -82,7 +82,11 @@ pub(super) fn complete(
     let mut words = words(before);
     let typed = match words.last() {
         Some((Kind::Unfinished, text)) if text.starts_with('\'') => {
-            return complete_file(&text[1..], cursor);
+            return complete_file(
+                &text[1..],
+                if line[cursor..].starts_with('\'') { "" } else { "'" },
+                cursor,
+            );
         }
         Some((Kind::Comment, _)) if !before.ends_with('\n') => return Ok((cursor, Vec::new())),
         Some(&(kind, text))
@@ -97,7 +101,7 @@ pub(super) fn complete(
     if let Some((command, path)) = before.split_once(' ')
         && is_among(command, BEFORE_FILE)
     {
-        return complete_file(path.trim_start(), cursor);
+        return complete_file(path.trim_start(), "", cursor);
     }
     let previous = words.last().map_or("", |(_, word)| word);
     let (qualifier, partial) = typed.rsplit_once('.').unwrap_or(("", typed));
@@ -123,10 +127,21 @@ pub(super) fn complete(
     Ok((cursor - partial.len(), pairs(offers.collect())))
 }
 
-fn complete_file(path: &str, cursor: usize) -> rustyline::Result<(usize, Vec<Pair>)> {
+/// `closing` follows a file's name once that is complete.
+fn complete_file(
+    path: &str,
+    closing: &str,
+    cursor: usize,
+) -> rustyline::Result<(usize, Vec<Pair>)> {
     // The quote tells the completer to leave spaces unescaped.
     let quoted = format!("'{path}");
-    Ok((cursor - path.len(), FilenameCompleter::new().complete_path(&quoted, quoted.len())?.1))
+    let mut files = FilenameCompleter::new().complete_path(&quoted, quoted.len())?.1;
+    if let [only] = &mut files[..]
+        && !only.replacement.ends_with(std::path::MAIN_SEPARATOR)
+    {
+        only.replacement.push_str(closing);
+    }
+    Ok((cursor - path.len(), files))
 }
 
 fn starts_like(name: &str, start: &str) -> bool {

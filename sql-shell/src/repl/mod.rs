@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 use anstyle::AnsiColor;
 use iceberg_datafusion::IcebergSession;
-use iceberg_datafusion::script::holds_secrets;
+use iceberg_datafusion::script::{holds_secrets, is_complete};
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::{Behavior, CompletionType, Config, Editor};
@@ -92,8 +92,11 @@ fn prompt(session: &IcebergSession, colors: Colors) -> (String, String) {
     (prompt, styled)
 }
 
-/// What people who come from other shells type.
+/// What people type to get out of an unfinished statement, or who come from other shells.
 fn command_meant_by(input: &str) -> Option<&'static str> {
+    if input.strip_suffix("\n\\q").is_some_and(|before| !is_complete(before)) {
+        return Some("\\q");
+    }
     match input.trim().trim_end_matches(';').to_lowercase().as_str() {
         "exit" | "quit" | ".exit" | ".quit" => Some("\\q"),
         ".tables" => Some("\\dt"),
