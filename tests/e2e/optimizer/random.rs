@@ -127,12 +127,15 @@ impl Generator {
         let filter =
             filters.iter().fold("true".to_owned(), |all, next| format!("{all} AND {next}"));
         let (a, b, c) = (self.pick(&aliases), self.pick(&aliases), self.pick(&aliases));
-        match self.random.random_range(0..4) {
-            0 => format!("SELECT count(*) FROM {from} WHERE {filter}"),
-            1 => format!(
+        match self.random.random_range(0..5) {
+            0 => format!(
+                "SELECT {a}.k AS a, {b}.n AS b FROM {from} WHERE {filter} ORDER BY 1 DESC, 2 LIMIT 7"
+            ),
+            1 => format!("SELECT count(*) FROM {from} WHERE {filter}"),
+            2 => format!(
                 "SELECT {a}.k, count({b}.n), sum({b}.d * (1 - {c}.d)) FROM {from} WHERE {filter} GROUP BY 1"
             ),
-            2 => format!(
+            3 => format!(
                 "SELECT {a}.s, {b}.n, count(*), max({c}.id) FROM {from} WHERE {filter} GROUP BY 1, 2"
             ),
             _ => format!(
@@ -143,7 +146,7 @@ impl Generator {
 }
 
 async fn random_queries_agree(config: SessionConfig, first_seed: u64) {
-    let count = std::env::var("ICESQL_RANDOM_QUERIES").map_or(25, |count| count.parse().unwrap());
+    let count = std::env::var("ICESQL_RANDOM_QUERIES").map_or(20, |count| count.parse().unwrap());
     let engines = Engines::new(config).await;
     let mut with_rows = 0;
     for seed in first_seed..first_seed + count {

@@ -120,6 +120,14 @@ async fn rows_without_a_match_never_reach_the_join() {
 }
 
 #[tokio::test]
+async fn rows_without_a_match_are_not_sorted() {
+    let sql = "SELECT l.n, t.s FROM tiny t JOIN large l ON t.k = l.id ORDER BY l.n";
+    let sorted =
+        metric(&executed(&Engines::standard().await, sql).await, "SortExec", "output_rows");
+    assert!((1..=6).contains(&sorted[0]), "{sorted:?}");
+}
+
+#[tokio::test]
 async fn decimal_arithmetic_is_narrowed() {
     let plan = executed(&Engines::standard().await, "SELECT sum(d * (1 - d)) FROM large").await;
     let partial = operators(&plan, "AggregateExec").pop().unwrap();

@@ -24,6 +24,8 @@ use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
 
@@ -151,14 +153,19 @@ fn sources(plan: &Plan, column: usize) -> Vec<(usize, usize)> {
         let deals_out_scan = matches!(repartition.partitioning(), Partitioning::RoundRobinBatch(_))
             && repartition.input().children().is_empty();
         of_only_input((!deals_out_scan).then_some(column))
-    } else if plan.is::<CoalescePartitionsExec>()
-        || plan.is::<UnionExec>()
-        || plan.is::<InterleaveExec>()
-    {
+    } else if only_moves_rows(plan) {
         (0..plan.children().len()).map(|child| (child, column)).collect()
     } else {
         vec![]
     }
+}
+
+fn only_moves_rows(plan: &Plan) -> bool {
+    plan.is::<CoalescePartitionsExec>()
+        || plan.is::<SortExec>()
+        || plan.is::<SortPreservingMergeExec>()
+        || plan.is::<UnionExec>()
+        || plan.is::<InterleaveExec>()
 }
 
 fn join_sources(join: &HashJoinExec, column: usize) -> Vec<(usize, usize)> {
