@@ -6,8 +6,10 @@
 //! | `narrow_decimals` | Does decimal arithmetic without overflow checks while the operands fit 64 bits |
 //! | `adaptive_filters` | Drops rows that a join will reject right above their scan, also inside aggregated subqueries, and runs each filter's cheapest and most selective condition first |
 //! | `FilterPushdown` | DataFusion's rule, kept from confusing columns that share a name |
+//! | `nulls_in_subqueries` | Makes `x IN (subquery)` NULL where SQL says so, also under `OR` and `NOT` |
+//! | `subqueries_in_projections` | Runs `IN` and `EXISTS` outside a filter |
 //!
-//! All are physical rules. They run once, address columns by position, and see each scan's
+//! All but the last two are physical rules. They run once, address columns by position, and see each scan's
 //! statistics after its files were pruned.
 
 mod decimal;
@@ -16,6 +18,7 @@ mod expressions;
 mod fence;
 mod filter;
 mod joins;
+mod subqueries;
 
 use std::sync::Arc;
 
@@ -60,6 +63,8 @@ pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     // Last, so that DataFusion's rules never meet operators that they do not know.
     rules.push(Arc::new(filter::AdaptiveFilters));
     builder
+        .with_analyzer_rule(Arc::new(subqueries::NullsInSubqueries))
+        .with_optimizer_rule(Arc::new(subqueries::SubqueriesInProjections))
 }
 
 /// Whether [`install`] has added its rules to these.
