@@ -1,5 +1,6 @@
 //! An Iceberg table as a DataFusion table.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -35,6 +36,8 @@ pub struct IcebergTableProvider {
     /// The schema's fields, then any metadata columns.
     columns: Vec<Field>,
     arrow_schema: SchemaRef,
+    /// The write defaults, for DataFusion's own INSERT.
+    defaults: Arc<HashMap<String, Expr>>,
     tasks: Option<Arc<[FileScanTask]>>,
 }
 
@@ -57,6 +60,8 @@ impl IcebergTableProvider {
         let columns = schema.fields().to_vec();
         Ok(Self {
             arrow_schema: scan::arrow_schema(&columns),
+            // A default that is not valid stops inserts, but not reads.
+            defaults: Arc::new(write::column_defaults(&columns).unwrap_or_default()),
             columns,
             schema,
             table,
@@ -143,6 +148,10 @@ impl TableProvider for IcebergTableProvider {
         TableType::Base
     }
 
+    fn get_column_default(&self, column: &str) -> Option<&Expr> {
+        self.defaults.get(column)
+    }
+
     /// The scan applies the filters that it fully understands, and skips them where metadata proves them.
     fn supports_filters_pushdown(
         &self,
@@ -202,6 +211,7 @@ impl TableProvider for IcebergTableProvider {
                 "the columns of {name} differ from the provider's: register the table again"
             );
         }
+        write::column_defaults(&self.columns)?;
         write::insert_into(state, Branch::new(&table, branch)?, input, operation).await
     }
 }

@@ -1,5 +1,6 @@
 //! The conversion of an expression to the type of the column that it is stored in.
 
+use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
 
 use datafusion::arrow::array::{ArrayRef, new_empty_array};
@@ -31,6 +32,12 @@ pub(crate) fn assign(value: Expr, schema: &DFSchema, field: &Field) -> Result<Ex
 pub(crate) fn default_value(field: &Field) -> Result<Expr> {
     let values = Assign::new(field).slot(None).default_values(1).map_err(external)?;
     Ok(lit(ScalarValue::try_from_array(&values, 0)?))
+}
+
+/// The defaults of those columns that have one.
+pub(crate) fn column_defaults(fields: &[Field]) -> Result<HashMap<String, Expr>> {
+    let fields = fields.iter().filter(|field| field.write_default().is_some());
+    fields.map(|field| Ok((field.name().to_owned(), default_value(field)?))).collect()
 }
 
 #[derive(Debug, PartialEq, Eq)]

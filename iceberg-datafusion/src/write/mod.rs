@@ -24,7 +24,7 @@ use iceberg_core::scan::FileScanTask;
 use iceberg_core::spec::MetadataColumn;
 use iceberg_core::write::{DataWriter, NewFiles, ROW_LINEAGE, WriteOptions};
 
-pub(crate) use self::assign::{Assign, assign, default_value};
+pub(crate) use self::assign::{Assign, assign, column_defaults, default_value};
 pub(crate) use self::commit::{Branch, Placement, insert_into, operation};
 use self::exec::WriteExec;
 pub(crate) use self::messages::Written;
