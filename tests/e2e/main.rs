@@ -5,3 +5,4 @@ mod files;
 mod optimizer;
 mod scan;
 mod slt;
+mod writing;

@@ -153,8 +153,9 @@ impl Output {
                 closed => closed.insert(self.open(&series.template)?),
             };
             let size = self.estimated_size(file);
+            // Until some rows are encoded, allow for their growing.
             let (bytes, rows) = if file.rows == 0 {
-                (batch_size(batch), batch.num_rows())
+                (2 * batch_size(batch), batch.num_rows())
             } else {
                 (size, file.rows)
             };

@@ -62,9 +62,12 @@ pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     }
     // Last, so that DataFusion's rules never meet operators that they do not know.
     rules.push(Arc::new(filter::AdaptiveFilters));
-    builder
-        .with_analyzer_rule(Arc::new(subqueries::NullsInSubqueries))
-        .with_optimizer_rule(Arc::new(subqueries::SubqueriesInProjections))
+
+    // Before other rules can move a subquery to where no join takes its place.
+    let logical = &mut builder.optimizer().get_or_insert_default().rules;
+    let position = logical.iter().position(|rule| rule.name() == "decorrelate_predicate_subquery");
+    logical.insert(position.unwrap_or(0), Arc::new(subqueries::SubqueriesInProjections));
+    builder.with_analyzer_rule(Arc::new(subqueries::NullsInSubqueries))
 }
 
 /// Whether [`install`] has added its rules to these.
