@@ -3,19 +3,25 @@
 //! As a query, the list would first give each column one type, which `1e300` and `0.1` or `1` and `'2'` do not share.
 
 use std::collections::HashMap;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, RecordBatch};
-use datafusion::arrow::compute::interleave;
+use datafusion::arrow::compute::{concat_batches, interleave};
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::ScalarValue;
+use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::error::Result;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
-use datafusion::sql::sqlparser::ast::{self, Query, SetExpr, Spanned};
-use iceberg_core::spec::Field;
+use datafusion::physical_plan::collect;
+use datafusion::sql::sqlparser::ast::{
+    self, Query, SetExpr, Spanned, TimezoneInfo, UnaryOperator, Value, ValueWithSpan,
+};
+use datafusion::sql::sqlparser::tokenizer::Span;
+use iceberg_core::spec::{Field, Type};
 
 use super::new_row::is_default;
+use super::target::scalar;
 use crate::sql::StatementContext;
 use crate::sql::error::error_at;
 use crate::write::{Assign, default_value};
@@ -49,8 +55,7 @@ pub(super) async fn plan(
     fields: &[&Field],
 ) -> Result<LogicalPlan> {
     if let Some((index, row)) = rows.iter().enumerate().find(|(_, row)| row.len() != fields.len()) {
-        let span =
-            row.first().map_or(datafusion::sql::sqlparser::tokenizer::Span::empty(), Spanned::span);
+        let span = row.first().map_or(Span::empty(), Spanned::span);
         let message =
             format!("row {} has {} values, for {} columns", index + 1, row.len(), fields.len());
         return Err(error_at(span, message));
@@ -59,9 +64,9 @@ pub(super) async fn plan(
     for (index, field) in fields.iter().enumerate() {
         let mut cells = Vec::with_capacity(rows.len());
         for cell in rows.iter().map(|row| &row[index]) {
-            cells.push(match is_default(cell) {
-                true => default_value(field)?.as_literal().cloned().unwrap_or(ScalarValue::Null),
-                false => context.evaluate(cell.clone()).await?,
+            cells.push(match literal(cell, field.ty()) {
+                Some(value) => value,
+                None => evaluate(context, cell, field).await?,
             });
         }
         columns.push((field.name(), column(context, field, cells)?, true));
@@ -69,6 +74,70 @@ pub(super) async fn plan(
     let batch = RecordBatch::try_from_iter_with_nullable(columns)?;
     let table = MemTable::try_new(batch.schema(), vec![vec![batch]])?;
     LogicalPlanBuilder::scan("$values", provider_as_source(Arc::new(table)), None)?.build()
+}
+
+/// The value of a plain literal, which a long list cannot afford to plan. Where its text converts to `ty` just as
+/// its value would, that is the text.
+fn literal(cell: &ast::Expr, ty: &Type) -> Option<ScalarValue> {
+    let number = |text: &str| match ty {
+        Type::Int | Type::Long => text.parse::<i64>().ok().map(ScalarValue::from),
+        Type::Float | Type::Double | Type::Decimal { .. } => text
+            .bytes()
+            .all(|byte| byte.is_ascii_digit() || b"-.".contains(&byte))
+            .then(|| text.into()),
+        _ => None,
+    };
+    match cell {
+        ast::Expr::Value(value) => match &value.value {
+            Value::Null => Some(ScalarValue::Null),
+            Value::Boolean(value) => Some((*value).into()),
+            Value::SingleQuotedString(text) => Some(text.as_str().into()),
+            Value::Number(digits, false) => number(digits),
+            _ => None,
+        },
+        ast::Expr::UnaryOp { op: UnaryOperator::Minus, expr } => match expr.as_ref() {
+            ast::Expr::Value(ValueWithSpan { value: Value::Number(digits, false), .. }) => {
+                number(&format!("-{digits}"))
+            }
+            _ => None,
+        },
+        ast::Expr::TypedString(typed) => match (&typed.data_type, ty, &typed.value.value) {
+            (ast::DataType::Date, Type::Date, Value::SingleQuotedString(text))
+            | (
+                ast::DataType::Timestamp(None, TimezoneInfo::None),
+                Type::Timestamp,
+                Value::SingleQuotedString(text),
+            ) => Some(text.as_str().into()),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+async fn evaluate(
+    context: &StatementContext,
+    cell: &ast::Expr,
+    field: &Field,
+) -> Result<ScalarValue> {
+    if is_default(cell) {
+        return Ok(default_value(field)?.as_literal().cloned().unwrap_or(ScalarValue::Null));
+    }
+    let has_query = ast::visit_expressions(cell, |part| match part {
+        ast::Expr::Subquery(_) | ast::Expr::Exists { .. } | ast::Expr::InSubquery { .. } => {
+            ControlFlow::Break(())
+        }
+        _ => ControlFlow::Continue(()),
+    });
+    if has_query.is_continue() {
+        return context.evaluate(cell.clone()).await;
+    }
+    let value = scalar(context, cell, &DFSchema::empty()).await?;
+    let plan = context
+        .state()
+        .create_physical_plan(&LogicalPlanBuilder::empty(true).project([value])?.build()?)
+        .await?;
+    let row = concat_batches(&plan.schema(), &collect(plan, context.state().task_ctx()).await?)?;
+    ScalarValue::try_from_array(row.column(0), 0)
 }
 
 /// Converts the cells of each type together.

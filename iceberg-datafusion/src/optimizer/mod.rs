@@ -7,9 +7,10 @@
 //! | `adaptive_filters` | Drops rows that a join will reject right above their scan, also inside aggregated subqueries, and runs each filter's cheapest and most selective condition first |
 //! | `FilterPushdown` | DataFusion's rule, kept from confusing columns that share a name |
 //! | `nulls_in_subqueries` | Makes `x IN (subquery)` NULL where SQL says so, also under `OR` and `NOT` |
+//! | `lookups` | Runs correlated scalar subqueries that have no aggregate |
 //! | `subqueries_in_projections` | Runs `IN` and `EXISTS` outside a filter |
 //!
-//! All but the last two are physical rules. They run once, address columns by position, and see each scan's
+//! All but the last three are physical rules. They run once, address columns by position, and see each scan's
 //! statistics after its files were pruned.
 
 mod decimal;
@@ -18,6 +19,7 @@ mod expressions;
 mod fence;
 mod filter;
 mod joins;
+mod lookups;
 mod subqueries;
 
 use std::sync::Arc;
@@ -67,7 +69,9 @@ pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     let logical = &mut builder.optimizer().get_or_insert_default().rules;
     let position = logical.iter().position(|rule| rule.name() == "decorrelate_predicate_subquery");
     logical.insert(position.unwrap_or(0), Arc::new(subqueries::SubqueriesInProjections));
-    builder.with_analyzer_rule(Arc::new(subqueries::NullsInSubqueries))
+    builder
+        .with_analyzer_rule(Arc::new(subqueries::NullsInSubqueries))
+        .with_analyzer_rule(Arc::new(lookups::Lookups))
 }
 
 /// Whether [`install`] has added its rules to these.

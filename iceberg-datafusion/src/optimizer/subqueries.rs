@@ -10,8 +10,8 @@ use datafusion::logical_expr::expr::{Exists, InSubquery};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::{conjunction, merge_schema, split_conjunction_owned};
 use datafusion::logical_expr::{
-    BinaryExpr, Expr, ExprSchemable, Filter, LogicalPlan, LogicalPlanBuilder, Operator, Projection, Subquery,
-    lit, when,
+    BinaryExpr, Expr, ExprSchemable, Filter, LogicalPlan, LogicalPlanBuilder, Operator, Projection,
+    Subquery, lit, when,
 };
 use datafusion::optimizer::decorrelate_predicate_subquery::DecorrelatePredicateSubquery;
 use datafusion::optimizer::{AnalyzerRule, ApplyOrder, OptimizerConfig, OptimizerRule};
@@ -40,7 +40,8 @@ impl AnalyzerRule for NullsInSubqueries {
             let is_filter = matches!(plan, LogicalPlan::Filter(_));
             let plan = plan.map_expressions(|expr| {
                 let name = names.save(&expr);
-                let expr = if is_filter { in_filter(expr, &schema)? } else { anywhere(expr, &schema)? };
+                let expr =
+                    if is_filter { in_filter(expr, &schema)? } else { anywhere(expr, &schema)? };
                 Ok(Transformed::yes(name.restore(expr)))
             })?;
             plan.map_data(LogicalPlan::recompute_schema)
@@ -58,12 +59,15 @@ fn in_filter(predicate: Expr, schema: &DFSchema) -> Result<Expr> {
             let rewritten = conjunct.transform_down(|part| match part {
                 Expr::BinaryExpr(BinaryExpr { op: Operator::And | Operator::Or, .. })
                 | Expr::InSubquery(InSubquery { negated: false, .. }) => Ok(Transformed::no(part)),
-                other => Ok(Transformed::new(anywhere(other, schema)?, true, TreeNodeRecursion::Jump)),
+                other => {
+                    Ok(Transformed::new(anywhere(other, schema)?, true, TreeNodeRecursion::Jump))
+                }
             });
             rewritten.data()
         }
     };
-    let conjuncts = split_conjunction_owned(predicate).into_iter().map(conjunct).collect::<Result<Vec<_>>>()?;
+    let conjuncts =
+        split_conjunction_owned(predicate).into_iter().map(conjunct).collect::<Result<Vec<_>>>()?;
     Ok(conjunction(conjuncts).unwrap_or(lit(true)))
 }
 
@@ -72,7 +76,9 @@ fn anywhere(expr: Expr, schema: &DFSchema) -> Result<Expr> {
         let Expr::InSubquery(InSubquery { expr: value, subquery, negated }) = &expr else {
             return Ok(Transformed::no(expr));
         };
-        let Some(column) = subquery.subquery.schema().iter().next() else { return Ok(Transformed::no(expr)) };
+        let Some(column) = subquery.subquery.schema().iter().next() else {
+            return Ok(Transformed::no(expr));
+        };
         let mut unknown = Vec::new();
         if column.1.is_nullable() {
             unknown.push(has_row(subquery, Expr::from(column).is_null())?);
@@ -80,10 +86,14 @@ fn anywhere(expr: Expr, schema: &DFSchema) -> Result<Expr> {
         if value.nullable(schema)? {
             unknown.push(value.clone().is_null().and(has_row(subquery, lit(true))?));
         }
-        let Some(unknown) = unknown.into_iter().reduce(Expr::or) else { return Ok(Transformed::no(expr)) };
+        let Some(unknown) = unknown.into_iter().reduce(Expr::or) else {
+            return Ok(Transformed::no(expr));
+        };
         let found = Expr::InSubquery(InSubquery::new(value.clone(), subquery.clone(), false));
         let mut case = when(found, lit(!negated));
-        Ok(Transformed::yes(case.when(unknown, lit(ScalarValue::Boolean(None))).otherwise(lit(*negated))?))
+        Ok(Transformed::yes(
+            case.when(unknown, lit(ScalarValue::Boolean(None))).otherwise(lit(*negated))?,
+        ))
     });
     rewritten.data()
 }
@@ -111,11 +121,17 @@ impl OptimizerRule for SubqueriesInProjections {
         Some(ApplyOrder::TopDown)
     }
 
-    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+    fn rewrite(
+        &self,
+        plan: LogicalPlan,
+        config: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
         let is_test = |expr: &Expr| matches!(expr, Expr::Exists(_) | Expr::InSubquery(_));
         let has_test = |expr: &Expr| expr.exists(|expr| Ok(is_test(expr))).unwrap_or(false);
         let Projection { expr: columns, mut input, .. } = match plan {
-            LogicalPlan::Projection(projection) if projection.expr.iter().any(has_test) => projection,
+            LogicalPlan::Projection(projection) if projection.expr.iter().any(has_test) => {
+                projection
+            }
             other => return Ok(Transformed::no(other)),
         };
         let names = NamePreserver::new_for_projection();
@@ -136,8 +152,10 @@ impl OptimizerRule for SubqueriesInProjections {
 fn marked(test: Expr, input: &mut Arc<LogicalPlan>, config: &dyn OptimizerConfig) -> Result<Expr> {
     // Inside another expression, the test cannot become a join that drops rows.
     let filter = LogicalPlan::Filter(Filter::try_new(test.clone().is_true(), Arc::clone(input))?);
-    if let LogicalPlan::Projection(projection) = DecorrelatePredicateSubquery::new().rewrite(filter, config)?.data
-        && let LogicalPlan::Filter(Filter { predicate: Expr::IsTrue(mark), input: joined, .. }) = projection.input.as_ref()
+    if let LogicalPlan::Projection(projection) =
+        DecorrelatePredicateSubquery::new().rewrite(filter, config)?.data
+        && let LogicalPlan::Filter(Filter { predicate: Expr::IsTrue(mark), input: joined, .. }) =
+            projection.input.as_ref()
     {
         *input = Arc::clone(joined);
         return Ok(mark.as_ref().clone());

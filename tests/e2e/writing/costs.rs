@@ -12,13 +12,16 @@ use super::{strays, watched_session};
 /// Runs a statement on a table of ten files. Returns how many data files it read, and how many it wrote.
 async fn files_used(partitioning: &str, statement: &str) -> (usize, usize) {
     let warehouse = Warehouse::default();
-    let script = format!("CREATE TABLE t PARTITIONED BY ({partitioning}) AS SELECT value AS id, 0 AS n FROM range(30000)");
+    let script = format!(
+        "CREATE TABLE t PARTITIONED BY ({partitioning}) AS SELECT value AS id, 0 AS n FROM range(30000)"
+    );
     warehouse.run(&script).await;
     let recorder = Arc::new(Recorder::default());
     cells(&watched_session(&warehouse, recorder.clone()), statement).await.unwrap();
     let calls = recorder.take();
     let count = |method| {
-        let calls = calls.iter().filter(|call| call.method == method && call.path.ends_with(".parquet"));
+        let calls =
+            calls.iter().filter(|call| call.method == method && call.path.ends_with(".parquet"));
         calls.map(|call| &call.path).collect::<std::collections::HashSet<_>>().len()
     };
     (count("GET"), count("PUT"))
@@ -80,7 +83,10 @@ impl Watcher for Obstacle {
             return Ok(());
         }
         if !self.holds {
-            return Err(object_store::Error::Generic { store: "test", source: "the disk is full".into() });
+            return Err(object_store::Error::Generic {
+                store: "test",
+                source: "the disk is full".into(),
+            });
         }
         self.reached.notify_one();
         self.released.notified().await;
@@ -102,7 +108,9 @@ const INSERT: &str = "INSERT INTO t SELECT value FROM range(40)";
 async fn a_failed_statement_removes_its_files() {
     let warehouse = Warehouse::default();
     warehouse.run(CREATE).await;
-    let error = cells(&watched_session(&warehouse, Arc::new(Obstacle::default())), INSERT).await.unwrap_err();
+    let error = cells(&watched_session(&warehouse, Arc::new(Obstacle::default())), INSERT)
+        .await
+        .unwrap_err();
     assert!(error.to_string().contains("the disk is full"), "{error}");
     assert!(strays(&warehouse).await.is_empty());
     assert_eq!(warehouse.run("SELECT count(*) FROM t.snapshots").await, ["0"]);

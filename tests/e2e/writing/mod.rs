@@ -15,8 +15,12 @@ use tests::{Warehouse, Watcher, watched};
 /// Each way of changing rows, as the properties of a table.
 fn write_modes() -> Vec<String> {
     let mode = |version, mode, granularity| {
-        let modes = ["delete", "update", "merge"].map(|statement| format!("'write.{statement}.mode' = '{mode}'"));
-        format!("'format-version' = '{version}', 'write.delete.granularity' = '{granularity}', {}", modes.join(", "))
+        let modes = ["delete", "update", "merge"]
+            .map(|statement| format!("'write.{statement}.mode' = '{mode}'"));
+        format!(
+            "'format-version' = '{version}', 'write.delete.granularity' = '{granularity}', {}",
+            modes.join(", ")
+        )
     };
     vec![
         mode(1, "copy-on-write", "file"),
@@ -32,7 +36,11 @@ fn write_modes() -> Vec<String> {
 fn watched_session(warehouse: &Warehouse, watcher: Arc<dyn Watcher>) -> IcebergSession {
     let session = IcebergSession::new(SessionOptions::default()).unwrap();
     let folder = warehouse.path().to_str().unwrap();
-    session.attach_catalog(connect_with_storage("demo", folder, Default::default(), watched(watcher)).unwrap()).unwrap();
+    session
+        .attach_catalog(
+            connect_with_storage("demo", folder, Default::default(), watched(watcher)).unwrap(),
+        )
+        .unwrap();
     session
 }
 
@@ -44,6 +52,8 @@ async fn strays(warehouse: &Warehouse) -> Vec<PathBuf> {
     }
     let known = warehouse.run("SELECT file_path FROM t.all_files").await;
     let mut files = files_in(&warehouse.path().join("default/t/data"));
-    files.retain(|file| !known.iter().any(|path| path.ends_with(file.file_name().unwrap().to_str().unwrap())));
+    files.retain(|file| {
+        !known.iter().any(|path| path.ends_with(file.file_name().unwrap().to_str().unwrap()))
+    });
     files
 }

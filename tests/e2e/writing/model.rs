@@ -23,8 +23,15 @@ fn step(random: &mut StdRng, rows: &mut BTreeMap<i64, Option<i64>>) -> (String, 
             (format!("DELETE FROM t WHERE value % {modulus} = 0"), Some(before - rows.len()))
         }
         2 => {
-            let count = rows.range_mut(low..).filter(|(id, _)| *id % modulus == 0).map(|(_, value)| *value = value.map(|value| value + 7)).count();
-            (format!("UPDATE t SET value = value + 7 WHERE id >= {low} AND id % {modulus} = 0"), Some(count))
+            let count = rows
+                .range_mut(low..)
+                .filter(|(id, _)| *id % modulus == 0)
+                .map(|(_, value)| *value = value.map(|value| value + 7))
+                .count();
+            (
+                format!("UPDATE t SET value = value + 7 WHERE id >= {low} AND id % {modulus} = 0"),
+                Some(count),
+            )
         }
         3 | 4 => {
             for id in low..high {
@@ -42,8 +49,15 @@ fn step(random: &mut StdRng, rows: &mut BTreeMap<i64, Option<i64>>) -> (String, 
             );
             (merge, Some((high - low) as usize))
         }
-        5 => ("CALL system.rewrite_data_files('t', options => map('min-input-files', '2'))".into(), None),
-        _ => ("CALL system.rewrite_position_delete_files('t', options => map('rewrite-all', 'true'))".into(), None),
+        5 => (
+            "CALL system.rewrite_data_files('t', options => map('min-input-files', '2'))".into(),
+            None,
+        ),
+        _ => (
+            "CALL system.rewrite_position_delete_files('t', options => map('rewrite-all', 'true'))"
+                .into(),
+            None,
+        ),
     }
 }
 
@@ -63,10 +77,19 @@ async fn history(seed: u64, properties: String) {
         }
         let (statement, changed) = step(&mut random, &mut rows);
         let result = warehouse.run(&statement).await;
-        assert!(changed.is_none_or(|changed| result == [changed.to_string()]), "{statement} gave {result:?} with {properties}");
-        let shown = |(id, value): (&i64, &Option<i64>)| format!("{id}|{}", value.map_or("NULL".into(), |value| value.to_string()));
+        assert!(
+            changed.is_none_or(|changed| result == [changed.to_string()]),
+            "{statement} gave {result:?} with {properties}"
+        );
+        let shown = |(id, value): (&i64, &Option<i64>)| {
+            format!("{id}|{}", value.map_or("NULL".into(), |value| value.to_string()))
+        };
         let expected: Vec<_> = rows.iter().map(shown).collect();
-        assert_eq!(warehouse.run("SELECT * FROM t ORDER BY id").await, expected, "after {statement} with {properties}");
+        assert_eq!(
+            warehouse.run("SELECT * FROM t ORDER BY id").await,
+            expected,
+            "after {statement} with {properties}"
+        );
     }
     assert_eq!(warehouse.run("CALL system.check_table('t')").await, [""; 0]);
     assert!(strays(&warehouse).await.is_empty());
@@ -74,7 +97,8 @@ async fn history(seed: u64, properties: String) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn every_write_mode_gives_the_rows_of_the_model() {
-    let histories = (1..).zip(write_modes()).map(|(seed, properties)| tokio::spawn(history(seed, properties)));
+    let histories =
+        (1..).zip(write_modes()).map(|(seed, properties)| tokio::spawn(history(seed, properties)));
     futures::future::try_join_all(histories).await.unwrap();
 }
 
