@@ -57,6 +57,8 @@ impl Settings {
 pub(super) struct Changes {
     /// Gives [`Input::Changes`].
     pub(super) query: LogicalPlan,
+    /// Whether the query must join by sorting, which can spill, rather than by hashing.
+    pub(super) spilling_joins: bool,
     /// Whether the query may name a row twice.
     pub(super) repeats: bool,
     /// The files that the query reads as the target.
@@ -128,7 +130,9 @@ impl Changes {
         state: &SessionState,
         branch: &Branch,
     ) -> Result<Option<(u64, SnapshotChange)>> {
-        let plan = state.create_physical_plan(&self.query).await?;
+        let mut planner = state.clone();
+        planner.config_mut().options_mut().optimizer.prefer_hash_join &= !self.spilling_joins;
+        let plan = planner.create_physical_plan(&self.query).await?;
         let written = self
             .destination
             .write(state, plan, Input::Changes { repeats: self.repeats }, Vec::new())

@@ -47,5 +47,14 @@ async fn plan(
     let columns = changes::columns(target, &destination, row, lit(keep));
     let query = target.scan(scanned.clone())?.filter(condition)?.project(columns)?.build()?;
     let depends_on = if target.is_read_by(&query)? { Predicate::always() } else { filter };
-    Ok(Changes { query, repeats: false, scanned, dropped, depends_on, settings, destination })
+    Ok(Changes {
+        query,
+        spilling_joins: false,
+        repeats: false,
+        scanned,
+        dropped,
+        depends_on,
+        settings,
+        destination,
+    })
 }

@@ -61,10 +61,11 @@ pub(super) async fn plan(
         Vec::new()
     };
     let mut matchable = vec![on.clone()];
+    let mut spilling_joins = false;
     if !keys.is_empty() {
-        let conditions;
-        (source, conditions) = merge_source::read(context.state(), source, keys).await?;
-        matchable.extend(conditions);
+        let read = merge_source::read(context.state(), source, keys).await?;
+        (source, spilling_joins) = (read.plan, read.exceeds_limit);
+        matchable.extend(read.conditions);
     }
     let filter = match conjunction(matchable).filter(|_| !keeps_target) {
         Some(matchable) => target.file_filter(&matchable)?,
@@ -115,7 +116,16 @@ pub(super) async fn plan(
     } else {
         filter
     };
-    Ok(Changes { query, repeats, scanned, dropped: Vec::new(), depends_on, settings, destination })
+    Ok(Changes {
+        query,
+        spilling_joins,
+        repeats,
+        scanned,
+        dropped: Vec::new(),
+        depends_on,
+        settings,
+        destination,
+    })
 }
 
 /// The source, with a qualifier on each column that tells it from the target's.

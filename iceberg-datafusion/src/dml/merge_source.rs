@@ -25,7 +25,7 @@ use super::changes::numbered;
 
 /// Up to this many distinct keys prune one by one, which buckets need. More prune by their range.
 const MAX_LISTED_KEYS: usize = 10_000;
-/// A larger source waits on disk.
+/// Without a memory limit, a larger source waits on disk.
 const MAX_IN_MEMORY: usize = 1 << 30;
 
 /// An equality of the ON condition.
@@ -37,13 +37,21 @@ pub(super) struct Key {
     pub(super) data_type: DataType,
 }
 
-/// Runs `source`. Returns a plan that gives the same rows again, and for each key a condition on the target that
-/// every row with a match meets.
+/// A source that has been read.
+pub(super) struct Source {
+    /// Gives the same rows again.
+    pub(super) plan: LogicalPlan,
+    /// For each key, a condition on the target that every row with a match meets.
+    pub(super) conditions: Vec<Expr>,
+    /// Whether it is too large for the session's memory limit.
+    pub(super) exceeds_limit: bool,
+}
+
 pub(super) async fn read(
     state: &SessionState,
     source: LogicalPlan,
     keys: Vec<Key>,
-) -> Result<(LogicalPlan, Vec<Expr>)> {
+) -> Result<Source> {
     let columns = source.schema().columns();
     let computed =
         columns.iter().cloned().map(Expr::Column).chain(keys.iter().map(|key| key.source.clone()));
@@ -53,10 +61,11 @@ pub(super) async fn read(
     let schema = Arc::new(batches.schema().project(&own)?);
 
     let runtime = state.runtime_env();
-    let budget = match runtime.memory_pool.memory_limit() {
-        MemoryLimit::Finite(limit) => MAX_IN_MEMORY.min(limit / 4),
-        MemoryLimit::Infinite | MemoryLimit::Unknown => MAX_IN_MEMORY,
+    let limit = match runtime.memory_pool.memory_limit() {
+        MemoryLimit::Finite(limit) => Some(limit),
+        MemoryLimit::Infinite | MemoryLimit::Unknown => None,
     };
+    let budget = limit.map_or(MAX_IN_MEMORY, |limit| limit / 4);
     let memory: MemoryReservation =
         MemoryConsumer::new("MergeSource").register(&runtime.memory_pool);
     let spills = SpillManager::new(
@@ -83,6 +92,7 @@ pub(super) async fn read(
         }
     }
 
+    let exceeds_limit = limit.is_some() && spill.is_some();
     let table: Arc<dyn TableProvider> =
         match spill.map(|mut spill| spill.finish()).transpose()?.flatten() {
             Some(file) => Arc::new(StreamingTable::try_new(
@@ -95,16 +105,11 @@ pub(super) async fn read(
         schema.fields().iter().zip(columns).map(|(field, column)| {
             ident(field.name()).alias_qualified(column.relation, column.name)
         });
-    let again = LogicalPlanBuilder::scan("$source", provider_as_source(table), None)?
+    let plan = LogicalPlanBuilder::scan("$source", provider_as_source(table), None)?
         .project(named)?
         .build()?;
-    Ok((
-        again,
-        keys.into_iter()
-            .zip(values)
-            .map(|(key, values)| values.condition(key.target))
-            .collect::<Result<_>>()?,
-    ))
+    let conditions = keys.into_iter().zip(values).map(|(key, values)| values.condition(key.target));
+    Ok(Source { plan, conditions: conditions.collect::<Result<_>>()?, exceeds_limit })
 }
 
 /// The values that the source has for a key, other than NULL.

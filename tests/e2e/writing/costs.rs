@@ -60,7 +60,7 @@ async fn loading_merging_and_sorting_stay_within_a_memory_limit() {
          SELECT count(*), sum(record_count) FROM t.files"
     );
     assert_eq!(warehouse.run(&script).await, ["40|40000"]);
-    let script = "CREATE TABLE flat AS SELECT * FROM t LIMIT 0;
+    let script = "CREATE TABLE flat AS SELECT * FROM t WHERE id = 7;
          MERGE INTO flat USING t ON flat.id = t.id WHEN NOT MATCHED THEN INSERT *;
          CALL system.rewrite_data_files('flat', sort_order => 'id DESC', options => map('rewrite-all', 'true'));
          SELECT count(*) FROM flat WHERE id + _pos = 39999";
