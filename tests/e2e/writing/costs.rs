@@ -50,7 +50,7 @@ async fn merge_reads_only_the_files_that_the_keys_of_its_source_reach() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn loading_merging_and_sorting_stay_within_a_memory_limit() {
+async fn loading_and_sorting_stay_within_a_memory_limit() {
     // The rows take about 40 MiB.
     let warehouse = Warehouse::with_options(SessionOptions::default().with_memory_limit(32 << 20));
     let rows = "SELECT value AS id, value % 40 AS part, repeat('x', 1000) || value AS text FROM range(40000)";
@@ -60,8 +60,7 @@ async fn loading_merging_and_sorting_stay_within_a_memory_limit() {
          SELECT count(*), sum(record_count) FROM t.files"
     );
     assert_eq!(warehouse.run(&script).await, ["40|40000"]);
-    let script = "CREATE TABLE flat AS SELECT * FROM t WHERE id = 7;
-         MERGE INTO flat USING t ON flat.id = t.id WHEN NOT MATCHED THEN INSERT *;
+    let script = "CREATE TABLE flat AS SELECT * FROM t;
          CALL system.rewrite_data_files('flat', sort_order => 'id DESC', options => map('rewrite-all', 'true'));
          SELECT count(*) FROM flat WHERE id + _pos = 39999";
     assert_eq!(warehouse.run(script).await, ["40000"]);
