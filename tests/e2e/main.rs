@@ -4,5 +4,6 @@
 mod files;
 mod optimizer;
 mod scan;
+mod session;
 mod slt;
 mod writing;

@@ -216,7 +216,9 @@ impl StatementContext {
                 if let Some(query) = query_in(&mut statement)? {
                     binder.query(query)?;
                 }
-                coercion::settle_plan(Planner::new(self, binder).statement(statement)?)
+                let plan = Planner::new(self, binder).statement(statement)?;
+                parse::check_plan(&plan)?;
+                coercion::settle_plan(plan)
             })
         }
         .boxed()

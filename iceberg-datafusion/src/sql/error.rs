@@ -11,6 +11,9 @@ use datafusion::sql::sqlparser::tokenizer::{Location, Span};
 
 use super::names;
 
+/// How a syntax error ends when the text ran out. No token is there to give it a position.
+const FOUND_END: &str = "found the end of the statement";
+
 /// Why a statement failed.
 ///
 /// It displays as the message, the position and the hint on one line.
@@ -74,6 +77,12 @@ impl SqlError {
     pub(crate) fn new(cause: DataFusionError, sql: &str) -> Self {
         let mut report = Report::default();
         report.read(&cause);
+        if report.message.ends_with(FOUND_END) {
+            let (lines, last) =
+                sql.trim_end().split('\n').fold((0, ""), |(count, _), line| (count + 1, line));
+            let end = Location::new(lines, last.chars().count() as u64 + 1);
+            report.span = Some(Span::new(end, end));
+        }
         let position =
             report.span.filter(|span| span.start.line > 0 && !sql.is_empty()).map(|span| {
                 let mut offsets = Offsets::new(sql);
@@ -173,7 +182,14 @@ impl Report {
             DataFusionError::Internal(_) | DataFusionError::ResourcesExhausted(_) => {
                 self.message += &error.strip_backtrace();
             }
-            other => self.message += &other.message(),
+            other => {
+                let text = other.message();
+                let (text, near) = text
+                    .split_once("\nDid you mean ")
+                    .map_or((&*text, None), |(text, near)| (text, Some(near)));
+                self.hint = near.map(|near| format!("did you mean {}", near.replace('\'', "")));
+                self.message += if near.is_some() { text.trim_end_matches('.') } else { text };
+            }
         }
     }
 
@@ -190,11 +206,15 @@ impl Report {
         self.span = located.map(|(_, at)| Span::new(at, at));
         let text = located.map_or(text.as_str(), |(text, _)| text);
         let text = text.replacen("Expected: ", "expected ", 1).replacen(", found: ", ", found ", 1);
-        self.message += &format!(
-            "syntax error: {}",
-            text.replacen("found EOF", "found the end of the statement", 1)
-        );
+        self.message += &format!("syntax error: {}", text.replacen("found EOF", FOUND_END, 1));
     }
+}
+
+/// Where in the statement `error` arose, if that is known.
+pub(crate) fn start_of(error: &DataFusionError) -> Option<Location> {
+    let mut report = Report::default();
+    report.read(error);
+    report.span.map(|span| span.start)
 }
 
 /// The error from the table format, a catalog or storage that lies under `error`, if any.

@@ -80,9 +80,14 @@ impl<'a> Planner<'a> {
             && let Some(ident) =
                 self.unresolved.iter().find(|ident| names::matches(ident, &field.name))
         {
-            if field.relation.is_some() && valid_fields.iter().any(|valid| valid.name == field.name)
+            let tables = || valid_fields.iter().filter_map(|valid| valid.relation.as_ref());
+            if let Some(table) = field
+                .relation
+                .as_ref()
+                .filter(|table| !tables().any(|known| known.resolved_eq(table)))
             {
-                return locate(error, ident.span);
+                let hint = names::suggest(table.table(), tables().map(TableReference::table));
+                return hinted(ident.span, format!("unknown table, alias or column {table}"), hint);
             }
             return names::unknown(
                 "column",
@@ -216,12 +221,17 @@ impl RelationPlanner for Placeholders {
                 format!("{clause} is not supported in a FROM clause"),
             ));
         }
-        let TableFactor::Table { name, alias, .. } = &factor else {
+        let TableFactor::Table { name, alias, args, .. } = &factor else {
             return Ok(RelationPlanning::Original(factor.into()));
         };
-        let found = relations::placeholder_index(name).and_then(|index| {
-            self.0.get(index).map(|relation| (relation.qualifier.clone(), relation.source.clone()))
-        });
+        let found = match (relations::placeholder_index(name), args) {
+            (Some(index), _) => self
+                .0
+                .get(index)
+                .map(|relation| (relation.qualifier.clone(), relation.source.clone())),
+            (None, Some(arguments)) => Some(table_function(name, arguments, context)?),
+            (None, None) => None,
+        };
         let Some((qualifier, source)) = found else {
             return Ok(RelationPlanning::Original(factor.into()));
         };
@@ -243,6 +253,32 @@ impl RelationPlanner for Placeholders {
         }
         Ok(RelationPlanning::Planned(PlannedRelation::new(plan.build()?, alias.clone()).into()))
     }
+}
+
+/// One of the session's table functions. DataFusion gives all calls of one the same name, and then
+/// takes two subqueries that differ only in its arguments for the same.
+fn table_function(
+    name: &ObjectName,
+    arguments: &ast::TableFunctionArgs,
+    context: &mut dyn RelationPlannerContext,
+) -> Result<(TableReference, Source)> {
+    let parts = names::parts(name);
+    let function = parts
+        .iter()
+        .map(|part| context.normalize_ident(part.clone()))
+        .collect::<Vec<_>>()
+        .join(".");
+    let mut values = Vec::new();
+    for (option, value) in table_functions::plain_arguments(arguments.clone())? {
+        if let Some(option) = option {
+            return Err(error_at(option.span, format!("{function} takes no named argument")));
+        }
+        values.push(context.sql_to_expr(value, &DFSchema::empty())?);
+    }
+    let source = context.context_provider().get_table_function_source(&function, values);
+    let source = source.map_err(|error| locate(error, names::span(&parts)))?;
+    let scan = LogicalPlanBuilder::scan(table_functions::unique_name(&function), source, None)?;
+    Ok((TableReference::bare(function), Source::Plan(Box::new(scan.build()?))))
 }
 
 fn ignored_clause(factor: &TableFactor) -> Option<&'static str> {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, TableType};
@@ -68,6 +69,18 @@ impl Source {
         Ok(Self::Plan(Box::new(
             LogicalPlanBuilder::scan(name, provider_as_source(provider), None)?.build()?,
         )))
+    }
+
+    /// How many scans it stands for.
+    pub(super) fn reads(&self) -> usize {
+        let mut reads = 0;
+        if let Self::Plan(plan) = self {
+            let _ = plan.apply_with_subqueries(|node| {
+                reads += usize::from(node.inputs().is_empty());
+                Ok(TreeNodeRecursion::Continue)
+            });
+        }
+        reads
     }
 
     /// Its columns, apart from metadata columns.

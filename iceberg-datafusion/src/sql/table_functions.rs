@@ -47,7 +47,7 @@ pub(super) async fn load(context: &StatementContext, request: Request) -> Result
     Ok(Relation { qualifier: TableReference::bare(function.unwrap_or_else(stem)), source })
 }
 
-fn plain_arguments(arguments: TableFunctionArgs) -> Result<Vec<(Option<Ident>, Expr)>> {
+pub(super) fn plain_arguments(arguments: TableFunctionArgs) -> Result<Vec<(Option<Ident>, Expr)>> {
     let TableFunctionArgs { args, settings } = arguments;
     if let Some(setting) = settings.iter().flatten().next() {
         return Err(error_at(setting.key.span, "SETTINGS is not supported"));

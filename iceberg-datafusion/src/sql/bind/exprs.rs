@@ -4,12 +4,11 @@ use std::ops::ControlFlow;
 
 use datafusion::error::{DataFusionError, Result};
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, DataType, Expr, Ident, Query, SetExpr, Subscript, TypedString, UnaryOperator,
-    Value, ValueWithSpan, Values, VisitMut, VisitorMut,
+    AccessExpr, Expr, Ident, Query, SetExpr, Subscript, Value, Values, VisitMut, VisitorMut,
 };
 
 use super::scope::{self, Column};
-use super::{Binder, keep_case};
+use super::{Binder, keep_case, numbers};
 
 impl Binder {
     /// Binds every expression in `tree`, and the queries in those.
@@ -41,20 +40,8 @@ impl Binder {
             Expr::Identifier(ident) => drop(self.resolve(std::slice::from_mut(ident))?),
             Expr::CompoundIdentifier(parts) => drop(self.resolve(parts)?),
             Expr::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain)?,
-            Expr::Value(number) => {
-                if let Some(double) = double(number, "") {
-                    *expr = double;
-                }
-            }
-            Expr::UnaryOp { op: UnaryOperator::Minus, expr: operand } => {
-                if let Expr::Value(number) = operand.as_ref()
-                    && let Some(double) = double(number, "-")
-                {
-                    *expr = double;
-                }
-            }
             Expr::Named { name, .. } => keep_case(name),
-            _ => {}
+            _ => numbers::choose_types(expr),
         }
         Ok(())
     }
@@ -94,21 +81,6 @@ impl Binder {
         }
         Ok(())
     }
-}
-
-/// A number with an exponent, as a double. Other numbers with a point are exact decimals.
-fn double(number: &ValueWithSpan, sign: &str) -> Option<Expr> {
-    let Value::Number(digits, _) = &number.value else { return None };
-    const MAX_DECIMAL_DIGITS: usize = 38;
-    let significant = || digits.trim_start_matches('0').bytes().filter(u8::is_ascii_digit).count();
-    (digits.contains(['e', 'E']) || significant() > MAX_DECIMAL_DIGITS).then(|| {
-        let value = Value::SingleQuotedString(format!("{sign}{digits}")).with_span(number.span);
-        Expr::TypedString(TypedString {
-            data_type: DataType::DoublePrecision,
-            value,
-            uses_odbc_syntax: false,
-        })
-    })
 }
 
 struct Visitor<'a> {

@@ -5,12 +5,13 @@
 //! cannot resolve it leaves to DataFusion, which has the last word on every name.
 
 mod exprs;
+mod numbers;
 mod scope;
 mod wildcards;
 
 use std::sync::Arc;
 
-use datafusion::common::DFSchema;
+use datafusion::common::{DFSchema, plan_err};
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{
     Expr, GroupByExpr, Ident, JoinConstraint, JoinOperator, ObjectNamePart, OrderBy, OrderByKind,
@@ -24,18 +25,29 @@ use super::error::error_at;
 use super::relations::{self, Relation, Source};
 use super::{names, planner};
 
+/// A few WITH queries that each use the last one twice would otherwise make a plan of any size.
+const MAX_READS: usize = 20_000;
+
 pub(super) struct Binder {
     relations: Vec<Relation>,
     /// Innermost last.
     scopes: Vec<Scope>,
     /// The WITH queries in scope, innermost last.
-    ctes: Vec<(String, Vec<Column>)>,
+    ctes: Vec<Cte>,
+    /// How many tables and SELECTs the query has so far, with its views and WITH queries written out.
+    reads: usize,
     unresolved: Vec<Ident>,
+}
+
+struct Cte {
+    name: String,
+    columns: Vec<Column>,
+    reads: usize,
 }
 
 impl Binder {
     pub(super) fn new(relations: Vec<Relation>) -> Self {
-        Self { relations, scopes: Vec::new(), ctes: Vec::new(), unresolved: Vec::new() }
+        Self { relations, scopes: Vec::new(), ctes: Vec::new(), reads: 0, unresolved: Vec::new() }
     }
 
     /// The relations that placeholders stand for, and the column names that stayed unresolved.
@@ -73,14 +85,23 @@ impl Binder {
         let outer_ctes = self.ctes.len();
         if let Some(with) = with {
             for cte in &mut with.cte_tables {
-                let index = self.ctes.len();
+                let (index, name, reads) =
+                    (self.ctes.len(), cte.alias.name.value.clone(), self.reads);
                 if with.recursive {
-                    self.ctes
-                        .push((cte.alias.name.value.clone(), rename(Vec::new(), &mut cte.alias)));
+                    self.ctes.push(Cte {
+                        name: name.clone(),
+                        columns: rename(Vec::new(), &mut cte.alias),
+                        reads: 1,
+                    });
                 }
                 let columns = self.query_of_cte(&mut cte.query, with.recursive.then_some(index))?;
                 self.ctes.truncate(index);
-                self.ctes.push((cte.alias.name.value.clone(), rename(columns, &mut cte.alias)));
+                self.ctes.push(Cte {
+                    name,
+                    columns: rename(columns, &mut cte.alias),
+                    reads: self.reads - reads,
+                });
+                self.reads = reads;
             }
         }
         let columns = match body.as_mut() {
@@ -114,10 +135,10 @@ impl Binder {
             SetExpr::Query(query) => self.query_of_cte(query, recursive),
             SetExpr::SetOperation { left, right, set_quantifier, op: _ } => {
                 let mut columns = self.set_expr(left, None)?;
-                if let Some((_, own)) =
-                    recursive.map(|cte| &mut self.ctes[cte]).filter(|(_, own)| own.is_empty())
+                if let Some(own) =
+                    recursive.map(|cte| &mut self.ctes[cte]).filter(|own| own.columns.is_empty())
                 {
-                    own.clone_from(&columns);
+                    own.columns.clone_from(&columns);
                 }
                 let more = self.set_expr(right, None)?;
                 if matches!(
@@ -177,6 +198,7 @@ impl Binder {
             select.flavor = SelectFlavor::Standard;
         }
 
+        self.count_reads(1)?;
         self.scopes.push(Scope::default());
         let mut merges_columns = false;
         for from in &mut select.from {
@@ -251,11 +273,20 @@ impl Binder {
         let (mut input, alias) = match factor {
             TableFactor::Table { name, alias, args, .. } => {
                 let input = match (relations::placeholder_index(name), name.0.as_mut_slice()) {
-                    (Some(index), _) => Input::of_relation(index, &self.relations[index]),
+                    (Some(index), _) => {
+                        self.count_reads(self.relations[index].source.reads())?;
+                        Input::of_relation(index, &self.relations[index])
+                    }
                     (None, [ObjectNamePart::Identifier(name)]) if args.is_none() => {
                         self.cte(name)?
                     }
-                    _ => Input::default(),
+                    (None, function) => {
+                        let name = function.iter().filter_map(ObjectNamePart::as_ident);
+                        Input {
+                            qualifier: name.map(|name| name.value.to_lowercase()).collect(),
+                            ..Input::default()
+                        }
+                    }
                 };
                 self.exprs(args)?;
                 (input, alias)
@@ -296,23 +327,29 @@ impl Binder {
         Ok(false)
     }
 
-    fn cte(&self, name: &mut Ident) -> Result<Input> {
-        let Some(found) = names::find(name, self.ctes.iter().map(|(name, _)| name.as_str()))?
-        else {
+    fn cte(&mut self, name: &mut Ident) -> Result<Input> {
+        let found = names::find(name, self.ctes.iter().map(|cte| cte.name.as_str()))?;
+        let Some(cte) = self.ctes.iter().rfind(|cte| Some(cte.name.as_str()) == found) else {
             return Ok(Input::default());
         };
-        *name = names::exact(found, name.span);
-        let columns = self
-            .ctes
-            .iter()
-            .rev()
-            .find(|(name, _)| name == found)
-            .map(|(_, columns)| columns.clone());
-        Ok(Input {
-            qualifier: vec![found.to_owned()],
-            columns: columns.unwrap_or_default(),
+        *name = names::exact(&cte.name, name.span);
+        let input = Input {
+            qualifier: vec![cte.name.clone()],
+            columns: cte.columns.clone(),
             ..Input::default()
-        })
+        };
+        self.count_reads(cte.reads)?;
+        Ok(input)
+    }
+
+    fn count_reads(&mut self, reads: usize) -> Result<()> {
+        self.reads += reads.max(1);
+        if self.reads > MAX_READS {
+            return plan_err!(
+                "with its views and WITH queries written out, the statement has more than {MAX_READS} tables and SELECTs"
+            );
+        }
+        Ok(())
     }
 
     /// The innermost scope.

@@ -137,11 +137,10 @@ fn merge_insert(parser: &mut Parser<'_>) -> Result<MergeAction> {
 }
 
 fn alias(parser: &mut Parser<'_>) -> Result<Option<Ident>> {
-    let span = parser.here();
     match parser.maybe_parse_table_alias()? {
         Some(alias) if !alias.columns.is_empty() || alias.at.is_some() => Err(error_at(
-            span,
-            "the alias of the table that changes must be a plain name, with no columns or AS OF",
+            alias.name.span,
+            "the alias of the table that changes must be a plain name",
         )),
         alias => Ok(alias.map(|alias| alias.name)),
     }

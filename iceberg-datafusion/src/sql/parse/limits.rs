@@ -3,9 +3,12 @@
 
 use std::ops::ControlFlow;
 
+use datafusion::common::plan_err;
 use datafusion::error::Result;
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast::{
-    Expr, Query, Select, SetExpr, TableFactor, Value, VisitMut, VisitorMut,
+    Expr, Query, Select, SetExpr, SetOperator, SetQuantifier, TableFactor, Value, Values, VisitMut,
+    VisitorMut,
 };
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan};
@@ -17,12 +20,16 @@ use crate::sql::error::error_at;
 pub(crate) const MAX_NESTING: usize = 64;
 /// Levels of operators in one expression. A chain of ANDs or of ORs counts as a balanced tree.
 const MAX_EXPRESSION_DEPTH: usize = 256;
-/// Terms in one chain of ANDs or of ORs.
+/// Terms in one chain of AND, OR or UNION ALL.
 const MAX_TERMS: usize = 10_000;
-/// Queries in one chain of UNION, INTERSECT and EXCEPT.
-const MAX_SET_OPERANDS: usize = 1_000;
-/// Tables in one FROM clause, and queries in one WITH clause.
+/// Levels of subqueries in expressions. DataFusion's time doubles with each.
+const MAX_SUBQUERY_DEPTH: usize = 12;
+/// Levels of CAST and the like. After a syntax error, sqlparser's time doubles with each.
+const MAX_SPECIAL_FORMS: usize = 16;
+/// Tables in a FROM clause, queries in a WITH clause, and levels of set operations.
 const MAX_RELATIONS: usize = 128;
+/// Levels of a logical plan, with its views and WITH queries written out.
+const MAX_PLAN_DEPTH: usize = 400;
 /// A chain of up to this many terms keeps the shape it was written in.
 const BALANCE_ABOVE: usize = 32;
 /// sqlparser takes up to three steps for a level of nesting.
@@ -35,44 +42,61 @@ pub(crate) fn with_stack<T>(tokens: usize, work: impl FnOnce() -> T) -> T {
     stacker::maybe_grow(needed / 2, needed, work)
 }
 
+/// What opened a level of nesting.
+#[derive(PartialEq, Eq)]
+enum Opening {
+    Bracket,
+    /// The parenthesis of a form that sqlparser tries a second time, as a function, if it fails.
+    SpecialForm,
+    /// The `<` of a type, which may also turn out to be "less than".
+    Type,
+}
+
 /// Refuses deep nesting before the parser descends into it.
 pub(super) fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
-    // For each open level, whether it is the `<` of a type, which may also turn out to be "less than".
-    let mut open: Vec<bool> = Vec::new();
+    use Keyword::*;
+    let keyword = |token: &TokenWithSpan| {
+        if let Token::Word(word) = &token.token { word.keyword } else { NoKeyword }
+    };
+    let close_types = |open: &mut Vec<Opening>, most: usize| {
+        (0..most).take_while(|_| open.pop_if(|opening| *opening == Opening::Type).is_some()).count()
+    };
+    let mut open = Vec::new();
     // Prefixes and suffixes that nest without brackets, as in `INT[][]`.
     let mut run = 0;
     let significant = tokens.iter().filter(|token| !matches!(token.token, Token::Whitespace(_)));
     for (previous, token) in significant.tuple_windows() {
-        let keyword = |token: &TokenWithSpan| {
-            if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword }
-        };
-        let close_types = |open: &mut Vec<bool>, most: usize| {
-            (0..most).take_while(|_| open.pop_if(|is_type| *is_type).is_some()).count()
-        };
-        match &token.token {
-            Token::LParen | Token::LBracket | Token::LBrace => open.push(false),
-            Token::RParen | Token::RBracket | Token::RBrace => {
+        match (keyword(previous), &token.token) {
+            (
+                ARRAY | CAST | CEIL | CONVERT | EXTRACT | FLOOR | NOT | OVERLAY | POSITION
+                | SAFE_CAST | SUBSTR | SUBSTRING | TRIM | TRY_CAST | TRY_CONVERT,
+                Token::LParen | Token::LBracket,
+            ) => {
+                open.push(Opening::SpecialForm);
+                if open.iter().filter(|opening| **opening == Opening::SpecialForm).count()
+                    > MAX_SPECIAL_FORMS
+                {
+                    let message = format!(
+                        "CAST, TRIM and the like nest more than {MAX_SPECIAL_FORMS} levels deep"
+                    );
+                    return Err(error_at(previous.span, message));
+                }
+            }
+            (_, Token::LParen | Token::LBracket | Token::LBrace) => open.push(Opening::Bracket),
+            (_, Token::RParen | Token::RBracket | Token::RBrace) => {
                 close_types(&mut open, MAX_NESTING);
                 open.pop();
             }
-            Token::Lt
-                if matches!(keyword(previous), Keyword::ARRAY | Keyword::STRUCT | Keyword::MAP) =>
-            {
-                open.push(true)
-            }
-            Token::Gt => drop(close_types(&mut open, 1)),
-            Token::ShiftRight => drop(close_types(&mut open, 2)),
-            _ if matches!(keyword(token), Keyword::AND | Keyword::OR | Keyword::THEN) => {
-                close_types(&mut open, MAX_NESTING);
-            }
+            (ARRAY | STRUCT | MAP, Token::Lt) => open.push(Opening::Type),
+            (_, Token::Gt) => drop(close_types(&mut open, 1)),
+            (_, Token::ShiftRight) => drop(close_types(&mut open, 2)),
+            (AND | OR | THEN, _) => drop(close_types(&mut open, MAX_NESTING)),
             _ => {}
         }
         run = match (&previous.token, &token.token) {
             (Token::RBracket, Token::LBracket) | (_, Token::Period) => run + 1,
             (Token::LBracket | Token::Period, _) | (_, Token::RBracket) => run,
-            _ if matches!(keyword(token), Keyword::EXPLAIN | Keyword::INTERVAL | Keyword::NOT) => {
-                run + 1
-            }
+            _ if matches!(keyword(token), EXPLAIN | INTERVAL | NOT) => run + 1,
             _ => 0,
         };
         if open.len() + run > MAX_NESTING {
@@ -85,15 +109,32 @@ pub(super) fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
     Ok(())
 }
 
-/// Refuses a tree that is too deep, after balancing its long chains of ANDs and ORs.
+/// Refuses a tree that is too deep, after balancing its long chains of AND, OR and UNION ALL.
 pub(super) fn check_tree(tree: &mut impl VisitMut) -> Result<()> {
-    match tree.visit(&mut Depth(0)) {
+    match tree.visit(&mut Depth::default()) {
         ControlFlow::Continue(()) => Ok(()),
         ControlFlow::Break(message) => Err(error_at(Span::empty(), message)),
     }
 }
 
-struct Depth(usize);
+/// Refuses a plan that is too deep to run.
+pub(crate) fn check_plan(plan: &LogicalPlan) -> Result<()> {
+    let mut pending = vec![(plan, 1)];
+    while let Some((plan, depth)) = pending.pop() {
+        if depth > MAX_PLAN_DEPTH {
+            return plan_err!("the statement's plan has more than {MAX_PLAN_DEPTH} levels");
+        }
+        pending.extend(plan.inputs().into_iter().map(|input| (input, depth + 1)));
+    }
+    Ok(())
+}
+
+#[derive(Default)]
+struct Depth {
+    expression: usize,
+    /// The depth of expressions at which each open query began.
+    queries: Vec<usize>,
+}
 
 fn at_most(count: usize, limit: usize, what: &str) -> ControlFlow<String> {
     if count <= limit {
@@ -106,22 +147,32 @@ impl VisitorMut for Depth {
     type Break = String;
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<String> {
-        let (mut operands, mut pending) = (0, vec![query.body.as_ref()]);
-        while let Some(body) = pending.pop() {
-            match body {
-                SetExpr::SetOperation { left, right, .. } => {
-                    pending.extend([left.as_ref(), right.as_ref()])
-                }
-                _ => operands += 1,
+        self.queries.push(self.expression);
+        let subqueries = self.queries.iter().filter(|depth| **depth > 0).dedup().count();
+        at_most(subqueries, MAX_SUBQUERY_DEPTH, "levels of subqueries in expressions")?;
+        balance_union(&mut query.body)?;
+        let mut pending = vec![(query.body.as_ref(), 0)];
+        while let Some((body, depth)) = pending.pop() {
+            at_most(
+                depth,
+                MAX_RELATIONS,
+                "levels of UNION, INTERSECT and EXCEPT; a chain of UNION ALL alone can be longer",
+            )?;
+            if let SetExpr::SetOperation { left, right, .. } = body {
+                pending.extend([(left.as_ref(), depth + 1), (right.as_ref(), depth + 1)]);
             }
         }
-        at_most(operands, MAX_SET_OPERANDS, "queries in a chain of UNION, INTERSECT or EXCEPT")?;
         at_most(query.pipe_operators.len(), MAX_NESTING, "pipe operators in a row")?;
         at_most(
             query.with.as_ref().map_or(0, |with| with.cte_tables.len()),
             MAX_RELATIONS,
             "queries in a WITH clause",
         )
+    }
+
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<String> {
+        self.queries.pop();
+        ControlFlow::Continue(())
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<String> {
@@ -146,12 +197,12 @@ impl VisitorMut for Depth {
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<String> {
         balance(expr)?;
-        self.0 += 1;
-        at_most(self.0, MAX_EXPRESSION_DEPTH, "levels of operators in an expression")
+        self.expression += 1;
+        at_most(self.expression, MAX_EXPRESSION_DEPTH, "levels of operators in an expression")
     }
 
     fn post_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<String> {
-        self.0 -= 1;
+        self.expression -= 1;
         ControlFlow::Continue(())
     }
 }
@@ -190,6 +241,43 @@ fn balance(expr: &mut Expr) -> ControlFlow<String> {
     };
     if let Some(balanced) = terms.into_iter().rev().tree_reduce(join) {
         *expr = balanced;
+    }
+    ControlFlow::Continue(())
+}
+
+/// Regroups a long chain of UNION ALL likewise. DataFusion plans a leaning one in quadratic time.
+fn balance_union(body: &mut SetExpr) -> ControlFlow<String> {
+    const ALL: SetQuantifier = SetQuantifier::All;
+    let links = std::iter::successors(Some(&*body), |link| match link {
+        SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier: ALL, .. } => {
+            Some(left.as_ref())
+        }
+        _ => None,
+    });
+    let count = links.count();
+    if count <= BALANCE_ABOVE {
+        return ControlFlow::Continue(());
+    }
+    at_most(count, MAX_TERMS, "queries in a chain of UNION ALL")?;
+    let mut terms = Vec::with_capacity(count);
+    let nothing =
+        SetExpr::Values(Values { explicit_row: false, value_keyword: false, rows: Vec::new() });
+    let mut rest = std::mem::replace(body, nothing);
+    while let SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier: ALL, right } =
+        rest
+    {
+        terms.push(*right);
+        rest = *left;
+    }
+    terms.push(rest);
+    let join = |left, right| SetExpr::SetOperation {
+        left: Box::new(left),
+        op: SetOperator::Union,
+        set_quantifier: ALL,
+        right: Box::new(right),
+    };
+    if let Some(balanced) = terms.into_iter().rev().tree_reduce(join) {
+        *body = balanced;
     }
     ControlFlow::Continue(())
 }

@@ -8,6 +8,7 @@ mod limits;
 mod time_travel;
 mod words;
 
+use datafusion::arrow::array::timezone::Tz;
 use datafusion::error::Result;
 use datafusion::sql::parser::{DFParser, DFParserBuilder, Statement as DataFusionStatement};
 use datafusion::sql::sqlparser::ast::{self, Expr, Ident, Query};
@@ -15,7 +16,7 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Span, Token, Tokenizer};
 
-pub(crate) use self::limits::{MAX_NESTING, with_stack};
+pub(crate) use self::limits::{MAX_NESTING, check_plan, with_stack};
 pub(crate) use self::time_travel::{AsOf, take_clause};
 pub(crate) use self::words::Words;
 use super::ast::{Call, Statement, Use};
@@ -56,21 +57,25 @@ pub(crate) fn parse_all<T>(
         Tokenizer::new(&GenericDialect, sql).tokenize_with_location().map_err(ParserError::from)?;
     limits::check_tokens(&tokens)?;
     with_stack(tokens.len(), || {
-        let tokens = time_travel::rewrite(tokens)?;
+        let (tokens, clauses) = time_travel::rewrite(tokens)?;
         let mut parser =
             DFParserBuilder::new(tokens).with_recursion_limit(limits::PARSER_RECURSION).build()?;
-        let parsed = parse(&mut parser)?;
-        let parser = &mut parser.parser;
-        let mut ended = false;
-        while parser.consume_token(&Token::SemiColon) {
-            ended = true;
-        }
-        match parser.peek_token_ref() {
-            next if next.token == Token::EOF => Ok(parsed),
-            next if ended => Err(error_at(next.span, "only one statement can be run at a time")),
-            _ => parser.unexpected("the end of the statement"),
-        }
+        let parsed =
+            parse(&mut parser).and_then(|parsed| finish(&mut parser.parser).map(|()| parsed));
+        parsed.map_err(|error| time_travel::explain_misplaced(error, &clauses))
     })
+}
+
+fn finish(parser: &mut Parser<'_>) -> Result<()> {
+    let mut ended = false;
+    while parser.consume_token(&Token::SemiColon) {
+        ended = true;
+    }
+    match parser.peek_token_ref() {
+        next if next.token == Token::EOF => Ok(()),
+        next if ended => Err(error_at(next.span, "only one statement can be run at a time")),
+        _ => parser.unexpected("the end of the statement"),
+    }
 }
 
 fn any_statement(outer: &mut DFParser<'_>, sql: &str) -> Result<Statement> {
@@ -90,6 +95,13 @@ fn any_statement(outer: &mut DFParser<'_>, sql: &str) -> Result<Statement> {
         Ok(Statement::Call(Call { procedure, arguments: parser.list(argument)? }))
     } else if parser.eat("COPY") {
         copy::parse(parser).map(Statement::CopyTo)
+    } else if parser.eat("SET TIME ZONE") {
+        let span = parser.here();
+        let zone = parser.string()?;
+        zone.parse::<Tz>().map_err(|_| {
+            error_at(span, "a time zone is a name such as 'Europe/Oslo', or '+08:00'")
+        })?;
+        statement(&format!("SET datafusion.execution.time_zone = {}", names::literal(&zone)))
     } else if parser.eat("USE CATALOG") || parser.eat("SET CATALOG") {
         Ok(Statement::Use(Use::Catalog(parser.parse_identifier()?)))
     } else if parser.eat("USE") {

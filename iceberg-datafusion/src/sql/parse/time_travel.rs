@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use datafusion::error::Result;
+use datafusion::error::{DataFusionError, Result};
 use datafusion::sql::sqlparser::ast::{Expr, FunctionArg, FunctionArgExpr, TableFunctionArgs};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
@@ -14,6 +14,7 @@ use datafusion::sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
 use super::Words;
 use super::limits::PARSER_RECURSION;
+use crate::sql::error::{hinted, start_of};
 
 /// The tokenizer never makes an identifier with this quote.
 const MARK: char = '[';
@@ -42,13 +43,13 @@ struct Clause {
     value: Range<usize>,
 }
 
-/// Turns each clause among `tokens` into an argument of the table before it.
-pub(super) fn rewrite(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
+/// Turns each clause among `tokens` into an argument of the table before it, and tells where they were.
+pub(super) fn rewrite(tokens: Vec<TokenWithSpan>) -> Result<(Vec<TokenWithSpan>, Vec<Span>)> {
     if !tokens
         .iter()
         .any(|token| matches!(&token.token, Token::Word(word) if word.keyword == Keyword::OF))
     {
-        return Ok(tokens);
+        return Ok((tokens, Vec::new()));
     }
     let mut parser = Parser::new(&GenericDialect)
         .with_recursion_limit(PARSER_RECURSION)
@@ -61,9 +62,13 @@ pub(super) fn rewrite(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> 
         }
     }
     let tokens = parser.into_tokens();
+    let spans = clauses.iter().map(|clause| clause.span).collect();
     let (mut rewritten, mut copied) = (Vec::with_capacity(tokens.len()), 0);
     for Clause { kind, span, start, value } in clauses {
         rewritten.extend_from_slice(&tokens[copied..start]);
+        if ends_with_subquery(&rewritten) {
+            return Err(misplaced(span));
+        }
         let token = |token| TokenWithSpan::new(token, span);
         // After a table function, or another clause, it joins the arguments that are there.
         let opening = match rewritten.pop_if(|last: &mut TokenWithSpan| last.token == Token::RParen)
@@ -81,7 +86,39 @@ pub(super) fn rewrite(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> 
         copied = value.end;
     }
     rewritten.extend_from_slice(&tokens[copied..]);
-    Ok(rewritten)
+    Ok((rewritten, spans))
+}
+
+fn ends_with_subquery(tokens: &[TokenWithSpan]) -> bool {
+    let (mut depth, mut first) = (0, &Token::EOF);
+    for token in tokens.iter().rev().map(|token| &token.token) {
+        depth += i32::from(*token == Token::RParen) - i32::from(*token == Token::LParen);
+        if depth <= 0 {
+            break;
+        }
+        if !matches!(token, Token::Whitespace(_) | Token::LParen) {
+            first = token;
+        }
+    }
+    matches!(first, Token::Word(word) if matches!(word.keyword, Keyword::SELECT | Keyword::WITH | Keyword::VALUES | Keyword::FROM))
+}
+
+fn misplaced(clause: Span) -> DataFusionError {
+    let hint = "to write to a branch, name it as table.branch_NAME";
+    hinted(
+        clause,
+        "AS OF goes right after the name of a table that a query reads, before any alias",
+        Some(hint.to_owned()),
+    )
+}
+
+/// Rewords a syntax error at one of the `clauses`, which would quote tokens that nobody wrote.
+pub(super) fn explain_misplaced(error: DataFusionError, clauses: &[Span]) -> DataFusionError {
+    let start = start_of(&error);
+    clauses
+        .iter()
+        .find(|clause| Some(clause.start) == start)
+        .map_or(error, |clause| misplaced(*clause))
 }
 
 fn clause(parser: &mut Parser<'_>) -> Result<Option<Clause>> {
@@ -111,9 +148,12 @@ fn clause(parser: &mut Parser<'_>) -> Result<Option<Clause>> {
     Ok(Some(Clause { kind, span, start, value: value..end }))
 }
 
-/// Whether a rewritten clause comes next.
-pub(super) fn comes_next(parser: &Parser<'_>) -> bool {
-    matches!(&parser.peek_nth_token_ref(1).token, Token::Word(word) if word.quote_style == Some(MARK))
+/// Refuses a rewritten clause, if one comes next.
+pub(super) fn refuse_clause(parser: &Parser<'_>) -> Result<()> {
+    match &parser.peek_nth_token_ref(1).token {
+        Token::Word(word) if word.quote_style == Some(MARK) => Err(misplaced(parser.here())),
+        _ => Ok(()),
+    }
 }
 
 /// Takes the last clause out of the arguments of a table. If none remain, it was no table function.

@@ -108,10 +108,7 @@ impl Words for Parser<'_> {
 
     fn name(&mut self) -> Result<ObjectName> {
         let parts = self.path()?;
-        if time_travel::comes_next(self) {
-            let message = "AS OF can only be used where a query reads a table; to write to a branch, name it table.branch_NAME";
-            return Err(error_at(self.here(), message));
-        }
+        time_travel::refuse_clause(self)?;
         Ok(parts.into())
     }
 

@@ -1,0 +1,79 @@
+//! Whether a number with a point is an exact decimal or a double.
+//!
+//! It is a decimal, with two exceptions. One is a number with an exponent or with more digits than a
+//! decimal holds. The other is a number in a division or average: DataFusion cuts a decimal quotient
+//! four places after the dividend's last, which would make `1 / 100000.0` zero.
+
+use datafusion::sql::sqlparser::ast::{
+    BinaryOperator, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments,
+    TypedString, UnaryOperator, Value,
+};
+
+const MAX_DECIMAL_DIGITS: usize = 38;
+
+/// Turns `expr`, or the numbers that it divides, into doubles where they should be.
+pub(super) fn choose_types(expr: &mut Expr) {
+    match expr {
+        Expr::BinaryOp { op: BinaryOperator::Divide, .. } => make_inexact(expr),
+        Expr::Function(call) if is_average(call) => make_inexact(expr),
+        _ => make_double_if(expr, |digits| {
+            let significant = digits.trim_start_matches('0').bytes().filter(u8::is_ascii_digit);
+            digits.contains(['e', 'E']) || significant.count() > MAX_DECIMAL_DIGITS
+        }),
+    }
+}
+
+fn is_average(call: &Function) -> bool {
+    let name = call.name.0.first().and_then(|part| part.as_ident());
+    name.is_some_and(|name| {
+        ["avg", "mean", "median"].iter().any(|known| name.value.eq_ignore_ascii_case(known))
+    })
+}
+
+/// Makes doubles of the numbers that the value of `expr` is computed from. Those in its conditions,
+/// casts and subqueries stay.
+fn make_inexact(expr: &mut Expr) {
+    use BinaryOperator::{Divide, Minus, Multiply, Plus};
+    make_double_if(expr, |digits| digits.contains('.'));
+    match expr {
+        Expr::BinaryOp { left, op: Plus | Minus | Multiply | Divide, right } => {
+            make_inexact(left);
+            make_inexact(right);
+        }
+        Expr::Nested(inner) | Expr::UnaryOp { expr: inner, .. } => make_inexact(inner),
+        Expr::Case { conditions, else_result, .. } => {
+            conditions
+                .iter_mut()
+                .map(|when| &mut when.result)
+                .chain(else_result.as_deref_mut())
+                .for_each(make_inexact);
+        }
+        Expr::Function(Function { args: FunctionArguments::List(list), .. }) => {
+            for argument in &mut list.args {
+                if let FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)) = argument {
+                    make_inexact(argument);
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+/// If `expr` is a number whose digits pass `test`, makes it a double.
+fn make_double_if(expr: &mut Expr, test: impl Fn(&str) -> bool) {
+    let (sign, unsigned) = match &*expr {
+        Expr::UnaryOp { op: UnaryOperator::Minus, expr } => ("-", expr.as_ref()),
+        other => ("", other),
+    };
+    if let Expr::Value(number) = unsigned
+        && let Value::Number(digits, _) = &number.value
+        && test(digits)
+    {
+        let value = Value::SingleQuotedString(format!("{sign}{digits}")).with_span(number.span);
+        *expr = Expr::TypedString(TypedString {
+            data_type: DataType::DoublePrecision,
+            value,
+            uses_odbc_syntax: false,
+        });
+    }
+}
