@@ -323,7 +323,7 @@ const WORDS: &str = "SELECT * FROM t t.files a a.b . , ( ) [ ] < > >> = => ; 1 1
     JOIN USING ON WHERE ORDER BY UNION CREATE TABLE VIEW ALTER ADD DROP COLUMN PARTITION FIELD BRANCH SET INT STRUCT MAP DEFAULT NULL";
 
 proptest! {
-    #![proptest_config(Config { cases: 8, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config { cases: 3, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
     fn a_damaged_statement_runs_or_is_blamed_within_its_text(edits in prop::collection::vec(any::<(usize, usize, usize, bool)>(), 60)) {

@@ -119,6 +119,11 @@ pub(super) async fn default_value(
             }
             None
         }
+        (Type::Decimal { scale, .. }, _)
+            if decimal_places(&constant::text(&value)?) > scale.unsigned_abs().into() =>
+        {
+            return Err(unfit());
+        }
         // Through text, a number is neither rounded nor cut.
         _ => Some(Datum::parse(&constant::text(&value)?, ty).map_err(|_| unfit())?),
     };
@@ -130,6 +135,10 @@ pub(super) async fn default_value(
         .map_err(|error| locate(error, span))?
         .to_array()?;
     columnar::datum_at(&array, 0, ty).map_err(external)
+}
+
+fn decimal_places(number: &str) -> usize {
+    number.split_once('.').map_or(0, |(_, places)| places.trim_end_matches('0').len())
 }
 
 pub(super) fn partition_term(schema: &Schema, field: PartitionField) -> Result<PartitionTerm> {

@@ -4,6 +4,7 @@
 //! | --- | --- | --- |
 //! | decimal and float | decimal(30, 15), which fails on NaN and on 1e20 | float |
 //! | timestamp and text or date | nanoseconds, which end in 2262 | the timestamp's type |
+//! | nanosecond column and microsecond constant | microseconds | nanoseconds |
 //! | UUID and text | an error | the text is read as a UUID |
 //!
 //! DataFusion also takes a CASE or UNION to have the type of its first branch until its analyzer has
@@ -112,7 +113,10 @@ fn settle_node(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
         Expr::ScalarFunction(call) if UNIFYING.contains(&call.name()) => {
             unify(call.args.iter_mut().collect(), schema)?
         }
-        Expr::ScalarFunction(call) if INEXACT.contains(&call.name()) => {
+        Expr::ScalarFunction(call)
+            if INEXACT.contains(&call.name())
+                || call.args.iter().any(|e| is_float_list(e, schema)) =>
+        {
             decimals_to_doubles(call.args.iter_mut().collect(), schema)
         }
         Expr::InSubquery(InSubquery { expr, subquery, .. })
@@ -150,15 +154,30 @@ fn type_of(expr: &Expr, schema: &DFSchema) -> DataType {
     expr.get_type(schema).unwrap_or(DataType::Null)
 }
 
+fn is_float_list(expr: &Expr, schema: &DFSchema) -> bool {
+    matches!(type_of(expr, schema), DataType::List(element) if element.data_type().is_floating())
+}
+
 /// Brings expressions that must share a type nearer to the right one. Tells whether any changed.
 pub(super) fn unify(exprs: Vec<&mut Expr>, schema: &DFSchema) -> Result<bool> {
     let types: Vec<DataType> = exprs.iter().map(|expr| type_of(expr, schema)).collect();
-    let Some(lead) = leading_type(&types) else { return Ok(false) };
+    let Some(mut lead) = leading_type(&types) else { return Ok(false) };
+    // Between the two precisions of timestamps the column decides, so that `now()` does not.
+    if let DataType::Timestamp(..) = lead {
+        let mut columns = exprs.iter().zip(&types).filter(|(expr, _)| !is_constant(expr));
+        lead = columns
+            .find_map(|(_, own)| matches!(own, DataType::Timestamp(..)).then_some(own))
+            .unwrap_or(lead);
+    }
     let mut changed = false;
     for (expr, from) in exprs.into_iter().zip(&types) {
         changed |= convert(expr, from, lead)?;
     }
     Ok(changed)
+}
+
+fn is_constant(expr: &Expr) -> bool {
+    !expr.any_column_refs() && !expr.contains_outer()
 }
 
 fn leading_type(types: &[DataType]) -> Option<&DataType> {
@@ -179,6 +198,12 @@ fn convert(expr: &mut Expr, from: &DataType, lead: &DataType) -> Result<bool> {
         DataType::Timestamp(..) if from.is_string() || *from == DataType::Date32 => {
             cast(std::mem::take(expr), lead.clone())
         }
+        DataType::Timestamp(TimeUnit::Nanosecond, _) => match from {
+            DataType::Timestamp(TimeUnit::Microsecond, zone) if is_constant(expr) => {
+                cast(std::mem::take(expr), DataType::Timestamp(TimeUnit::Nanosecond, zone.clone()))
+            }
+            _ => return Ok(false),
+        },
         &UUID => match uuid_literal(expr)? {
             Some(uuid) => uuid,
             None => return Ok(false),
@@ -267,7 +292,7 @@ fn settle_union(union: Union) -> Result<LogicalPlan> {
         .into_iter()
         .map(|input| convert_columns(input, &leads))
         .collect::<Result<_>>()?;
-    TypeCoercionRewriter::coerce_union(Union { inputs, schema: union.schema })
+    TypeCoercionRewriter::coerce_union(Union::try_new_with_loose_types(inputs)?)
 }
 
 fn convert_columns(plan: Arc<LogicalPlan>, leads: &[Option<DataType>]) -> Result<Arc<LogicalPlan>> {

@@ -88,6 +88,9 @@ pub(crate) fn quote(name: &str) -> String {
     let reserved = ALL_KEYWORDS
         .binary_search(&upper.as_str())
         .is_ok_and(|index| RESERVED_FOR_COLUMN_ALIAS.contains(&ALL_KEYWORDS_INDEX[index]));
+    let reserved = reserved
+        || ["CASE", "CONSTRAINT", "FALSE", "INTERVAL", "NOT", "NULL", "TRUE"]
+            .contains(&upper.as_str());
     if is_plain(name) && !reserved { name.to_owned() } else { quote_always(name) }
 }
 

@@ -4,7 +4,8 @@ use std::ops::ControlFlow;
 
 use datafusion::error::{DataFusionError, Result};
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, Expr, Ident, Query, SetExpr, Subscript, Value, Values, VisitMut, VisitorMut,
+    AccessExpr, DataType, Expr, Ident, Query, SetExpr, Subscript, TypedString, Value, Values,
+    VisitMut, VisitorMut,
 };
 
 use super::scope::{self, Column};
@@ -40,6 +41,17 @@ impl Binder {
             Expr::Identifier(ident) => drop(self.resolve(std::slice::from_mut(ident))?),
             Expr::CompoundIdentifier(parts) => drop(self.resolve(parts)?),
             Expr::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain)?,
+            // A literal keeps its digits, here too.
+            Expr::TypedString(TypedString {
+                data_type: DataType::Timestamp(precision @ None, _),
+                value,
+                ..
+            }) => {
+                let text = value.to_string();
+                let fraction = text.rsplit_once('.').map_or("", |(_, fraction)| fraction);
+                *precision =
+                    (fraction.bytes().take_while(u8::is_ascii_digit).count() > 6).then_some(9);
+            }
             Expr::Named { name, .. } => keep_case(name),
             _ => numbers::choose_types(expr),
         }

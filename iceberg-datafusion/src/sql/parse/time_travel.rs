@@ -66,7 +66,7 @@ pub(super) fn rewrite(tokens: Vec<TokenWithSpan>) -> Result<(Vec<TokenWithSpan>,
     let (mut rewritten, mut copied) = (Vec::with_capacity(tokens.len()), 0);
     for Clause { kind, span, start, value } in clauses {
         rewritten.extend_from_slice(&tokens[copied..start]);
-        if ends_with_subquery(&rewritten) {
+        if ends_with_subquery(&rewritten) || ends_with_alias(&rewritten) {
             return Err(misplaced(span));
         }
         let token = |token| TokenWithSpan::new(token, span);
@@ -87,6 +87,19 @@ pub(super) fn rewrite(tokens: Vec<TokenWithSpan>) -> Result<(Vec<TokenWithSpan>,
     }
     rewritten.extend_from_slice(&tokens[copied..]);
     Ok((rewritten, spans))
+}
+
+fn ends_with_alias(tokens: &[TokenWithSpan]) -> bool {
+    let mut last = tokens
+        .iter()
+        .rev()
+        .map(|token| &token.token)
+        .filter(|token| !matches!(token, Token::Whitespace(_)));
+    match (last.next(), last.next()) {
+        (Some(Token::Word(_)), Some(Token::Word(before))) => before.keyword == Keyword::AS,
+        (Some(Token::Word(_)), Some(Token::RParen)) => true,
+        _ => false,
+    }
 }
 
 fn ends_with_subquery(tokens: &[TokenWithSpan]) -> bool {
@@ -125,13 +138,13 @@ fn clause(parser: &mut Parser<'_>) -> Result<Option<Clause>> {
     let (start, span) = (parser.index(), parser.here());
     let has_for = parser.eat("FOR");
     let spelling = SPELLINGS.iter().find(|(spelling, _)| parser.sees(spelling));
-    // In `SELECT version AS of FROM t`, a column is given an alias.
-    let is_alias = || match &parser.peek_nth_token_ref(3).token {
+    // Neither `SELECT version AS of FROM t` nor `CREATE TAG version AS OF VERSION 1` has the clause.
+    let is_other = || match &parser.peek_nth_token_ref(3).token {
         Token::Comma | Token::RParen | Token::SemiColon | Token::EOF => true,
-        Token::Word(word) => word.keyword == Keyword::FROM,
+        Token::Word(word) => matches!(word.keyword, Keyword::FROM | Keyword::VERSION),
         _ => false,
     };
-    let Some((spelling, kind)) = spelling.filter(|_| has_for || !is_alias()) else {
+    let Some((spelling, kind)) = spelling.filter(|_| has_for || !is_other()) else {
         if has_for {
             parser.prev_token();
         }
