@@ -24,11 +24,12 @@ fn nested(depth: usize, open: &str, inner: &str, close: &str) -> String {
 #[tokio::test]
 async fn errors_point_at_the_fault_and_suggest_a_name() {
     let warehouse = Warehouse::default();
-    warehouse.run("CREATE TABLE trips (VendorID INT)").await;
+    warehouse.run("CREATE TABLE trips (VendorID INT); CREATE NAMESPACE db; CREATE TABLE db.stops (id INT)").await;
     for (sql, fault, hint) in [
         ("SELECT '北京',\n  vendrid FROM trips", "vendrid", Some("did you mean VendorID?")),
         ("SELECT 1 FROM trips ORDER BY Vendor", "Vendor", Some("did you mean VendorID?")),
         ("SELECT * FROM default.trip t", "default.trip", Some("did you mean trips?")),
+        ("SELECT * FROM Stops", "Stops", Some("did you mean db.stops?")),
         ("SELECT summ(1)", "summ", Some("did you mean sum?")),
         ("SELECT * FROM iceberg_scn('x')", "iceberg_scn", Some("did you mean iceberg_scan?")),
         ("SELEC 1", "SELEC", Some("did you mean SELECT?")),

@@ -4,7 +4,7 @@
 //! | --- | --- | --- |
 //! | decimal and float | decimal(30, 15), which fails on NaN and on 1e20 | float |
 //! | timestamp and text or date | nanoseconds, which end in 2262 | the timestamp's type |
-//! | nanosecond column and microsecond constant | microseconds | nanoseconds |
+//! | timestamp and `now()` | nanoseconds | `now()` is in microseconds |
 //! | UUID and text | an error | the text is read as a UUID |
 //!
 //! DataFusion also takes a CASE or UNION to have the type of its first branch until its analyzer has
@@ -110,6 +110,15 @@ fn settle_node(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
         Expr::InList(list) => {
             unify([list.expr.as_mut()].into_iter().chain(&mut list.list).collect(), schema)?
         }
+        Expr::ScalarFunction(call) if call.name() == "now" => {
+            let DataType::Timestamp(_, zone) = type_of(&expr, schema) else {
+                return Ok(Transformed::no(expr));
+            };
+            return Ok(Transformed::yes(cast(
+                expr,
+                DataType::Timestamp(TimeUnit::Microsecond, zone),
+            )));
+        }
         Expr::ScalarFunction(call) if UNIFYING.contains(&call.name()) => {
             unify(call.args.iter_mut().collect(), schema)?
         }
@@ -161,23 +170,12 @@ fn is_float_list(expr: &Expr, schema: &DFSchema) -> bool {
 /// Brings expressions that must share a type nearer to the right one. Tells whether any changed.
 pub(super) fn unify(exprs: Vec<&mut Expr>, schema: &DFSchema) -> Result<bool> {
     let types: Vec<DataType> = exprs.iter().map(|expr| type_of(expr, schema)).collect();
-    let Some(mut lead) = leading_type(&types) else { return Ok(false) };
-    // Between the two precisions of timestamps the column decides, so that `now()` does not.
-    if let DataType::Timestamp(..) = lead {
-        let mut columns = exprs.iter().zip(&types).filter(|(expr, _)| !is_constant(expr));
-        lead = columns
-            .find_map(|(_, own)| matches!(own, DataType::Timestamp(..)).then_some(own))
-            .unwrap_or(lead);
-    }
+    let Some(lead) = leading_type(&types) else { return Ok(false) };
     let mut changed = false;
     for (expr, from) in exprs.into_iter().zip(&types) {
         changed |= convert(expr, from, lead)?;
     }
     Ok(changed)
-}
-
-fn is_constant(expr: &Expr) -> bool {
-    !expr.any_column_refs() && !expr.contains_outer()
 }
 
 fn leading_type(types: &[DataType]) -> Option<&DataType> {
@@ -198,12 +196,6 @@ fn convert(expr: &mut Expr, from: &DataType, lead: &DataType) -> Result<bool> {
         DataType::Timestamp(..) if from.is_string() || *from == DataType::Date32 => {
             cast(std::mem::take(expr), lead.clone())
         }
-        DataType::Timestamp(TimeUnit::Nanosecond, _) => match from {
-            DataType::Timestamp(TimeUnit::Microsecond, zone) if is_constant(expr) => {
-                cast(std::mem::take(expr), DataType::Timestamp(TimeUnit::Nanosecond, zone.clone()))
-            }
-            _ => return Ok(false),
-        },
         &UUID => match uuid_literal(expr)? {
             Some(uuid) => uuid,
             None => return Ok(false),

@@ -379,6 +379,9 @@ async fn advice(context: &StatementContext, parts: &[Ident]) -> Result<Option<St
     if !qualifiers.is_empty()
         && matches!(find(context, qualifiers).await?, Some(Found::Table { suffix: None, .. }))
     {
+        if versions::split_suffix(parts).is_some() {
+            return Ok(Some(format!("it is a part of the table {}", names::dotted(qualifiers))));
+        }
         let systems = crate::system::NAMES.iter().copied();
         return Ok(
             names::suggest(&last.value, systems).or(Some(format!("{last} is not a system table")))
@@ -405,8 +408,36 @@ async fn advice(context: &StatementContext, parts: &[Ident]) -> Result<Option<St
             )));
         }
         known.extend(listing::relation_names(catalog.as_ref(), &namespace).await?);
+        let near = names::suggest(&last.value, known.iter().map(String::as_str));
+        return Ok(in_other_namespace(catalog.as_ref(), &namespace, last).await?.or(near));
     }
     Ok(names::suggest(&last.value, known.iter().map(String::as_str)))
+}
+
+/// Looks for `name` in the other top-level namespaces, if they are few enough to ask.
+async fn in_other_namespace(
+    catalog: &dyn Catalog,
+    tried: &Namespace,
+    name: &Ident,
+) -> Result<Option<String>> {
+    const MOST_NAMESPACES: usize = 8;
+    let namespaces = listing::namespaces(catalog, None).await?;
+    for namespace in
+        namespaces.iter().filter(|other| *other != tried && namespaces.len() <= MOST_NAMESPACES)
+    {
+        if let Some(found) = listing::tables(catalog, namespace)
+            .await?
+            .iter()
+            .find(|table| names::matches(name, table.name()))
+        {
+            return Ok(Some(format!(
+                "did you mean {}.{}?",
+                names::quote(&namespace.to_string()),
+                names::quote(found.name())
+            )));
+        }
+    }
+    Ok(None)
 }
 
 async fn namespace_advice(

@@ -56,6 +56,11 @@ pub(crate) fn ddl(parser: &mut Parser<'_>, sql: &str) -> Result<Option<Ddl>> {
         Ddl::DropNamespace { name, if_exists }
     } else if parser.eat("ALTER TABLE") {
         alter::table(parser)?
+    } else if parser.sees("ALTER VIEW") {
+        return Err(error_at(
+            parser.here(),
+            "ALTER VIEW is not supported; use CREATE OR REPLACE VIEW",
+        ));
     } else if parser.eat("DROP TABLE") {
         Ddl::DropTable {
             if_exists: parser.eat("IF EXISTS"),
