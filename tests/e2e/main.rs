@@ -1,8 +1,8 @@
 //! End-to-end tests of `iceberg-datafusion`.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, missing_docs, unreachable_pub)]
 
-mod files;
 mod examples;
+mod files;
 mod optimizer;
 mod scan;
 mod session;
