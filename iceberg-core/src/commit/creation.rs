@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
+use super::schema::is_wider;
 use super::{Draft, PartitionTerm, SortTerm, TableUpdate, keys, now_ms, properties};
 use crate::Result;
 use crate::spec::{
@@ -129,7 +130,7 @@ pub(super) fn blank(format_version: FormatVersion) -> Result<TableMetadata> {
     })
 }
 
-/// `schema` with ids that fit `table`. A column keeps its present id only if it keeps its name and type,
+/// `schema` with ids that fit `table`. A column keeps its present id only if it keeps its name, and its type or a wider one,
 /// because branches and old partition specs go on reading that id.
 fn renumbered(schema: &Schema, table: &TableMetadata) -> Result<Schema> {
     let mut fields = schema.fields().to_vec();
@@ -155,9 +156,8 @@ fn renumbered(schema: &Schema, table: &TableMetadata) -> Result<Schema> {
 fn is_same_column(old: &Field, new: &Field) -> bool {
     let (old_children, new_children) = (old.ty.children(), new.ty.children());
     old.name == new.name
-        && (old.required || !new.required)
         && old.initial_default == new.initial_default
-        && old.ty.to_string() == new.ty.to_string()
+        && (old.ty.to_string() == new.ty.to_string() || is_wider(&old.ty, &new.ty))
         && old_children.len() == new_children.len()
         && old_children.into_iter().zip(new_children).all(|(old, new)| is_same_column(old, new))
 }

@@ -391,9 +391,7 @@ fn widen(
     let mut units = 1;
     match (&field.ty, to) {
         (from, _) if from == to => return Ok(()),
-        (Type::Int, Type::Long) | (Type::Float, Type::Double) | (Type::Unknown, _) => {}
-        (Type::Decimal { precision, scale }, Type::Decimal { precision: wider, scale: same })
-            if wider > precision && same == scale => {}
+        (from, _) if is_wider(from, to) || *from == Type::Unknown => {}
         (Type::Date, Type::Timestamp | Type::TimestampNs) => {
             if table.format_version < FormatVersion::V3 {
                 return refusal("that needs format version 3");
@@ -438,6 +436,16 @@ fn widen(
     field.ty = to.clone();
     Schema::assign_ids(field.ty.children_mut(), last_id);
     Ok(())
+}
+
+/// Whether `to` is a promotion of `from` that changes no value.
+pub(super) fn is_wider(from: &Type, to: &Type) -> bool {
+    match (from, to) {
+        (Type::Decimal { precision, scale }, Type::Decimal { precision: wider, scale: same }) => {
+            wider > precision && same == scale
+        }
+        _ => matches!((from, to), (Type::Int, Type::Long) | (Type::Float, Type::Double)),
+    }
 }
 
 /// Checks that the table's format version, and other engines, can hold the schema.

@@ -1,5 +1,7 @@
 //! Merges small manifests as commits pile up, so that neither planning nor committing slows with age.
 
+use std::collections::HashMap;
+
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
@@ -39,7 +41,7 @@ pub(super) async fn merge_small(
     });
 
     let mut bins: Vec<Vec<ManifestFile>> = Vec::new();
-    let mut open = std::collections::HashMap::new();
+    let mut open = HashMap::new();
     for manifest in manifests {
         let group = group_of(&manifest);
         if manifest.added_snapshot_id == snapshot_id

@@ -13,7 +13,7 @@ use crate::manifest::write::UNASSIGNED;
 use crate::manifest::{
     DataFile, EntryStatus, FileContent, ManifestContent, ManifestEntry, ManifestFile,
 };
-use crate::spec::{FormatVersion, MAIN_BRANCH, Operation, RefKind, Snapshot, TableMetadata};
+use crate::spec::{Field, FormatVersion, MAIN_BRANCH, Operation, RefKind, Snapshot, TableMetadata};
 use crate::{Error, Result, Table};
 
 pub(super) struct Producer {
@@ -63,10 +63,10 @@ impl Producer {
                 table.format_version
             )));
         }
-        let is_unfilled = |field: &&crate::spec::Field| {
+        let is_unfilled = |field: &&Field| {
+            let written = self.written_for.schema().field(field.id);
             field.required
-                && field.initial_default.is_none()
-                && self.written_for.schema().field(field.id).is_none()
+                && written.map_or(field.initial_default.is_none(), |written| !written.required)
         };
         if let Some(column) = table.schema().fields().iter().find(is_unfilled) {
             return Err(Error::Conflict(format!(

@@ -8,7 +8,8 @@ use itertools::Itertools;
 use self::avro::Container;
 use super::{EntryStatus, FieldSummary, ManifestContent, ManifestEntry, ManifestFile};
 use crate::spec::{
-    Datum, Field, FormatVersion, PartitionSpec, Snapshot, TableMetadata, Transform, Type,
+    Datum, Field, FormatVersion, PartitionField, PartitionSpec, Snapshot, TableMetadata, Transform,
+    Type,
 };
 use crate::{Error, Result};
 
@@ -83,7 +84,7 @@ pub(crate) fn encode_manifest_list(
 }
 
 /// Whether the values of a partition field are understood well enough to be written again.
-pub(crate) fn is_writable(table: &TableMetadata, field: &crate::spec::PartitionField) -> bool {
+pub(crate) fn is_writable(table: &TableMetadata, field: &PartitionField) -> bool {
     match field.transform {
         Transform::Unknown(_) => false,
         Transform::Identity | Transform::Truncate(_) => {
