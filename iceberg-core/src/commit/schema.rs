@@ -35,6 +35,7 @@ pub enum Position {
 /// and maps. Names match as in [`Schema::find`].
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
+#[allow(clippy::large_enum_variant)] // A handful exist at a time, and a box would burden every caller.
 pub enum SchemaChange {
     /// Adds a field. A required one needs an initial default.
     Add {
