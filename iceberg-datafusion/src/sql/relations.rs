@@ -10,9 +10,9 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::datasource::{MemTable, provider_as_source};
+use datafusion::datasource::{MemTable, provider_as_source, source_as_provider};
 use datafusion::error::{DataFusionError, Result};
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, TableType};
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::{
     Expr, Ident, ObjectName, Query, TableFactor, TableFunctionArgs, VisitMut, VisitorMut,
 };
@@ -208,12 +208,7 @@ async fn load_one(context: &StatementContext, request: Request) -> Result<Relati
             views::plan(context, &view, &name).await.map(|plan| Source::Plan(plan.into()))
         }
         (Found::Other { provider, name }, None) => {
-            // Nothing says whether an application's table can be read twice.
-            let any: &dyn std::any::Any = provider.as_ref();
-            if !any.is::<MemTable>()
-                && !any.is::<IcebergTableProvider>()
-                && provider.table_type() != TableType::View
-            {
+            if !is_repeatable(provider.as_ref()) {
                 context.note_reads_once();
             }
             Source::scan(name, provider)
@@ -228,6 +223,23 @@ async fn load_one(context: &StatementContext, request: Request) -> Result<Relati
         _ => TableReference::bare(parts.iter().map(text).collect::<String>()),
     };
     Ok(Relation { qualifier, source: source.map_err(|error| locate(error, span))? })
+}
+
+/// Whether an application's table is known to give its rows more than once. A stream calls itself a view.
+fn is_repeatable(provider: &dyn TableProvider) -> bool {
+    let any: &dyn std::any::Any = provider;
+    let Some(view) = provider.get_logical_plan() else {
+        return any.is::<MemTable>() || any.is::<IcebergTableProvider>();
+    };
+    let walk = view.apply_with_subqueries(|node| match node {
+        LogicalPlan::TableScan(scan)
+            if !is_repeatable(source_as_provider(&scan.source)?.as_ref()) =>
+        {
+            Ok(TreeNodeRecursion::Stop)
+        }
+        _ => Ok(TreeNodeRecursion::Continue),
+    });
+    matches!(walk, Ok(TreeNodeRecursion::Continue))
 }
 
 /// The rows of `table`, or of the system table that `suffix` names, at the version asked for.

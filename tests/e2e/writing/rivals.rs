@@ -6,6 +6,8 @@ use async_trait::async_trait;
 use iceberg_core::spec::Operation;
 use iceberg_core::transaction::{SnapshotChange, Transaction};
 use iceberg_core::write::DataWriter;
+use iceberg_datafusion::datafusion::catalog::streaming::StreamingTable;
+use iceberg_datafusion::datafusion::physical_plan::test::TestPartitionStream;
 use iceberg_datafusion::{IcebergSession, SessionOptions, SqlError};
 use tests::{Call, Warehouse, Watcher, cells};
 
@@ -156,6 +158,26 @@ async fn a_statement_that_reads_its_own_table_misses_no_row() {
         .unwrap();
     race.run("INSERT OVERWRITE t SELECT * FROM t", "DELETE FROM t WHERE id = 2").await.unwrap();
     assert_eq!(race.rows().await, "1|6 3|31 4|41 5|51 6|61");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn input_that_may_not_come_again_is_not_read_again() {
+    let race = Race::new("'format-version' = '2'").await;
+    let rows = race.session.query("SELECT 1 AS id").await.unwrap().collect().await.unwrap();
+    let stream = StreamingTable::try_new(
+        rows[0].schema(),
+        vec![Arc::new(TestPartitionStream::new_with_batches(rows))],
+    );
+    race.session.context().register_table("feed", Arc::new(stream.unwrap())).unwrap();
+
+    let merge = "MERGE INTO t USING feed ON t.id = feed.id WHEN MATCHED THEN UPDATE SET n = 0";
+    let refusal = race.run(merge, "INSERT INTO t VALUES (1, 11)").await.unwrap_err().to_string();
+    assert!(
+        refusal.contains("a concurrent append") && refusal.contains("may hold matching rows"),
+        "{refusal}"
+    );
+    // Rows with other keys are no conflict.
+    assert_eq!(race.run(merge, "INSERT INTO t VALUES (9, 90)").await.unwrap(), "2");
 }
 
 #[tokio::test(flavor = "multi_thread")]
