@@ -1,10 +1,12 @@
 //! End-to-end tests of `iceberg-datafusion`.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, missing_docs, unreachable_pub)]
 
+mod changes;
 mod examples;
 mod files;
 mod optimizer;
 mod scan;
 mod session;
 mod slt;
+mod system_tables;
 mod writing;

@@ -2,6 +2,7 @@
 
 mod columns;
 mod files;
+mod health;
 mod history;
 mod manifests;
 mod partitions;
@@ -54,6 +55,8 @@ pub enum SystemTable {
     AllDataFiles,
     /// The delete files of every manifest.
     AllDeleteFiles,
+    /// What needs maintenance, and the call that does it.
+    Health,
 }
 
 impl SystemTable {
@@ -74,6 +77,7 @@ impl SystemTable {
         Self::AllFiles,
         Self::AllDataFiles,
         Self::AllDeleteFiles,
+        Self::Health,
     ];
 
     /// Its name in SQL.
@@ -94,6 +98,7 @@ impl SystemTable {
             Self::AllFiles => "all_files",
             Self::AllDataFiles => "all_data_files",
             Self::AllDeleteFiles => "all_delete_files",
+            Self::Health => "health",
         }
     }
 
@@ -185,6 +190,9 @@ impl Inspection {
             SystemTable::AllFiles => files(Span::All, None),
             SystemTable::AllDataFiles => files(Span::All, Some(Data)),
             SystemTable::AllDeleteFiles => files(Span::All, Some(Deletes)),
+            SystemTable::Health => {
+                table!(health::columns(), stream::once(health::checks(Arc::clone(subject))).boxed())
+            }
             SystemTable::Partitions => {
                 table!(
                     partitions::columns(subject),

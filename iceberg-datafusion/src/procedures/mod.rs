@@ -2,6 +2,7 @@
 
 mod add_files;
 mod arguments;
+mod compute_table_stats;
 mod register_table;
 mod rewrite_files;
 mod snapshots;
@@ -25,6 +26,7 @@ const ALL: &[&dyn Callable] = &[
     &snapshots::AncestorsOf,
     &upkeep::CheckTable,
     &snapshots::CherrypickSnapshot,
+    &compute_table_stats::ComputeTableStats,
     &upkeep::ExpireSnapshots,
     &snapshots::FastForward,
     &snapshots::PublishChanges,
