@@ -3,6 +3,7 @@
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
 use datafusion::catalog::TableProvider;
 use datafusion::common::{Result, exec_datafusion_err};
 use datafusion::datasource::file_format::FileFormat;
@@ -43,6 +44,13 @@ pub(super) async fn provider(
     let schema = format.infer_schema(state, &store, &objects).await;
     let schema = schema
         .map_err(|error| exec_datafusion_err!("cannot read {location}: {}", error.message()))?;
+
+    // Writers give a column of nothing but NULLs a type that no table can hold.
+    let typed = |field: &FieldRef| match field.data_type() {
+        DataType::Null => Arc::new(Field::new(field.name(), DataType::Utf8View, true)),
+        _ => field.clone(),
+    };
+    let schema = Arc::new(Schema::new(schema.fields().iter().map(typed).collect::<Fields>()));
 
     let urls = paths.iter().map(|path| {
         let mut url = root.clone();

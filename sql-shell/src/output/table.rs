@@ -193,3 +193,52 @@ impl Printer for Fitted {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use iceberg_datafusion::arrow::array::{ArrayRef, Int64Array, StringArray};
+
+    use super::*;
+
+    /// Prints seven rows, in batches of two, on a terminal.
+    fn on_screen(width: usize, max_rows: usize) -> String {
+        let ids: ArrayRef =
+            Arc::new(Int64Array::from_iter_values((1..=7).map(|n| n * 1_000_000_000_000_000_000)));
+        let notes: ArrayRef = Arc::new(StringArray::from(vec!["北京".repeat(20); 7]));
+        let batch =
+            RecordBatch::try_from_iter([("id", ids), ("note", notes.clone()), ("more", notes)])
+                .unwrap();
+        let mut printer =
+            printer(batch.schema(), Some(Screen { width, max_rows }), false, Colors::new(false));
+        let mut out = String::new();
+        for start in (0..7).step_by(2) {
+            printer.batch(&batch.slice(start, 2.min(7 - start)), &mut out).unwrap();
+        }
+        printer.finish(&mut out).unwrap();
+        out
+    }
+
+    #[test]
+    fn a_terminal_gets_the_ends_of_a_result_and_the_columns_that_fit() {
+        let expected = "\
+┌─────────────────────┬────────────────────┬───┐
+│                  id │ note               │ … │
+├─────────────────────┼────────────────────┼───┤
+│ 1000000000000000000 │ 北京北京北京北京…  │ … │
+│ 2000000000000000000 │ 北京北京北京北京…  │ … │
+│                   ⋮ │ ⋮                  │ … │
+│ 7000000000000000000 │ 北京北京北京北京…  │ … │
+└─────────────────────┴────────────────────┴───┘
+7 rows (3 shown; \\rows N for more), 3 columns (2 shown; \\x for all)
+";
+        assert_eq!(on_screen(48, 3), expected);
+    }
+
+    #[test]
+    fn a_result_that_fits_is_whole() {
+        let printed = on_screen(200, 7);
+        assert!(printed.ends_with("┘\n7 rows\n") && !printed.contains(['…', '⋮']), "{printed}");
+    }
+}

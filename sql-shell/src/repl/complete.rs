@@ -202,3 +202,46 @@ fn expression_words(names: &Names, line: &str, qualifier: &str, partial: &str) -
     }
     words
 }
+
+#[cfg(test)]
+mod tests {
+    use iceberg_datafusion::SessionOptions;
+
+    use super::*;
+
+    #[test]
+    fn tab_offers_what_fits_the_place() {
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        let session = IcebergSession::new(SessionOptions::default()).unwrap();
+        session.attach("lake", "memory:", Default::default()).unwrap();
+        for sql in
+            ["CREATE NAMESPACE nyc", "CREATE TABLE nyc.taxis (VendorID INT, \"trip id\" INT)"]
+        {
+            runtime.block_on(session.execute(sql)).unwrap();
+        }
+        let names = Names::new(session, runtime.handle().clone());
+        // The cursor is at the bar.
+        let cases = [
+            ("sel|", "select"),
+            ("SELECT * FROM ny|", "SELECT * FROM nyc."),
+            ("\\log nyc.t|", "\\log nyc.taxis"),
+            ("FROM nyc.taxis.snap|", "FROM nyc.taxis.snapshots"),
+            ("SELECT vend| FROM nyc.taxis", "SELECT VendorID"),
+            ("SELECT '北', t.tr| FROM nyc.taxis AS t", "SELECT '北', t.\"trip id\""),
+            ("CALL expire|", "CALL system.expire_snapshots("),
+            ("\\tim|", "\\timing"),
+            ("FROM 'Cargo.to|", "FROM 'Cargo.toml'"),
+        ];
+        for (typed, expected) in cases {
+            let (line, cursor) = (typed.replace('|', ""), typed.find('|').unwrap());
+            // Names load in the background, so a Tab may come too early for them.
+            let mut tabs = (0..200).map(|_| complete(&names, &line, cursor).unwrap());
+            let (start, offers) = tabs.find(|(_, offers)| !offers.is_empty()).expect(typed);
+            let completed: Vec<_> = offers
+                .iter()
+                .map(|offer| format!("{}{}", &line[..start], offer.replacement))
+                .collect();
+            assert_eq!(completed, [expected]);
+        }
+    }
+}

@@ -17,6 +17,18 @@ async fn each_format_reads_back_what_was_written() {
 }
 
 #[tokio::test]
+async fn parquet_types_that_iceberg_lacks_load_without_loss() {
+    let folder = Folder::new();
+    let query = "SELECT NULL AS nothing, arrow_cast('18446744073709551615', 'UInt64') AS big";
+    folder.rows(&format!("COPY ({query}) TO '@/f.parquet'")).await;
+    folder.rows("CREATE TABLE t AS SELECT * FROM '@/f.parquet'").await;
+    assert_eq!(
+        folder.rows("SELECT * FROM t").await,
+        r#"{"nothing":null,"big":18446744073709551615}"#
+    );
+}
+
+#[tokio::test]
 async fn options_choose_the_format() {
     let folder = Folder::new();
     folder.rows("COPY (SELECT '=1' a, 2 b) TO '@/out' (FORMAT spreadsheet, DELIMITER ';', HEADER false)").await;
