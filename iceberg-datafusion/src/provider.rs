@@ -22,6 +22,9 @@ use crate::error::external;
 use crate::scan::{self, ScanRequest};
 use crate::write::{self, Branch};
 
+/// The start of the statement that last refreshed a table, and what it found.
+type Refreshed = Mutex<Option<(DateTime<Utc>, Table)>>;
+
 /// An Iceberg table that any DataFusion `SessionContext` can query.
 ///
 /// Each statement reads the table's latest commit, unless [`at`](Self::at) has pinned a version.
@@ -30,8 +33,8 @@ use crate::write::{self, Branch};
 pub struct IcebergTableProvider {
     table: Table,
     version: Version,
-    /// The table as last refreshed, and the start of the statement that did so. `None` once pinned.
-    latest: Option<Arc<Mutex<Option<(DateTime<Utc>, Table)>>>>,
+    /// `None` once pinned.
+    latest: Option<Arc<Refreshed>>,
     schema: Arc<Schema>,
     /// The schema's fields, then any metadata columns.
     columns: Vec<Field>,

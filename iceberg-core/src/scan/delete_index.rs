@@ -238,7 +238,7 @@ mod tests {
             referenced_data_file: Some(target.into()),
             ..positions()
         };
-        let others = vec![entry("keys", 6, 1, keys()), entry("pos", 6, 1, positions())];
+        let others = [entry("keys", 6, 1, keys()), entry("pos", 6, 1, positions())];
         assert_eq!(
             reaching(Vec::new(), [&others[..], &[entry("vector", 7, 1, vector("data"))]].concat()),
             ["keys", "vector"]
