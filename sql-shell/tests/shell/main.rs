@@ -3,6 +3,7 @@
 
 mod commands;
 mod config;
+mod contention;
 mod flags;
 mod formats;
 mod lakehouse;
