@@ -170,10 +170,16 @@ fn bitmap(mut positions: Vec<i64>) -> Option<RoaringTreemap> {
 pub fn position_mask(positions: &RoaringTreemap, start: u64, rows: usize) -> BooleanBuffer {
     let mut mask = BooleanBufferBuilder::new(rows);
     mask.append_n(rows, false);
-    let mut from_start = positions.iter();
-    from_start.advance_to(start);
-    for row in from_start.map(|position| position - start).take_while(|&row| row < rows as u64) {
-        mask.set_bit(row as usize, true);
+    for (high_half, low_halves) in positions.bitmaps() {
+        let base = u64::from(high_half) << 32;
+        let first = start.saturating_sub(base);
+        let end = (start + rows as u64).saturating_sub(base).min(1 << 32);
+        if first < end {
+            // `for_each` walks a container at a time, without the nested iterators' cost per position.
+            low_halves.range(first as u32..=(end - 1) as u32).for_each(|low_half| {
+                mask.set_bit((base + u64::from(low_half) - start) as usize, true);
+            });
+        }
     }
     mask.finish()
 }

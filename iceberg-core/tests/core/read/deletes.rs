@@ -8,7 +8,7 @@ use arrow::datatypes::DataType;
 use iceberg_core::columnar::{Layout, type_to_arrow};
 use iceberg_core::commit::TableCreation;
 use iceberg_core::manifest::DataFile;
-use iceberg_core::read::DeleteLoader;
+use iceberg_core::read::{DeleteLoader, position_mask};
 use iceberg_core::scan::FileScanTask;
 use iceberg_core::spec::{DELETE_FILE_PATH_ID, DELETE_POS_ID, Field, Schema, Type};
 use iceberg_core::{Result, Table};
@@ -86,6 +86,24 @@ async fn a_negative_position_is_an_error() {
     let task = task("/a", 1, &deletes);
     let loader = DeleteLoader::new(&table, table.metadata().schema(), [&task]).unwrap();
     assert_fails(positions(&loader, &task).await, &[deletes[0].0.path(), "negative"]);
+}
+
+#[test]
+fn a_mask_covers_exactly_its_rows() {
+    let wide = 1 << 32;
+    let mut positions: roaring::RoaringTreemap =
+        (0..70_000).step_by(3).chain([wide - 1, wide, wide + 5]).collect();
+    positions.insert_range(200_000..210_000);
+    positions.optimize();
+    let starts = [0, 1, 65_530, 69_990, 150_000, 199_990, 205_000, 209_990, wide - 7, wide + 1];
+    for (start, rows) in starts.into_iter().cartesian_product([0, 1, 7, 100]) {
+        let expected = (start..).take(rows).map(|row| positions.contains(row)).collect_vec();
+        assert_eq!(
+            position_mask(&positions, start, rows).iter().collect_vec(),
+            expected,
+            "{start}"
+        );
+    }
 }
 
 async fn equality_deletes(
