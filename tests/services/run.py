@@ -109,7 +109,19 @@ def serving(
 def postgresql(folder: Path, stack: ExitStack) -> Environment:
     programs = debian_program("postgresql", "lib/postgresql/*/bin/postgres").parent
     port, data = free_port(), folder / "data"
-    initialise: Command = [programs / "initdb", "-D", data, "-U", USER, "-A", "trust", "-E", "UTF8", "--no-locale", "-N"]
+    initialise: Command = [
+        programs / "initdb",
+        "-D",
+        data,
+        "-U",
+        USER,
+        "-A",
+        "trust",
+        "-E",
+        "UTF8",
+        "--no-locale",
+        "-N",
+    ]
     run([*UNPRIVILEGED, *initialise], folder)
     command: Command = [*UNPRIVILEGED, programs / "postgres", "-D", data, "-h", HOST, "-p", str(port), "-k", "", "-F"]
     probe: Command = [programs / "pg_isready", "-q", "-h", HOST, "-p", str(port)]
@@ -147,14 +159,16 @@ def s3(folder: Path, stack: ExitStack) -> Environment:
         MINIO_UPDATE="off",
     )
     stack.enter_context(server)
-    return {"ICESQL_TEST_S3": url}
+    profiles = folder / "aws-config"
+    profiles.write_text(f"[profile tests]\naws_access_key_id = {USER}\naws_secret_access_key = {PASSWORD}\n")
+    return {"ICESQL_TEST_S3": url, "AWS_CONFIG_FILE": str(profiles)}
 
 
 def glue(folder: Path, stack: ExitStack) -> Environment:
     moto = python_package("moto-5.2.5", "moto[glue]==5.2.5", "flask", "flask-cors") / "bin/moto_server"
     port = free_port()
     stack.enter_context(serving([moto, "-H", HOST, "-p", str(port)], folder, port))
-    return {"ICESQL_TEST_GLUE": f"http://{HOST}:{port}"}
+    return dict.fromkeys(["ICESQL_TEST_GLUE", "AWS_ENDPOINT_URL_STS"], f"http://{HOST}:{port}")
 
 
 def hive(folder: Path, stack: ExitStack) -> Environment:

@@ -8,6 +8,8 @@ use object_store::client::{
 };
 use object_store::{BackoffConfig, ClientOptions, RetryConfig};
 
+use crate::error::with_causes;
+
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// For a whole request, which may carry a row group or an upload part.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
@@ -52,14 +54,20 @@ impl HttpConnector for Connector {
     }
 }
 
-/// Cuts an XML error reply down to its code and message. The rest can echo the request's session token.
+/// Spells out why a request failed, and cuts an XML error reply down to its code and message: the rest
+/// can echo the request's session token.
 #[derive(Debug)]
 struct Discreet(HttpClient);
 
 #[async_trait]
 impl HttpService for Discreet {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        let response = self.0.execute(request).await?;
+        let response = self.0.execute(request).await.map_err(|error| {
+            // Its own message says only that sending failed.
+            let cause =
+                std::error::Error::source(&error).map_or_else(|| error.to_string(), with_causes);
+            HttpError::new(error.kind(), std::io::Error::other(cause))
+        })?;
         if !response.status().is_client_error() {
             return Ok(response);
         }

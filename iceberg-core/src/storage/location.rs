@@ -87,6 +87,10 @@ pub fn canonical(location: &str) -> String {
 
 /// A folder that a user typed, in a form that means the same to every process and engine.
 pub(crate) fn absolute(folder: &str) -> String {
+    // No shell expands this in `NAME=~/folder`, in SQL or in a configuration file.
+    if let Some((rest, home)) = folder.strip_prefix("~/").zip(std::env::home_dir()) {
+        return canonical(&home.join(rest).to_string_lossy());
+    }
     match local_path(folder) {
         Some(_) => canonical(folder),
         None => folder.trim_end_matches('/').to_owned(),

@@ -15,7 +15,7 @@ use crate::catalog::http::{Failure, first_line};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(90);
-const READ_TIMEOUT: Duration = Duration::from_secs(30);
+const READ_TIMEOUT: Duration = Duration::from_secs(15);
 const LONGEST_LOCK_PAUSE: Duration = Duration::from_secs(1);
 /// Where a reply holds its result. Every other field is an exception.
 const RESULT: i16 = 0;
@@ -88,7 +88,7 @@ impl Client {
             drop(self.stream.shutdown(std::net::Shutdown::Both));
             let cause = match &error {
                 thrift::Error::Transport(error) => {
-                    format!("{} (SASL and Kerberos are not supported)", error.message)
+                    format!("the server hung up or stayed silent ({})", error.message)
                 }
                 thrift::Error::Protocol(error) => {
                     format!("this is no Hive metastore's reply ({})", error.message)

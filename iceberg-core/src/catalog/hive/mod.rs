@@ -233,11 +233,27 @@ impl Metastore for Hive {
         remove: &[String],
     ) -> Result<()> {
         let entry = self.database(namespace).await?.ok_or_else(|| namespace.missing())?;
-        let properties = updated(properties_of(&entry), set, remove);
+        let is_own_field = |key: &&String| ["comment", "location"].contains(&key.as_str());
+        let own_fields: Vec<_> = set.keys().chain(remove).filter(is_own_field).cloned().collect();
+        let before = properties_of(&entry);
+        let properties = updated(before.clone(), set, remove);
         let arguments = Struct::default()
             .with(FIRST, namespace.to_string().as_str())
-            .with(database::REPLACEMENT, with_properties(entry, properties));
-        self.with(move |client| client.call("alter_database", &arguments)?.value().map(drop)).await
+            .with(database::REPLACEMENT, with_properties(entry, properties.clone()));
+        self.with(move |client| client.call("alter_database", &arguments)?.value().map(drop))
+            .await?;
+
+        // Hive 2 silently keeps both.
+        let after = self.namespace(namespace).await?.unwrap_or_default();
+        let is_ignored = |key: &&String| {
+            after.get(*key) == before.get(*key) && after.get(*key) != properties.get(*key)
+        };
+        match own_fields.iter().find(is_ignored) {
+            Some(key) => Err(Error::Unsupported(format!(
+                "changing a namespace's {key} in this version of Hive"
+            ))),
+            None => Ok(()),
+        }
     }
 
     async fn drop_namespace(&self, namespace: &Namespace) -> Result<()> {

@@ -14,7 +14,8 @@ use crate::spec::Properties;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Longer than SQLite's wait for another process's lock.
 const STATEMENT_TIMEOUT: Duration = Duration::from_secs(90);
-const SQLITE_SETUP: &str = "PRAGMA busy_timeout = 60000";
+/// Below `EXTRA`, a power cut can bring the journal back and undo a commit that was acknowledged.
+const SQLITE_SETUP: [&str; 2] = ["PRAGMA busy_timeout = 60000", "PRAGMA synchronous = EXTRA"];
 const MAX_IDLE_CONNECTIONS: usize = 4;
 
 pub(super) enum Server {
@@ -178,7 +179,9 @@ async fn open_sqlite(file: &Path) -> sqlx::Result<AnyConnection> {
     }
     let path = percent_encode(file.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
     let mut connection = AnyConnection::connect(&format!("sqlite:{path}?mode=rwc")).await?;
-    sqlx::query(SQLITE_SETUP).execute(&mut connection).await?;
+    for setting in SQLITE_SETUP {
+        sqlx::query(setting).execute(&mut connection).await?;
+    }
     Ok(connection)
 }
 

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use super::database::Statement;
 use crate::catalog::metastore::Original;
 use crate::storage::{canonical, local_path, parent};
+use crate::table::FileName;
 
 /// `TABLE/metadata/FILE`: anything shorter could match by chance.
 const MIN_SHARED_PARTS: usize = 3;
@@ -34,6 +35,10 @@ pub(super) fn original(file: &str, owner: Option<&str>, warehouse: &str) -> Opti
 
 /// For another engine's entry: the warehouse is a copy if it has its own file under the end of the same path.
 fn guess_original(file: &str, warehouse: &str) -> Option<Original> {
+    // Unrelated tables can both have a `v3.metadata.json`.
+    if !matches!(FileName::of(file), Some(FileName::Unique(_))) {
+        return None;
+    }
     let (file, root) = (local_path(file)?, local_path(warehouse)?);
     let is_copy = |folder: &&Path| {
         let copy: PathBuf = root.join(file.strip_prefix(folder).unwrap_or(&file));

@@ -1,0 +1,21 @@
+//! Catalogs and storage. The tests under `services` need servers: `tests/services/run.py` runs them.
+
+#[macro_use]
+mod conformance;
+mod fixture;
+mod folders;
+mod hadoop;
+mod jdbc;
+mod mocks;
+mod opening;
+mod rest;
+mod services;
+mod stores;
+
+use self::fixture::Site;
+
+conformance!(memory, Site::memory());
+conformance!(folder, Site::folder());
+conformance!(hadoop_folders, Site::hadoop());
+conformance!(sqlite_v0, Site::sqlite_v0());
+conformance!(rest_mock, mocks::rest::RestMock::strict().site());
