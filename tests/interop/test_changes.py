@@ -95,20 +95,14 @@ class Changes(unittest.TestCase):
         ]:
             rows = spark.rows("SELECT * FROM " + query.format(table))
             self.assertEqual((len(rows), rows), (count, self.icesql.rows("SELECT * FROM " + query.format(table))))
-        for name in [
-            "snapshots",
-            "history",
-            "refs",
-            "manifests",
-            "files",
-            "partitions",
-            "all_entries",
-            "metadata_log_entries",
-        ]:
+        for name in ["snapshots", "history", "refs", "manifests", "files", "partitions", "all_entries"]:
             with self.subTest(system_table=name):
                 self.assertEqual(
                     self.icesql.rows(f"SELECT * FROM {table}.{name}"), spark.rows(f"SELECT * FROM {table}.{name}")
                 )
+        # The engines spell the current file's location differently.
+        log = f"SELECT timestamp, latest_snapshot_id, latest_schema_id FROM {table}.metadata_log_entries"
+        self.assertEqual(self.icesql.rows(log), spark.rows(log))
 
     def test_spark_reads_distinct_counts(self):
         table = create(2, "copy-on-write")

@@ -83,9 +83,10 @@ class Types(unittest.TestCase):
 
     def test_spark_reads_uuid_and_fixed(self):
         icesql, table = Icesql("hadoop"), fresh_namespace("hadoop") + ".t"
+        # Not by identity: Spark 3.5 misreads a fixed partition value, and writes a broken manifest for one.
         value = "f79c3e09-677c-4bbd-a479-3f349cb785e7"
         icesql.run(
-            f"CREATE TABLE {table} (u UUID, x FIXED(2)) PARTITIONED BY (bucket(4, u), x);"
+            f"CREATE TABLE {table} (u UUID, x FIXED(2)) PARTITIONED BY (bucket(4, u), bucket(4, x));"
             f"INSERT INTO {table} VALUES ('{value}', X'00ff'), (NULL, NULL)"
         )
         self.assertEqual(spark.rows(f"SELECT * FROM {table} WHERE x = X'00ff'"), [(value, b"\x00\xff")])
