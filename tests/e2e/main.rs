@@ -1,8 +1,8 @@
 //! End-to-end tests of `iceberg-datafusion`.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, missing_docs, unreachable_pub)]
 
-mod changes;
 mod catalogs;
+mod changes;
 mod examples;
 mod files;
 mod optimizer;
