@@ -145,6 +145,9 @@ fn sort_order(text: &str, schema: &Schema) -> Result<Strategy> {
     if !is_zorder {
         return Ok(Strategy::Sort(fields));
     }
+    if fields.is_empty() {
+        return plan_err!("a z-order needs columns");
+    }
     if fields.iter().any(|key| {
         key.direction() == SortDirection::Descending || key.null_order() == NullOrder::Last
     }) {

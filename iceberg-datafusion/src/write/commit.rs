@@ -125,7 +125,7 @@ impl Placement {
         let tasks = branch.files(filter.clone()).await?;
         if let Some(mixed) = tasks.iter().find(|task| task.rows() != Rows::All) {
             return plan_err!(
-                "{} was written under an earlier partition spec, and also holds rows of other partitions; \
+                "{} may also hold rows of other partitions, as files of an earlier partition spec do; \
                  CALL system.rewrite_data_files first",
                 mixed.file().path()
             );
