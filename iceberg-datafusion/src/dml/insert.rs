@@ -148,15 +148,13 @@ fn name_apart(query: &mut SetExpr) {
     while let Some(query) = pending.pop() {
         match query {
             SetExpr::Query(inner) => pending.push(&mut inner.body),
-            SetExpr::SetOperation { left, right, set_quantifier, .. } => {
-                if !matches!(
-                    set_quantifier,
-                    SetQuantifier::ByName
-                        | SetQuantifier::AllByName
-                        | SetQuantifier::DistinctByName
-                ) {
-                    pending.extend([left.as_mut(), right.as_mut()]);
-                }
+            SetExpr::SetOperation {
+                set_quantifier:
+                    SetQuantifier::ByName | SetQuantifier::AllByName | SetQuantifier::DistinctByName,
+                ..
+            } => {}
+            SetExpr::SetOperation { left, right, .. } => {
+                pending.extend([left.as_mut(), right.as_mut()])
             }
             SetExpr::Select(select) => {
                 // ORDER BY may refer to a column by its name, so the first of each name keeps it.

@@ -209,7 +209,10 @@ fn equip(
             .map_or_else(RuntimeEnvBuilder::new, RuntimeEnvBuilder::from_runtime_env);
         // When memory runs out, the error names the largest user.
         let pool = TrackConsumersPool::new(FairSpillPool::new(bytes), NonZeroUsize::MIN);
-        builder = builder.with_runtime_env(runtime.with_memory_pool(Arc::new(pool)).build_arc()?);
+        let runtime = runtime.with_memory_pool(Arc::new(pool)).build_arc()?;
+        // Left alone, one sort's merge takes the whole pool, and the sorts beside it fail.
+        runtime.disk_manager.set_max_spill_merge_fan_in(4);
+        builder = builder.with_runtime_env(runtime);
     }
     Ok(optimizer::install(builder))
 }

@@ -66,6 +66,19 @@ async fn loading_and_sorting_stay_within_a_memory_limit() {
     assert_eq!(warehouse.run(script).await, ["40000"]);
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn the_source_of_a_merge_waits_on_disk_when_it_is_large() {
+    // The source takes about 20 MiB, which is above its share of the limit.
+    let warehouse = Warehouse::with_options(SessionOptions::default().with_memory_limit(72 << 20));
+    let script = "SET datafusion.execution.target_partitions = 2; SET datafusion.execution.batch_size = 200;
+        SET datafusion.execution.sort_spill_reservation_bytes = 1000000;
+        CREATE TABLE t AS SELECT 7 AS id, 0 AS length;
+        MERGE INTO t USING (SELECT value AS id, repeat('x', 4000) || value AS text FROM range(5000)) AS s ON t.id = s.id
+        WHEN MATCHED THEN UPDATE SET length = -1 WHEN NOT MATCHED THEN INSERT VALUES (id, octet_length(text));
+        SELECT count(*), min(length), max(length) FROM t";
+    assert_eq!(warehouse.run(script).await, ["5000|-1|4004"]);
+}
+
 /// Fails, or holds up, the upload of the file in partition 3.
 #[derive(Debug, Default)]
 struct Obstacle {

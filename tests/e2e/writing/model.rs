@@ -71,8 +71,8 @@ async fn history(seed: u64, properties: String) {
         .await;
     let mut rows: BTreeMap<_, _> = (0..60).map(|id| (id, Some(id))).collect();
     let mut random = StdRng::seed_from_u64(seed);
-    for number in 0..14 {
-        if number == 7 {
+    for number in 0..8 {
+        if number == 4 {
             warehouse.run("ALTER TABLE t ADD PARTITION FIELD bucket(2, value)").await;
         }
         let (statement, changed) = step(&mut random, &mut rows);

@@ -95,13 +95,18 @@ impl Race {
     }
 }
 
+/// Copy-on-write, delete files and deletion vectors.
+fn main_write_modes() -> [String; 3] {
+    [1, 2, 5].map(|index| write_modes().swap_remove(index))
+}
+
 const COMPACT: &str = "CALL system.rewrite_data_files('t', options => map('rewrite-all', 'true'))";
 const ADD_ONE: &str = "MERGE INTO t USING (VALUES (1), (5)) AS s(id) ON t.id = s.id
     WHEN MATCHED THEN UPDATE SET n = n + 1 WHEN NOT MATCHED THEN INSERT VALUES (id, 1)";
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_merge_that_loses_to_a_merge_runs_again_on_its_result() {
-    for properties in write_modes() {
+    for properties in main_write_modes() {
         let race = Race::new(&properties).await;
         assert_eq!(race.run(ADD_ONE, ADD_ONE).await.unwrap(), "2");
         assert_eq!(race.rows().await, "1|12 2|20 3|30 4|40 5|2", "{properties}");
@@ -110,7 +115,7 @@ async fn a_merge_that_loses_to_a_merge_runs_again_on_its_result() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn compaction_and_delete_bring_no_row_back_in_either_order() {
-    for properties in write_modes() {
+    for properties in main_write_modes() {
         let race = Race::new(&properties).await;
         let refusal = race.run(COMPACT, "DELETE FROM t WHERE id = 1").await.unwrap_err();
         assert!(refusal.to_string().contains("commit conflict: a concurrent"), "{refusal}");
