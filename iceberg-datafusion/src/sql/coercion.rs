@@ -122,10 +122,7 @@ fn settle_node(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
         Expr::ScalarFunction(call) if UNIFYING.contains(&call.name()) => {
             unify(call.args.iter_mut().collect(), schema)?
         }
-        Expr::ScalarFunction(call)
-            if INEXACT.contains(&call.name())
-                || call.args.iter().any(|e| is_float_list(e, schema)) =>
-        {
+        Expr::ScalarFunction(call) if INEXACT.contains(&call.name()) => {
             decimals_to_doubles(call.args.iter_mut().collect(), schema)
         }
         Expr::InSubquery(InSubquery { expr, subquery, .. })
@@ -161,10 +158,6 @@ fn settle_node(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
 /// An expression whose type cannot be told yet, such as a placeholder, counts as NULL.
 fn type_of(expr: &Expr, schema: &DFSchema) -> DataType {
     expr.get_type(schema).unwrap_or(DataType::Null)
-}
-
-fn is_float_list(expr: &Expr, schema: &DFSchema) -> bool {
-    matches!(type_of(expr, schema), DataType::List(element) if element.data_type().is_floating())
 }
 
 /// Brings expressions that must share a type nearer to the right one. Tells whether any changed.

@@ -4,6 +4,7 @@
 mod commands;
 mod config;
 mod contention;
+mod docs;
 mod flags;
 mod formats;
 mod lakehouse;

@@ -4,8 +4,8 @@ use std::ops::ControlFlow;
 
 use datafusion::error::{DataFusionError, Result};
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, DataType, Expr, Ident, Query, SetExpr, Subscript, TypedString, Value, Values,
-    VisitMut, VisitorMut,
+    AccessExpr, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident,
+    Query, SetExpr, Subscript, TypedString, Value, Values, VisitMut, VisitorMut,
 };
 
 use super::scope::{self, Column};
@@ -53,9 +53,30 @@ impl Binder {
                     (fraction.bytes().take_while(u8::is_ascii_digit).count() > 6).then_some(9);
             }
             Expr::Named { name, .. } => keep_case(name),
+            // `array_has(doubles, 0.1)` would fail before the types of a plan are settled.
+            Expr::Function(call) if self.takes_list_of_floats(call) => numbers::make_inexact(expr),
             _ => numbers::choose_types(expr),
         }
         Ok(())
+    }
+
+    fn takes_list_of_floats(&mut self, call: &Function) -> bool {
+        let FunctionArguments::List(list) = &call.args else { return false };
+        list.args.len() > 1
+            && list.args.iter().any(|argument| {
+                let mut parts = match argument {
+                    FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Identifier(name))) => {
+                        vec![name.clone()]
+                    }
+                    FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::CompoundIdentifier(
+                        parts,
+                    ))) => parts.clone(),
+                    _ => return false,
+                };
+                let data_type =
+                    self.resolve(&mut parts).ok().flatten().and_then(|found| found.data_type);
+                scope::element_type(data_type).is_some_and(|element| element.is_floating())
+            })
     }
 
     /// Binds `a.b[1].c`. DataFusion takes a field after a subscript only as `['c']`, so it is made that.

@@ -32,7 +32,7 @@ fn is_average(call: &Function) -> bool {
 
 /// Makes doubles of the numbers that the value of `expr` is computed from. Those in its conditions,
 /// casts and subqueries stay.
-fn make_inexact(expr: &mut Expr) {
+pub(super) fn make_inexact(expr: &mut Expr) {
     use BinaryOperator::{Divide, Minus, Multiply, Plus};
     make_double_if(expr, |digits| digits.contains('.'));
     match expr {
