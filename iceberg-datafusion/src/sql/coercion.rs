@@ -8,7 +8,7 @@
 //! | UUID and text | an error | the text is read as a UUID |
 //!
 //! DataFusion also takes a CASE or UNION to have the type of its first branch until its analyzer has
-//! run. Those are settled here too, so that the types of a plan are final.
+//! run. Those are settled here too, so that the types of a plan are final. `zone` is the session's time zone.
 
 use std::sync::Arc;
 
@@ -34,28 +34,28 @@ const UNIFYING: [&str; 6] = ["coalesce", "greatest", "least", "make_array", "nul
 /// Functions that would round their result to the scale of a decimal argument.
 const INEXACT: [&str; 2] = ["log", "power"];
 
-pub(super) fn settle_plan(plan: LogicalPlan) -> Result<LogicalPlan> {
+pub(super) fn settle_plan(zone: &str, plan: LogicalPlan) -> Result<LogicalPlan> {
     // Once a type has changed, the schemas above it are out of date.
     let mut stale = false;
     let settled = plan.transform_up_with_subqueries(|mut plan| {
         let schema = merge_schema(&plan.inputs());
         if let LogicalPlan::Join(join) = &mut plan {
             for (left, right) in &mut join.on {
-                stale |= unify(vec![left, right], &schema)?;
+                stale |= unify(zone, vec![left, right], &schema)?;
             }
         }
         let names = NamePreserver::new(&plan);
         let settled = plan.map_expressions(|expr| {
             let name = names.save(&expr);
             Ok(expr
-                .transform_up(|expr| settle_node(expr, &schema))?
+                .transform_up(|expr| settle_node(zone, expr, &schema))?
                 .update_data(|expr| name.restore(expr)))
         })?;
         stale |= settled.transformed;
         Ok(Transformed::yes(match settled.data {
             LogicalPlan::Union(union) => {
                 stale = true;
-                settle_union(union)?
+                settle_union(zone, union)?
             }
             plan if stale => plan.recompute_schema()?,
             plan => plan,
@@ -64,12 +64,12 @@ pub(super) fn settle_plan(plan: LogicalPlan) -> Result<LogicalPlan> {
     settled.data()
 }
 
-pub(super) fn settle_expr(expr: Expr, schema: &DFSchema) -> Result<Expr> {
+pub(super) fn settle_expr(zone: &str, expr: Expr, schema: &DFSchema) -> Result<Expr> {
     let settled = expr.transform_up(|mut expr| {
         if let Some(subquery) = subquery_of(&mut expr) {
-            subquery.subquery = Arc::new(settle_plan(subquery.subquery.as_ref().clone())?);
+            subquery.subquery = Arc::new(settle_plan(zone, subquery.subquery.as_ref().clone())?);
         }
-        settle_node(expr, schema)
+        settle_node(zone, expr, schema)
     });
     settled.data()
 }
@@ -84,7 +84,7 @@ fn subquery_of(expr: &mut Expr) -> Option<&mut Subquery> {
     }
 }
 
-fn settle_node(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+fn settle_node(zone: &str, mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     let changed = match &mut expr {
         Expr::BinaryExpr(binary) => {
             let operands = vec![binary.left.as_mut(), binary.right.as_mut()];
@@ -94,8 +94,10 @@ fn settle_node(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
                 | Operator::Lt
                 | Operator::LtEq
                 | Operator::Gt
-                | Operator::GtEq => unify(operands, schema)?,
-                Operator::IsDistinctFrom | Operator::IsNotDistinctFrom => unify(operands, schema)?,
+                | Operator::GtEq => unify(zone, operands, schema)?,
+                Operator::IsDistinctFrom | Operator::IsNotDistinctFrom => {
+                    unify(zone, operands, schema)?
+                }
                 op if op.is_numerical_operators()
                     && operands.iter().any(|e| type_of(e, schema).is_floating()) =>
                 {
@@ -105,29 +107,29 @@ fn settle_node(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
             }
         }
         Expr::Between(between) => {
-            unify(vec![&mut between.expr, &mut between.low, &mut between.high], schema)?
+            unify(zone, vec![&mut between.expr, &mut between.low, &mut between.high], schema)?
         }
         Expr::InList(list) => {
-            unify([list.expr.as_mut()].into_iter().chain(&mut list.list).collect(), schema)?
+            unify(zone, [list.expr.as_mut()].into_iter().chain(&mut list.list).collect(), schema)?
         }
         Expr::ScalarFunction(call) if call.name() == "now" => {
-            let DataType::Timestamp(_, zone) = type_of(&expr, schema) else {
+            let DataType::Timestamp(_, own) = type_of(&expr, schema) else {
                 return Ok(Transformed::no(expr));
             };
             return Ok(Transformed::yes(cast(
                 expr,
-                DataType::Timestamp(TimeUnit::Microsecond, zone),
+                DataType::Timestamp(TimeUnit::Microsecond, own),
             )));
         }
         Expr::ScalarFunction(call) if UNIFYING.contains(&call.name()) => {
-            unify(call.args.iter_mut().collect(), schema)?
+            unify(zone, call.args.iter_mut().collect(), schema)?
         }
         Expr::ScalarFunction(call) if INEXACT.contains(&call.name()) => {
             decimals_to_doubles(call.args.iter_mut().collect(), schema)
         }
         Expr::InSubquery(InSubquery { expr, subquery, .. })
         | Expr::SetComparison(SetComparison { expr, subquery, .. }) => {
-            unify_with_subquery(expr, subquery, schema)?
+            unify_with_subquery(zone, expr, subquery, schema)?
         }
         Expr::Case(case) => {
             let (whens, mut results): (Vec<_>, Vec<_>) = case
@@ -136,9 +138,9 @@ fn settle_node(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
                 .map(|(when, then)| (when.as_mut(), then.as_mut()))
                 .unzip();
             results.extend(case.else_expr.as_deref_mut());
-            unify(results, schema)?;
+            unify(zone, results, schema)?;
             if let Some(operand) = &mut case.expr {
-                unify([operand.as_mut()].into_iter().chain(whens).collect(), schema)?;
+                unify(zone, [operand.as_mut()].into_iter().chain(whens).collect(), schema)?;
             }
             // If the branches do not fit together, the analyzer will say so.
             let coerced = expr.clone().rewrite(&mut TypeCoercionRewriter::new(schema)).data();
@@ -161,31 +163,42 @@ fn type_of(expr: &Expr, schema: &DFSchema) -> DataType {
 }
 
 /// Brings expressions that must share a type nearer to the right one. Tells whether any changed.
-pub(super) fn unify(exprs: Vec<&mut Expr>, schema: &DFSchema) -> Result<bool> {
+pub(super) fn unify(zone: &str, exprs: Vec<&mut Expr>, schema: &DFSchema) -> Result<bool> {
     let types: Vec<DataType> = exprs.iter().map(|expr| type_of(expr, schema)).collect();
     let Some(lead) = leading_type(&types) else { return Ok(false) };
     let mut changed = false;
     for (expr, from) in exprs.into_iter().zip(&types) {
-        changed |= convert(expr, from, lead)?;
+        changed |= convert(zone, expr, from, lead)?;
     }
     Ok(changed)
 }
 
 fn leading_type(types: &[DataType]) -> Option<&DataType> {
     let rank = |data_type: &DataType| match data_type {
-        DataType::Float32
-        | DataType::FixedSizeBinary(16)
-        | DataType::Timestamp(TimeUnit::Microsecond, _) => 1,
-        DataType::Float64 | DataType::Timestamp(TimeUnit::Nanosecond, _) => 2,
+        DataType::Float32 | DataType::FixedSizeBinary(16) => 1,
+        DataType::Float64 => 2,
+        DataType::Timestamp(TimeUnit::Microsecond, zone) => 1 + u8::from(zone.is_some()),
+        DataType::Timestamp(TimeUnit::Nanosecond, zone) => 3 + u8::from(zone.is_some()),
         _ => 0,
     };
     types.iter().max_by_key(|data_type| rank(data_type)).filter(|data_type| rank(data_type) > 0)
 }
 
-fn convert(expr: &mut Expr, from: &DataType, lead: &DataType) -> Result<bool> {
+fn convert(zone: &str, expr: &mut Expr, from: &DataType, lead: &DataType) -> Result<bool> {
     let converted = match lead {
         DataType::Float32 | DataType::Float64 if from.is_decimal() => float_literal(expr, lead)
             .unwrap_or_else(|| cast(std::mem::take(expr), DataType::Float64)),
+        // A time without a zone is in the session's, whatever zone the other side is labelled with.
+        DataType::Timestamp(unit, Some(label))
+            if label.as_ref() != zone
+                && (from.is_string()
+                    || matches!(from, DataType::Date32 | DataType::Timestamp(_, None))) =>
+        {
+            cast(
+                cast(std::mem::take(expr), DataType::Timestamp(*unit, Some(zone.into()))),
+                lead.clone(),
+            )
+        }
         DataType::Timestamp(..) if from.is_string() || *from == DataType::Date32 => {
             cast(std::mem::take(expr), lead.clone())
         }
@@ -251,6 +264,7 @@ fn prepare_cast(operand: &mut Expr, to: &DataType, schema: &DFSchema) -> Result<
 }
 
 fn unify_with_subquery(
+    zone: &str,
     expr: &mut Expr,
     subquery: &mut Subquery,
     schema: &DFSchema,
@@ -258,12 +272,12 @@ fn unify_with_subquery(
     let [field] = subquery.subquery.schema().fields().as_ref() else { return Ok(false) };
     let types = [type_of(expr, schema), field.data_type().clone()];
     let Some(lead) = leading_type(&types) else { return Ok(false) };
-    subquery.subquery = convert_columns(subquery.subquery.clone(), &[Some(lead.clone())])?;
-    convert(expr, &types[0], lead)?;
+    subquery.subquery = convert_columns(zone, subquery.subquery.clone(), &[Some(lead.clone())])?;
+    convert(zone, expr, &types[0], lead)?;
     Ok(true)
 }
 
-fn settle_union(union: Union) -> Result<LogicalPlan> {
+fn settle_union(zone: &str, union: Union) -> Result<LogicalPlan> {
     let leads: Vec<Option<DataType>> = (0..union.schema.fields().len())
         .map(|column| {
             let fields =
@@ -275,17 +289,21 @@ fn settle_union(union: Union) -> Result<LogicalPlan> {
     let inputs = union
         .inputs
         .into_iter()
-        .map(|input| convert_columns(input, &leads))
+        .map(|input| convert_columns(zone, input, &leads))
         .collect::<Result<_>>()?;
     TypeCoercionRewriter::coerce_union(Union::try_new_with_loose_types(inputs)?)
 }
 
-fn convert_columns(plan: Arc<LogicalPlan>, leads: &[Option<DataType>]) -> Result<Arc<LogicalPlan>> {
+fn convert_columns(
+    zone: &str,
+    plan: Arc<LogicalPlan>,
+    leads: &[Option<DataType>],
+) -> Result<Arc<LogicalPlan>> {
     let (mut columns, mut changed) = (Vec::new(), false);
     for ((qualifier, field), lead) in plan.schema().iter().zip(leads) {
         let mut column = Expr::from((qualifier, field));
         if let Some(lead) = lead
-            && convert(&mut column, field.data_type(), lead)?
+            && convert(zone, &mut column, field.data_type(), lead)?
         {
             column = column.alias_qualified(qualifier.cloned(), field.name());
             changed = true;

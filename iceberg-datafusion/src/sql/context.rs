@@ -23,7 +23,7 @@ use super::bind::Binder;
 use super::error::error_at;
 use super::lookup::{self, Found};
 use super::planner::{self, Planner};
-use super::{coercion, names, parse, relations, versions};
+use super::{coercion, names, parse, relations, types, versions};
 use crate::error::external;
 use crate::session::{IcebergSession, Place};
 
@@ -218,7 +218,7 @@ impl StatementContext {
                 }
                 let plan = Planner::new(self, binder).statement(statement)?;
                 parse::check_plan(&plan)?;
-                coercion::settle_plan(plan)
+                coercion::settle_plan(&types::time_zone(self.state.config_options()), plan)
             })
         }
         .boxed()
@@ -229,7 +229,11 @@ impl StatementContext {
         let mut binder = self.binder_for(&mut expr).await?;
         parse::with_stack(0, || {
             binder.expr_over(&mut expr, schema)?;
-            coercion::settle_expr(Planner::new(self, binder).expr(expr, schema)?, schema)
+            coercion::settle_expr(
+                &types::time_zone(self.state.config_options()),
+                Planner::new(self, binder).expr(expr, schema)?,
+                schema,
+            )
         })
     }
 

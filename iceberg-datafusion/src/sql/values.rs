@@ -16,7 +16,7 @@ use datafusion::logical_expr::planner::RelationPlannerContext;
 use datafusion::logical_expr::{Cast, Expr, LogicalPlan, LogicalPlanBuilder, Values, cast};
 use datafusion::sql::sqlparser::ast;
 
-use super::{coercion, table_functions};
+use super::{coercion, table_functions, types};
 
 /// A shorter list stays as it is, and so shows in EXPLAIN.
 const BATCH_ABOVE_ROWS: usize = 100;
@@ -25,15 +25,22 @@ pub(super) fn plan(
     rows: &[Vec<ast::Expr>],
     context: &mut dyn RelationPlannerContext,
 ) -> Result<LogicalPlan> {
-    let schema = DFSchema::empty();
+    let (schema, zone) =
+        (DFSchema::empty(), types::time_zone(context.context_provider().options()));
     let mut cell = |cell: &ast::Expr| match cell {
         ast::Expr::Value(_) => context.sql_expr_to_logical_expr(cell.clone(), &schema),
         _ => {
-            Ok(match coercion::settle_expr(context.sql_to_expr(cell.clone(), &schema)?, &schema)? {
-                // DataFusion refuses a column in which only some cells are marked, as a UUID is and NULL is not.
-                Expr::Cast(Cast { expr, field }) => cast(*expr, field.data_type().clone()),
-                other => other,
-            })
+            Ok(
+                match coercion::settle_expr(
+                    &zone,
+                    context.sql_to_expr(cell.clone(), &schema)?,
+                    &schema,
+                )? {
+                    // DataFusion refuses a column in which only some cells are marked, as a UUID is and NULL is not.
+                    Expr::Cast(Cast { expr, field }) => cast(*expr, field.data_type().clone()),
+                    other => other,
+                },
+            )
         }
     };
     let mut rows = rows
@@ -41,7 +48,11 @@ pub(super) fn plan(
         .map(|row| row.iter().map(&mut cell).collect())
         .collect::<Result<Vec<Vec<Expr>>>>()?;
     for column in 0..rows.first().map_or(0, Vec::len) {
-        coercion::unify(rows.iter_mut().filter_map(|row| row.get_mut(column)).collect(), &schema)?;
+        coercion::unify(
+            &zone,
+            rows.iter_mut().filter_map(|row| row.get_mut(column)).collect(),
+            &schema,
+        )?;
     }
     let plan = LogicalPlanBuilder::values(rows)?.build()?;
     let LogicalPlan::Values(Values { schema, values: rows }) = &plan else { return Ok(plan) };
