@@ -20,7 +20,7 @@ use crate::error::external;
 use crate::sql::ast::{Insert, InsertColumns};
 use crate::sql::error::{error_at, locate};
 use crate::sql::{StatementContext, names};
-use crate::write::{Assign, Branch, Destination, Input, Placement, Written};
+use crate::write::{Assign, Branch, Destination, Input, Placement, Written, without_data_cache};
 
 /// A planned INSERT.
 pub(super) struct Insertion {
@@ -182,6 +182,7 @@ async fn write(
     rows: &LogicalPlan,
     destination: &Destination,
 ) -> Result<Written> {
+    let state = &without_data_cache(state);
     destination.write(state, state.create_physical_plan(rows).await?, Input::Rows, Vec::new()).await
 }
 

@@ -154,9 +154,16 @@ pub(crate) fn scan_files(
     LogicalPlanBuilder::scan("$files", provider_as_source(Arc::new(provider)), None)
 }
 
+/// A state for reading rows that are only copied, and so would fill the data cache for nothing.
+pub(crate) fn without_data_cache(state: &SessionState) -> SessionState {
+    let mut state = state.clone();
+    state.config_mut().set_extension(Arc::new(crate::DataCache::new(0)));
+    state
+}
+
 /// A state whose plans read whole files, this many at a time, so that their rows keep their order.
 pub(crate) fn reading_whole_files(state: &SessionState, at_once: usize) -> SessionState {
-    let mut state = state.clone();
+    let mut state = without_data_cache(state);
     let options = state.config_mut().options_mut();
     options.execution.target_partitions = at_once.clamp(1, options.execution.target_partitions);
     options.optimizer.repartition_file_scans = false;
