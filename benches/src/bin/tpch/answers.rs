@@ -16,7 +16,9 @@ pub(crate) enum Tolerance {
 
 /// The answer that the TPC publishes, which it does for scale factor 1 alone.
 pub(crate) fn published(number: u8, scale: f64) -> Option<Rows> {
-    let text = tpchgen::q_and_a::answers_sf1::answer(number.into()).filter(|_| scale == 1.0)?;
+    // In tpchgen's copy of answer 11, every key lacks its last two digits.
+    let is_usable = scale == 1.0 && number != 11;
+    let text = tpchgen::q_and_a::answers_sf1::answer(number.into()).filter(|_| is_usable)?;
     Some(text.trim().lines().skip(1).map(split_line).collect())
 }
 
