@@ -93,6 +93,7 @@ impl Error {
     }
 }
 
+#[doc(hidden)]
 impl From<tokio::task::JoinError> for Error {
     fn from(error: tokio::task::JoinError) -> Self {
         Self::Internal(error.to_string())

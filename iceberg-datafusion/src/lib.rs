@@ -3,6 +3,15 @@
 //! - [`IcebergTableProvider`] puts one table into any `SessionContext`.
 //! - [`IcebergCatalogProvider`] does so for a whole catalog.
 //! - [`IcebergSession`] adds Iceberg's SQL: time travel, DDL, row changes and procedures.
+//!
+//! Everything needs a Tokio runtime. Use the re-exported [`datafusion`], [`arrow`] and
+//! [`iceberg_core`], so that your versions match.
+//!
+//! # Compatibility
+//!
+//! What this documentation shows keeps working in later releases. Items marked `#[doc(hidden)]` serve
+//! icesql's shell and its tests, and may change or go in any release. So may the wording of messages
+//! and the shape of query plans.
 
 mod catalog;
 mod changes;

@@ -26,24 +26,30 @@ use std::fmt::Debug;
 
 use async_trait::async_trait;
 
-pub use self::connect::{connect, connect_with_storage};
+pub use self::connect::connect;
+#[doc(hidden)]
+pub use self::connect::connect_with_storage;
 pub use self::ident::{Namespace, TableIdent};
 pub use self::view::{View, ViewDefinition};
 use crate::commit::{Commit, TableCreation};
 use crate::spec::Properties;
 use crate::storage::Storage;
+#[doc(hidden)]
 pub use crate::table::TableState;
 use crate::{Error, Result};
 
 /// A set of namespaces, and of the tables and views in them.
 ///
-/// Names are case-sensitive, except in Hive and Glue. Most callers load and change tables through [`Table`](crate::Table).
+/// Names are case-sensitive, except in Hive and Glue. [`Table`](crate::Table) loads, creates and registers tables.
+///
+/// [`connect`] is the only way to get one. The trait is not for implementing: it has hidden methods, and may gain more.
 #[async_trait]
 pub trait Catalog: Debug + Send + Sync {
     /// The name by which this catalog was opened.
     fn name(&self) -> &str;
 
     /// Storage with this catalog's settings, for files that belong to no table yet.
+    #[doc(hidden)]
     async fn storage(&self) -> Result<Storage>;
 
     /// The namespaces directly under `parent`, or the top-level ones, sorted.
@@ -70,18 +76,22 @@ pub trait Catalog: Debug + Send + Sync {
     async fn list_tables(&self, namespace: &Namespace) -> Result<Vec<TableIdent>>;
 
     /// The latest state of a table.
+    #[doc(hidden)]
     async fn load_table(&self, table: &TableIdent) -> Result<TableState>;
 
     /// The first metadata of a new table, and its storage. Nobody else sees the table until a
     /// commit that asserts its creation succeeds.
+    #[doc(hidden)]
     async fn stage_table(&self, table: &TableIdent, creation: TableCreation) -> Result<TableState>;
 
     /// Checks the requirements and applies the updates, atomically.
     ///
     /// After any error but an unknown outcome, the table is as it was.
+    #[doc(hidden)]
     async fn commit_table(&self, table: &TableIdent, commit: Commit) -> Result<TableState>;
 
     /// Adds an existing table by its metadata file.
+    #[doc(hidden)]
     async fn register_table(&self, table: &TableIdent, metadata_file: &str) -> Result<TableState>;
 
     /// Renames a table. Its files stay where they are.

@@ -60,11 +60,13 @@ impl TableCreation {
     }
 
     /// The folder that was asked for, if any.
+    #[doc(hidden)]
     pub fn location(&self) -> Option<&str> {
         self.location.as_deref()
     }
 
     /// The table's first metadata.
+    #[doc(hidden)]
     pub fn into_metadata(self, default_location: &str) -> Result<TableMetadata> {
         let mut draft = Draft::new(blank(
             properties::format_version(&self.properties)?.unwrap_or(FormatVersion::V2),

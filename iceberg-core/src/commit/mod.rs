@@ -1,8 +1,5 @@
-//! Commits as plain data: what must still hold of a table, and what to change in its metadata.
-//!
-//! A [`Commit`] serialises to the body of the REST protocol's request. Catalogs without a server
-//! carry it out with [`Commit::apply`]. Most callers build one through a
-//! [`Transaction`](crate::transaction::Transaction).
+//! The definition of a new table, and the changes that a
+//! [`Transaction`](crate::transaction::Transaction) can make to one.
 
 mod apply;
 mod creation;
@@ -20,16 +17,22 @@ pub use self::creation::TableCreation;
 pub(crate) use self::draft::Draft;
 pub use self::partitioning::{PartitionChange, PartitionTerm};
 pub(crate) use self::properties::keys;
+#[doc(hidden)]
 pub use self::requirement::TableRequirement;
 pub use self::schema::{Position, SchemaChange};
 pub use self::sorting::SortTerm;
+#[doc(hidden)]
 pub use self::update::TableUpdate;
 use crate::spec::{FormatVersion, MetadataLogEntry, SnapshotLogEntry, TableMetadata};
 use crate::{Error, Result};
 
 const DEFAULT_LOGGED_VERSIONS: usize = 100;
 
-/// An atomic change to one table.
+/// An atomic change to one table, as plain data: what must still hold of it, and what to change in its metadata.
+///
+/// It serialises to the body of the REST protocol's request. Catalogs without a server carry it out
+/// with [`Commit::apply`].
+#[doc(hidden)]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Commit {
     requirements: Vec<TableRequirement>,

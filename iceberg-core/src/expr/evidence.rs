@@ -148,6 +148,7 @@ fn through(transform: &Transform, partition: ValueRange<'_>, condition: &Conditi
 
 impl Predicate {
     /// How many rows of a file match, by its partition and its metrics. `spec` is the file's own.
+    #[doc(hidden)]
     pub fn rows_in_file(&self, file: &DataFile, spec: &PartitionSpec) -> Rows {
         let partition = PartitionEvidence(spec, |position: usize, _: &Type| {
             Some(ValueRange::only(file.partition.get(position)?.as_ref().map(Datum::scalar)))

@@ -13,5 +13,6 @@ mod tests;
 pub(crate) use evidence::{Evidence, MetricsView, PartitionEvidence};
 pub use predicate::{Column, Comparison, Predicate};
 pub(crate) use predicate::{Condition, Test};
+#[doc(hidden)]
 pub use range::Rows;
 pub(crate) use range::ValueRange;

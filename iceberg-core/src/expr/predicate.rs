@@ -11,6 +11,7 @@ use crate::{Error, Result};
 
 /// How a column is compared with a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Comparison {
     /// `=`
     Eq,
@@ -187,6 +188,7 @@ impl Predicate {
     }
 
     /// Whether any part is [opaque](Self::opaque).
+    #[doc(hidden)]
     pub fn has_opaque_part(&self) -> bool {
         match &self.0 {
             Node::All(parts) | Node::Any(parts) => parts.iter().any(Self::has_opaque_part),
@@ -196,6 +198,7 @@ impl Predicate {
     }
 
     /// Whether any evidence could show that no row matches.
+    #[doc(hidden)]
     pub fn can_prune(&self) -> bool {
         match &self.0 {
             Node::All(parts) => parts.iter().any(Self::can_prune),
@@ -206,7 +209,7 @@ impl Predicate {
     }
 
     /// The ids of the columns that it tests.
-    pub fn field_ids(&self) -> BTreeSet<FieldId> {
+    pub(crate) fn field_ids(&self) -> BTreeSet<FieldId> {
         self.conditions().iter().map(|condition| condition.column.id).collect()
     }
 

@@ -9,7 +9,9 @@ mod partitions;
 
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
+use futures::stream::BoxStream;
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use itertools::Itertools;
 
@@ -143,7 +145,10 @@ impl Inspection {
     }
 
     /// The rows, with only the columns at these positions if any are given. Manifests are read as needed.
-    pub fn read(&self, projection: Option<&[usize]>) -> Result<Batches> {
+    pub fn read(
+        &self,
+        projection: Option<&[usize]>,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         Ok(self.open(projection)?.1)
     }
 

@@ -32,6 +32,7 @@ impl Table {
     /// Counts the distinct values of some fields of `schema` in a snapshot, and writes a statistics file.
     ///
     /// The file is not part of the table until a transaction sets it.
+    #[doc(hidden)]
     pub async fn write_statistics(
         &self,
         snapshot: &Snapshot,

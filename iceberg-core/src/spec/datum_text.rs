@@ -48,6 +48,7 @@ impl Datum {
     }
 
     /// Reads a default value, in the form that [`Field::write_default`](super::Field::write_default) gives.
+    #[doc(hidden)]
     pub fn from_json(json: &Value, ty: &Type) -> Result<Self> {
         match json {
             Value::String(text) => Self::parse(text, ty),

@@ -149,7 +149,7 @@ impl TableMetadata {
     }
 
     /// The current schema if it has this field, or else the last one that did.
-    pub fn schema_with_field(&self, id: FieldId) -> Option<&Arc<Schema>> {
+    pub(crate) fn schema_with_field(&self, id: FieldId) -> Option<&Arc<Schema>> {
         std::iter::once(&self.current_schema)
             .chain(self.schemas.iter().rev())
             .find(|schema| schema.field(id).is_some())
@@ -263,6 +263,7 @@ impl TableMetadata {
     }
 
     /// The statistics of a snapshot, or of its nearest ancestor that has any.
+    #[doc(hidden)]
     pub fn statistics_near(&self, snapshot_id: i64) -> Option<&StatisticsFile> {
         if self.statistics.is_empty() {
             return None;

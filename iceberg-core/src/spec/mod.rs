@@ -30,6 +30,7 @@ pub use schema::Schema;
 pub(crate) use snapshot::Snapshots;
 pub use snapshot::{MAIN_BRANCH, Operation, RefKind, Snapshot, SnapshotRef};
 pub use sort::{NullOrder, SortDirection, SortField, SortOrder};
+#[doc(hidden)]
 pub use statistics::{BlobMetadata, PartitionStatisticsFile, StatisticsFile};
 pub use transform::Transform;
 pub use types::{Field, Type};

@@ -115,7 +115,7 @@ impl Schema {
     }
 
     /// Whether only structs lie above the field, so that a row has one value of it.
-    pub fn is_outside_collections(&self, id: FieldId) -> bool {
+    pub(crate) fn is_outside_collections(&self, id: FieldId) -> bool {
         self.path(id).is_some_and(|path| {
             path.iter().rev().skip(1).all(|field| matches!(field.ty, Type::Struct(_)))
         })
@@ -148,6 +148,7 @@ impl Schema {
     }
 
     /// The highest id of any field, or 0.
+    #[doc(hidden)]
     pub fn highest_field_id(&self) -> FieldId {
         self.positions.keys().copied().max().unwrap_or(0)
     }

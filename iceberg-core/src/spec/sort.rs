@@ -7,6 +7,7 @@ use super::{FieldId, Transform};
 
 /// Which way a sort field runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum SortDirection {
     /// Lowest first.
     #[serde(rename = "asc")]
@@ -18,6 +19,7 @@ pub enum SortDirection {
 
 /// Where nulls sort.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum NullOrder {
     /// Before all values.
     #[serde(rename = "nulls-first")]
@@ -42,6 +44,7 @@ pub struct SortField {
 
 impl SortField {
     /// Sorts by a transform of a column.
+    #[doc(hidden)]
     pub fn new(
         source_id: FieldId,
         transform: Transform,
@@ -82,6 +85,7 @@ pub struct SortOrder {
 
 impl SortOrder {
     /// An order by these keys. Id 0 is reserved for the unsorted order.
+    #[doc(hidden)]
     pub fn new(fields: Vec<SortField>) -> Self {
         Self { id: (!fields.is_empty()).into(), fields }
     }

@@ -36,13 +36,14 @@ use self::location::{Location, Relocation};
 pub(crate) use self::location::{absolute, file_name, local_path, parent};
 pub(crate) use self::settings::Settings;
 use self::stores::Stores;
+#[doc(hidden)]
 pub use self::writer::FileWriter;
 use crate::spec::Properties;
 use crate::{Error, Result};
 
 type Wrapper = dyn Fn(Arc<dyn ObjectStore>) -> Arc<dyn ObjectStore> + Send + Sync;
 
-/// Reads and writes a table's files. Cheap to clone; clones share their connections.
+/// The way to a table's files, with its credentials. Cheap to clone; clones share their connections.
 #[derive(Clone, Default)]
 pub struct Storage {
     stores: Arc<Stores>,
@@ -77,6 +78,7 @@ pub(crate) struct Children {
 
 impl Storage {
     /// Storage set up by Iceberg's usual properties, such as `s3.endpoint`. It connects on first use.
+    #[doc(hidden)]
     pub fn new(properties: Properties) -> Self {
         Self::default().with_credentials(Arc::new(Credentials::fixed(properties)))
     }
@@ -91,6 +93,7 @@ impl Storage {
     }
 
     /// Sends every call through a wrapper, to count, delay or fail it. The result starts with cold caches.
+    #[doc(hidden)]
     pub fn wrapped(
         self,
         wrapper: impl Fn(Arc<dyn ObjectStore>) -> Arc<dyn ObjectStore> + Send + Sync + 'static,
@@ -119,7 +122,6 @@ impl Storage {
     }
 
     /// The store that holds a location, and its key there.
-    #[doc(hidden)]
     pub fn resolve(&self, location: &str) -> Result<(Arc<dyn ObjectStore>, Path)> {
         let actual = self.actual_location(location);
         let parsed = Location::parse(&actual);
@@ -158,6 +160,7 @@ impl Storage {
     }
 
     /// Writes a whole file, atomically and durably, in place of any that is there.
+    #[doc(hidden)]
     pub async fn put(&self, location: &str, contents: Bytes) -> Result<()> {
         let sync = PendingSync::before_writing(&self.actual_location(location));
         self.put_unsynced(location, contents).await?;
@@ -191,12 +194,14 @@ impl Storage {
     }
 
     /// Starts a file of any size, which appears when it is finished.
+    #[doc(hidden)]
     pub fn writer(&self, location: &str) -> Result<FileWriter> {
         let (store, key) = self.resolve(location)?;
         Ok(FileWriter::new(store, key, self.actual_location(location)))
     }
 
     /// Every file under a folder, at any depth. Their locations start with `folder` as it is spelled here.
+    #[doc(hidden)]
     pub fn list(&self, folder: &str) -> BoxStream<'static, Result<FileInfo>> {
         let (store, key) = match self.resolve(folder) {
             Ok(resolved) => resolved,
@@ -228,6 +233,7 @@ impl Storage {
     }
 
     /// Deletes a file. One that is not there counts as deleted.
+    #[doc(hidden)]
     pub async fn delete(&self, location: &str) -> Result<()> {
         self.delete_all(vec![location.to_owned()]).await
     }
@@ -240,6 +246,7 @@ impl Storage {
     }
 
     /// Deletes files, in bulk where the store can. It tries them all, then reports the first failure.
+    #[doc(hidden)]
     pub async fn delete_all(&self, locations: Vec<String>) -> Result<()> {
         // By store: the store itself, a location to name in errors, and the keys.
         let mut batches = HashMap::new();

@@ -127,6 +127,7 @@ impl Table {
     }
 
     /// Like [`open`](Self::open), through the given storage.
+    #[doc(hidden)]
     pub async fn open_in(location: &str, storage: Storage) -> Result<Self> {
         let location = crate::storage::absolute(location);
         let origin = Origin::Location { location, storage, cache: MetadataCache::default() };
@@ -224,6 +225,7 @@ impl Table {
     }
 
     /// Tries a commit once, and returns the version that it made.
+    #[doc(hidden)]
     pub async fn commit(&self, commit: Commit) -> Result<Self> {
         let (catalog, ident) = self.writable()?;
         Ok(self.at(catalog.commit_table(ident, commit).await?))

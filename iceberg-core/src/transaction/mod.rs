@@ -105,6 +105,7 @@ impl Transaction {
     }
 
     /// Records statistics, in place of any that their snapshot has.
+    #[doc(hidden)]
     pub fn set_statistics(&mut self, statistics: StatisticsFile) -> Result<()> {
         let update =
             TableUpdate::SetStatistics { snapshot_id: Some(statistics.snapshot_id), statistics };

@@ -149,9 +149,9 @@ impl IcebergSession {
         self.0.attachments.read().catalogs.iter().map(|catalog| catalog.name().to_owned()).collect()
     }
 
-    /// The name of the current catalog; empty if there is none.
-    pub fn current_catalog(&self) -> String {
-        self.place().catalog.map(|catalog| catalog.name().to_owned()).unwrap_or_default()
+    /// The name of the current catalog, unless none is attached.
+    pub fn current_catalog(&self) -> Option<String> {
+        self.place().catalog.map(|catalog| catalog.name().to_owned())
     }
 
     /// The current namespace.

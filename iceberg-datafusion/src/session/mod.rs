@@ -59,9 +59,9 @@ struct Shared {
 pub enum Outcome {
     /// The result of a query, SHOW, DESCRIBE or CALL. A query runs as its rows are read.
     Rows(SendableRecordBatchStream),
-    /// How many rows were inserted, updated or deleted. The change is committed.
+    /// How many rows INSERT, UPDATE, DELETE, MERGE or COPY affected. The change is committed.
     Changed(u64),
-    /// A line that says what a statement with no result did.
+    /// A line for people that says what any other statement did, CREATE TABLE ... AS among them.
     Done(String),
 }
 
@@ -145,6 +145,7 @@ impl IcebergSession {
 
     /// The tables and views that can be named without a catalog, as SQL: those of this session, and
     /// those in the current catalog. One in the current namespace is given both with and without it.
+    #[doc(hidden)]
     pub async fn table_names(&self) -> Result<Vec<String>, SqlError> {
         let mut found: Vec<String> =
             self.local_table_names().iter().map(|name| names::quote(name)).collect();
@@ -169,6 +170,7 @@ impl IcebergSession {
     }
 
     /// The columns of the table, view or system table that `name` means in SQL, as SQL.
+    #[doc(hidden)]
     pub async fn column_names(&self, name: &str) -> Result<Vec<String>, SqlError> {
         let relation = planner::table_factor(parse::name_in_text(name, Span::empty())?.into());
         let plan = StatementContext::new(self).plan_relation(relation).await?;
@@ -176,11 +178,13 @@ impl IcebergSession {
     }
 
     /// The procedures that `CALL` can run.
+    #[doc(hidden)]
     pub fn procedure_names() -> Vec<&'static str> {
         procedures::names().collect()
     }
 
     /// The system tables that every table has.
+    #[doc(hidden)]
     pub fn system_table_names() -> Vec<&'static str> {
         system::NAMES.to_vec()
     }

@@ -86,7 +86,10 @@ fn history_file() -> Option<PathBuf> {
 }
 
 fn prompt(session: &IcebergSession, colors: Colors) -> (String, String) {
-    let place = format!("{}.{}", session.current_catalog(), session.current_namespace());
+    let place = match session.current_catalog() {
+        Some(catalog) => format!("{catalog}.{}", session.current_namespace()),
+        None => "icesql".to_owned(),
+    };
     let prompt = format!("{}> ", text::escape(&place));
     let styled = colors.paint(AnsiColor::Cyan.on_default().bold(), &prompt);
     (prompt, styled)
