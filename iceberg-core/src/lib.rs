@@ -29,6 +29,8 @@ pub mod inspect;
 pub mod maintenance;
 pub mod manifest;
 #[doc(hidden)]
+pub mod progress;
+#[doc(hidden)]
 pub mod puffin;
 #[doc(hidden)]
 pub mod read;

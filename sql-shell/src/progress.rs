@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal};
 use std::sync::Arc;
 use std::time::Duration;
 
+use iceberg_core::progress::{Meter, Reading};
 use iceberg_datafusion::IcebergSession;
 use iceberg_datafusion::datafusion::config::ConfigOptions;
 use iceberg_datafusion::datafusion::error::Result;
@@ -37,9 +38,9 @@ impl Watcher {
     }
 
     /// The rows read so far, and how many there are if every scan can tell.
-    fn rows(&self) -> (usize, Option<usize>) {
+    fn rows(&self) -> Reading {
         let scans = self.scans.lock().clone();
-        let read = scans.iter().filter_map(|scan| scan.metrics()?.output_rows()).sum();
+        let read: usize = scans.iter().filter_map(|scan| scan.metrics()?.output_rows()).sum();
         let size = |scan: &Arc<dyn ExecutionPlan>| {
             StatisticsContext::new()
                 .compute(scan.as_ref(), &StatisticsArgs::new())
@@ -48,7 +49,8 @@ impl Watcher {
                 .get_value()
                 .copied()
         };
-        (read, scans.iter().map(size).sum())
+        let total: Option<usize> = scans.iter().map(size).sum();
+        Reading { what: "rows read", done: read as u64, total: total.map(|rows| rows as u64) }
     }
 }
 
@@ -90,21 +92,24 @@ enum Line {
 pub(crate) struct Progress {
     line: Arc<Mutex<Line>>,
     watcher: Option<Arc<Watcher>>,
+    /// Counts the work that no plan's rows measure, such as reading text files and maintenance.
+    pub(crate) meter: Meter,
 }
 
 impl Progress {
     pub(crate) fn start(watcher: Option<Arc<Watcher>>, runtime: &Handle) -> Self {
-        let line = Arc::<Mutex<Line>>::default();
+        let (line, meter) = (Arc::<Mutex<Line>>::default(), Meter::default());
         if let Some(watcher) = watcher.clone() {
-            let line = line.clone();
+            let (line, meter) = (line.clone(), meter.clone());
             runtime.spawn(async move {
                 tokio::time::sleep(QUIET_START).await;
-                while draw(&mut line.lock(), &watcher) {
+                let reading = || meter.reading().unwrap_or_else(|| watcher.rows());
+                while draw(reading(), &mut line.lock()) {
                     tokio::time::sleep(TICK).await;
                 }
             });
         }
-        Self { line, watcher }
+        Self { line, watcher, meter }
     }
 
     /// Clears the line for good, to make way for output.
@@ -125,25 +130,25 @@ impl Drop for Progress {
 }
 
 /// False once the statement is over.
-fn draw(line: &mut Line, watcher: &Watcher) -> bool {
+fn draw(Reading { what, done, total }: Reading, line: &mut Line) -> bool {
     if let Line::NotYet = line {
         *line = Line::Shown(ProgressBar::no_length().with_elapsed(QUIET_START));
     }
     let Line::Shown(bar) = line else { return false };
-    let (read, total) = watcher.rows();
     let template = match total {
-        _ if read == 0 => "{spinner} {elapsed}",
-        Some(total) if read <= total => {
-            "{spinner} {elapsed} {bar:30} {percent}%  {human_pos} rows read"
+        _ if done == 0 => "{spinner} {elapsed}",
+        Some(total) if done <= total => {
+            "{spinner} {elapsed} {bar:30} {percent}%  {human_pos} {wide_msg}"
         }
-        _ => "{spinner} {elapsed}  {human_pos} rows read",
+        _ => "{spinner} {elapsed}  {human_pos} {wide_msg}",
     };
     if let Ok(style) = ProgressStyle::with_template(template) {
         bar.set_style(style);
     }
     bar.update(|state| {
-        state.set_len(total.unwrap_or(read) as u64);
-        state.set_pos(read as u64);
+        state.set_len(total.unwrap_or(done));
+        state.set_pos(done);
     });
+    bar.set_message(what);
     true
 }

@@ -58,7 +58,7 @@ impl Shell {
         let progress = Progress::start(self.watcher.clone(), &self.runtime);
         let work =
             AssertUnwindSafe(work(&self.session, &mut self.output, &progress)).catch_unwind();
-        match self.runtime.block_on(self.interrupts.unless_cancelled(work)) {
+        match self.runtime.block_on(self.interrupts.unless_cancelled(progress.meter.watch(work))) {
             Some(Ok(result)) => result,
             Some(Err(_)) => Err(Error::Bug),
             None => Err(Error::Cancelled),

@@ -6,6 +6,7 @@ use futures::{StreamExt, stream};
 
 use super::reach;
 use crate::manifest::{FileContent, ManifestEntry, ManifestFile, Metrics};
+use crate::progress::{Stage, counted};
 use crate::spec::Snapshot;
 use crate::{Error, Result, Table};
 
@@ -95,8 +96,10 @@ impl<'a> Checker<'a> {
         let metadata = table.metadata();
         let mut checker = Self { table, expected: BTreeMap::new(), problems: BTreeSet::new() };
         let heads: HashSet<i64> = metadata.refs.values().map(|named| named.snapshot_id).collect();
+        let stage = Stage::begin("snapshots checked", Some(metadata.snapshots().len() as u64));
         for snapshot in metadata.snapshots().iter().rev() {
             checker.check_snapshot(snapshot, heads.contains(&snapshot.id)).await?;
+            stage.advance(1);
         }
         for (snapshot_id, path, size) in reach::statistics(metadata) {
             checker.expect(path, "statistics file", Some(size), snapshot_id);
@@ -198,7 +201,8 @@ impl<'a> Checker<'a> {
             .into_iter()
             .map(|manifest| async move { (manifest, table.entries(manifest, Metrics::NONE).await) })
             .collect();
-        let mut reads = stream::iter(reads).buffered(Table::MANIFEST_CONCURRENCY);
+        let reads = stream::iter(reads).buffered(Table::MANIFEST_CONCURRENCY);
+        let mut reads = counted("manifests checked", reads);
         let (mut census, mut is_complete) = (Census::default(), is_head);
         while let Some((manifest, read)) = reads.next().await {
             match self.decoded(read, &manifest.path, id)? {
@@ -293,12 +297,12 @@ impl<'a> Checker<'a> {
 
     async fn check_files(&mut self) -> Result<()> {
         let storage = self.table.storage();
-        let mut heads = stream::iter(std::mem::take(&mut self.expected))
+        let heads = stream::iter(std::mem::take(&mut self.expected))
             .map(|(location, expected): (String, Expected)| async move {
                 (storage.head(&location).await, location, expected)
             })
-            .buffer_unordered(Table::MANIFEST_CONCURRENCY)
-            .boxed();
+            .buffer_unordered(Table::MANIFEST_CONCURRENCY);
+        let mut heads = counted("files checked", heads);
         while let Some((head, location, Expected { what, size, snapshot_id })) = heads.next().await
         {
             match (head, size) {

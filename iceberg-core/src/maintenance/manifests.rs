@@ -8,6 +8,7 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 
 use crate::manifest::{ManifestContent, ManifestFile, Metrics};
+use crate::progress::Stage;
 use crate::spec::{MAIN_BRANCH, Operation, Partition, PartitionSpec, Properties};
 use crate::transaction::{Attempt, NewSnapshot, Step, Summary, Transaction, live_entries};
 use crate::{Error, Result, Table};
@@ -166,7 +167,9 @@ impl Rewrite {
         manifests: &[&ManifestFile],
     ) -> Result<Vec<ManifestFile>> {
         let mut places: BTreeMap<Partition, Vec<(usize, usize)>> = BTreeMap::new();
+        let stage = Stage::begin("manifests read", Some(manifests.len() as u64));
         for (source, manifest) in manifests.iter().enumerate() {
+            stage.advance(1);
             for (position, entry) in
                 live_entries(table, manifest, Metrics::NONE).await?.iter().enumerate()
             {
@@ -181,6 +184,7 @@ impl Rewrite {
         let order = places.into_values().flatten().collect_vec();
 
         let mut written = Vec::new();
+        let stage = Stage::begin("manifest entries written", Some(order.len() as u64));
         let columns = table.metadata().schema().all_fields().count();
         for slice in order.chunks((METRICS_PER_PASS / (columns + 4)).max(1)) {
             let mut entries = Vec::with_capacity(slice.len());
@@ -199,6 +203,7 @@ impl Rewrite {
             entries.sort_unstable_by_key(|(rank, _)| *rank);
             let entries = entries.into_iter().map(|(_, entry)| entry).collect();
             written.extend(attempt.write_manifests(table, self.snapshot_id, entries).await?);
+            stage.advance(slice.len());
         }
         Ok(written)
     }

@@ -8,6 +8,7 @@ use super::Territory;
 use super::reach::{self, IfMissing};
 use super::territory::{check_collectable, is_inside};
 use crate::commit::now_ms;
+use crate::progress::counted;
 use crate::spec::TableMetadata;
 use crate::storage::{FileInfo, canonical, file_name, parent};
 use crate::table::{FileName, hint_location};
@@ -87,7 +88,8 @@ pub async fn remove_orphan_files(table: &Table, options: OrphanOptions) -> Resul
     }
 
     // Listed first, so that whatever was committed while listing is in the version that says what is live.
-    let listed: Vec<FileInfo> = table.storage().list(home).try_collect().await?;
+    let listed: Vec<FileInfo> =
+        counted("files listed", table.storage().list(home)).try_collect().await?;
     let latest = table.refresh().await?;
     if latest.metadata().uuid != table.metadata().uuid {
         return Err(Error::Conflict(format!(

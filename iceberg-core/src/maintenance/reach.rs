@@ -6,6 +6,7 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::manifest::{DataFile, ManifestFile, Metrics};
+use crate::progress::counted;
 use crate::spec::{Snapshot, TableMetadata};
 use crate::transaction::live_entries;
 use crate::{Result, Table};
@@ -38,7 +39,8 @@ pub(super) async fn manifests(
         .iter()
         .map(|snapshot| async move { if_missing.handle(table.manifests(snapshot).await) })
         .collect();
-    let mut lists = stream::iter(reads).buffer_unordered(Table::MANIFEST_CONCURRENCY);
+    let lists = stream::iter(reads).buffer_unordered(Table::MANIFEST_CONCURRENCY);
+    let mut lists = counted("manifest lists read", lists);
     let mut all = HashMap::new();
     while let Some(list) = lists.try_next().await? {
         for manifest in list.as_deref().unwrap_or_default() {
@@ -61,7 +63,8 @@ pub(super) async fn for_each_file(
         if_missing.handle(live_entries(table, manifest, Metrics::NONE).await)
     };
     let reads: Vec<_> = manifests.values().map(read).collect();
-    let mut reads = stream::iter(reads).buffer_unordered(Table::MANIFEST_CONCURRENCY);
+    let reads = stream::iter(reads).buffer_unordered(Table::MANIFEST_CONCURRENCY);
+    let mut reads = counted("manifests read", reads);
     while let Some(entries) = reads.try_next().await? {
         entries.into_iter().flatten().for_each(|entry| visit(entry.file));
     }

@@ -12,6 +12,7 @@ use uuid::Uuid;
 
 use super::{Batches, RowReader, Side};
 use crate::columnar::{datum_at, nested_column};
+use crate::progress::Stage;
 use crate::puffin::PuffinWriter;
 use crate::scan::Version;
 use crate::spec::{
@@ -84,6 +85,8 @@ impl Table {
         let reader = RowReader::new(self, schema, &[], &tasks.iter().collect_vec())?;
         let threads = std::thread::available_parallelism().map_or(1, usize::from);
         let mut workers = JoinSet::new();
+        let rows = tasks.iter().map(|task| task.file().record_count).fold(0, u64::saturating_add);
+        let stage = Stage::begin("rows read", Some(rows));
         for worker in 0..threads {
             let files = tasks
                 .iter()
@@ -93,6 +96,7 @@ impl Table {
             workers.spawn(sketch_rows(
                 stream::iter(files.collect_vec()).flatten().boxed(),
                 Arc::clone(&counted),
+                stage.clone(),
             ));
         }
         let mut unions: Vec<_> = counted
@@ -136,13 +140,18 @@ fn plan_columns(schema: &Schema, fields: &[FieldId]) -> Result<(Schema, Arc<[Cou
     Ok((Schema::new(columns)?, counted.into()))
 }
 
-async fn sketch_rows(mut batches: Batches, counted: Arc<[Counted]>) -> Result<Vec<ThetaSketch>> {
+async fn sketch_rows(
+    mut batches: Batches,
+    counted: Arc<[Counted]>,
+    stage: Stage,
+) -> Result<Vec<ThetaSketch>> {
     let mut sketches: Vec<_> = counted
         .iter()
         .map(|_| ThetaSketchBuilder::default().build())
         .try_collect()
         .map_err(internal)?;
     while let Some(batch) = batches.try_next().await? {
+        stage.advance(batch.num_rows());
         for (counted, sketch) in counted.iter().zip(&mut sketches) {
             let values = nested_column(
                 batch.column(counted.column),

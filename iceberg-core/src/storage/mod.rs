@@ -38,6 +38,7 @@ pub(crate) use self::settings::Settings;
 use self::stores::Stores;
 #[doc(hidden)]
 pub use self::writer::FileWriter;
+use crate::progress::Stage;
 use crate::spec::Properties;
 use crate::{Error, Result};
 
@@ -256,9 +257,11 @@ impl Storage {
             batches.entry(id).or_insert_with(|| (store, location, Vec::new())).2.push(Ok(key));
         }
         let mut outcome = Ok(());
+        let stage = Stage::begin("files deleted", Some(locations.len() as u64));
         for (store, first, keys) in batches.into_values() {
             let mut deleted = store.delete_stream(stream::iter(keys).boxed());
             while let Some(result) = deleted.next().await {
+                stage.advance(1);
                 match result {
                     Ok(_) | Err(object_store::Error::NotFound { .. }) => {}
                     Err(cause) => outcome = outcome.and(Err(self.failed(parent(first), cause))),

@@ -11,7 +11,7 @@ use crate::manifest::write::{UNASSIGNED, encode_manifest_list, encode_manifests}
 use crate::manifest::{ManifestContent, ManifestEntry, ManifestFile, Metrics};
 use crate::spec::{FormatVersion, Properties, RefKind, Snapshot, SnapshotRef, TableMetadata};
 use crate::write::NewFiles;
-use crate::{Error, Result, Table};
+use crate::{Error, Result, Table, progress};
 
 const DEFAULT_MANIFEST_BYTES: u64 = 8 << 20;
 const CONCURRENT_WRITES: usize = 8;
@@ -83,9 +83,9 @@ impl Attempt {
     ) -> Result<Vec<ManifestFile>> {
         let metadata = Arc::clone(table.metadata());
         let target_bytes = Self::manifest_target_bytes(&metadata)?;
-        let encoded = tokio::task::spawn_blocking(move || {
+        let encoded = tokio::task::spawn_blocking(progress::inherit(move || {
             encode_manifests(&metadata, snapshot_id, entries, target_bytes)
-        });
+        }));
         let prefix = format!("{}/{}", table.metadata_folder(), Uuid::new_v4());
         let writes =
             encoded.await??.into_iter().enumerate().map(move |(number, (manifest, bytes))| {

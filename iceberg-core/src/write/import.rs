@@ -16,6 +16,7 @@ use super::metrics::{MetricsPlan, column_range};
 use super::output::split_offsets;
 use crate::columnar::{self, Layout};
 use crate::manifest::DataFile;
+use crate::progress::counted;
 use crate::read::{self, RenamedFooter};
 use crate::spec::{Datum, Field, NameMapping, Operation, PartitionField, Schema, Transform};
 use crate::transaction::{SnapshotChange, Transaction};
@@ -55,8 +56,8 @@ pub async fn add_files(table: &Table, import: Import<'_>) -> Result<Vec<DataFile
         check_new(table, &found).await?;
     }
     let described: Vec<_> = found.into_iter().map(|file| importer.describe(file)).collect();
-    let files: Vec<_> =
-        futures::stream::iter(described).buffered(import.parallelism.max(1)).try_collect().await?;
+    let described = futures::stream::iter(described).buffered(import.parallelism.max(1));
+    let files: Vec<_> = counted("files read", described).try_collect().await?;
 
     let mut transaction = Transaction::new(table);
     if stored_mapping.is_none() {

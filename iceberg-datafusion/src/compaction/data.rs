@@ -10,6 +10,7 @@ use futures::{FutureExt, StreamExt, TryStreamExt};
 use iceberg_core::Table;
 use iceberg_core::expr::Predicate;
 use iceberg_core::manifest::DataFile;
+use iceberg_core::progress::counted;
 use iceberg_core::scan::FileScanTask;
 use iceberg_core::spec::{FormatVersion, Operation};
 use iceberg_core::write;
@@ -185,7 +186,7 @@ impl Rewrite {
         let jobs = futures::stream::iter(groups.to_vec())
             .map(spawn)
             .buffer_unordered(self.policy.concurrency);
-        let added = jobs
+        let added = counted("file groups rewritten", jobs)
             .map(|job| job.map_err(|cause| DataFusionError::ExecutionJoin(cause.into()))?)
             .try_concat()
             .boxed();

@@ -254,8 +254,8 @@ pub(crate) async fn deleted_positions(
 ) -> Result<Vec<RoaringTreemap>> {
     let loader = DeleteLoader::new(table, table.metadata().schema(), tasks).map_err(external)?;
     let loads: Vec<_> = tasks.iter().map(|task| loader.positions(task).boxed()).collect();
-    let loaded = futures::stream::iter(loads)
-        .buffered(CONCURRENT_LOADS)
+    let loads = futures::stream::iter(loads).buffered(CONCURRENT_LOADS);
+    let loaded = iceberg_core::progress::counted("files' deletes read", loads)
         .try_collect::<Vec<_>>()
         .await
         .map_err(external)?;

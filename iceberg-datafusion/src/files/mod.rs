@@ -18,6 +18,7 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result, ScalarValue, plan_err};
 use datafusion::execution::SessionState;
+use iceberg_core::progress::Stage;
 
 pub(crate) use self::copy::copy_to;
 use self::csv::CsvFiles;
@@ -87,15 +88,16 @@ pub(crate) async fn open(
     if format == Format::Parquet {
         return parquet::provider(state, &storage, location, &files).await;
     }
-    let compression = options.compression()?;
+    let (compression, size) = (options.compression()?, source::total_size(&files));
     let files = files.into_iter().map(|file| file.with_compression(compression)).collect();
+    let stage = Stage::begin("bytes sampled for column types", Some(size));
     let sampled = blocking(move || -> Result<Arc<dyn TextFiles>> {
         Ok(match format {
-            Format::Csv => Arc::new(CsvFiles::sample(files, &options)?),
-            _ => Arc::new(JsonFiles::sample(files, &options)?),
+            Format::Csv => Arc::new(CsvFiles::sample(files, &options, &stage)?),
+            _ => Arc::new(JsonFiles::sample(files, &options, &stage)?),
         })
     });
-    text_table::provider(sampled.await?, state.config().target_partitions())
+    text_table::provider(sampled.await?, size, state.config().target_partitions())
 }
 
 async fn blocking<T: Send + 'static>(

@@ -12,6 +12,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use glob::{MatchOptions, Pattern};
+use iceberg_core::progress::Stage;
 use iceberg_core::storage::Storage;
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
@@ -58,14 +59,15 @@ enum Place {
 pub(super) struct SourceFile {
     name: String,
     place: Place,
+    size: u64,
     extension: String,
     compression: FileCompressionType,
 }
 
 impl SourceFile {
-    fn new(name: String, place: Place) -> Self {
+    fn new(name: String, place: Place, size: u64) -> Self {
         let (extension, compression) = extension_and_compression(&name);
-        Self { name, place, extension, compression }
+        Self { name, place, size, extension, compression }
     }
 
     pub(super) fn with_compression(self, compression: Option<FileCompressionType>) -> Self {
@@ -94,7 +96,13 @@ impl SourceFile {
     }
 
     /// The contents in UTF-8, from `encoding` or what a byte-order mark announces. This blocks.
-    pub(super) fn text(&self, encoding: Option<&'static Encoding>) -> Result<impl Read + use<>> {
+    ///
+    /// Each stored byte that is read is a step of `stage`.
+    pub(super) fn text(
+        &self,
+        encoding: Option<&'static Encoding>,
+        stage: &Stage,
+    ) -> Result<impl Read + use<>> {
         let open = || -> io::Result<Box<dyn Read + Send>> {
             Ok(match &self.place {
                 Place::Local(path) => Box::new(std::fs::File::open(path)?),
@@ -105,9 +113,8 @@ impl SourceFile {
                 }
             })
         };
-        let bytes = self
-            .compression
-            .convert_read(open().map_err(|error| unreadable(&self.name, error))?)?;
+        let stored = open().map_err(|error| unreadable(&self.name, error))?;
+        let bytes = self.compression.convert_read(Metered(stored, stage.clone()))?;
         let encoding = encoding.filter(|&encoding| encoding != encoding_rs::UTF_8);
         Ok(DecodeReaderBytesBuilder::new()
             .encoding(encoding)
@@ -120,6 +127,19 @@ impl SourceFile {
 
 fn unreadable(name: &str, cause: impl std::fmt::Display) -> datafusion::error::DataFusionError {
     exec_datafusion_err!("cannot read {name}: {cause}")
+}
+
+/// The stored size of all these files.
+pub(super) fn total_size(files: &[SourceFile]) -> u64 {
+    files.iter().map(|file| file.size).sum()
+}
+
+struct Metered<R>(R, Stage);
+
+impl<R: Read> Read for Metered<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|&length| self.1.advance(length))
+    }
 }
 
 struct Download {
@@ -153,20 +173,20 @@ pub(super) async fn list(storage: &Storage, location: &str) -> Result<Vec<Source
 
 fn list_local(path: PathBuf) -> Result<Vec<SourceFile>> {
     let name = path.to_string_lossy().into_owned();
-    let place = match path.metadata() {
+    let (place, size) = match path.metadata() {
         // Reading every file of a table's folder would bring back deleted rows.
         Ok(found) if found.is_dir() => {
             return exec_err!(
                 "{name} is a folder; use a glob such as '{name}/*.csv', or iceberg_scan for an Iceberg table"
             );
         }
-        Ok(found) if found.is_file() => Place::Local(path),
+        Ok(found) if found.is_file() => (Place::Local(path), found.len()),
         Ok(_) => {
             let mut copy = NamedTempFile::new()?;
-            std::fs::File::open(path)
+            let size = std::fs::File::open(path)
                 .and_then(|mut pipe| io::copy(&mut pipe, &mut copy))
                 .map_err(|error| unreadable(&name, error))?;
-            Place::Piped(copy)
+            (Place::Piped(copy), size)
         }
         Err(_) if name.contains(WILDCARDS) => {
             let matches = glob::glob_with(&name, GLOB)
@@ -176,23 +196,26 @@ fn list_local(path: PathBuf) -> Result<Vec<SourceFile>> {
             let files = paths.into_iter().filter(|path| !path.is_dir());
             return Ok(files
                 .map(|path| {
-                    SourceFile::new(path.to_string_lossy().into_owned(), Place::Local(path))
+                    // One that cannot be measured is reported when it is opened.
+                    let size = path.metadata().map_or(0, |found| found.len());
+                    SourceFile::new(path.to_string_lossy().into_owned(), Place::Local(path), size)
                 })
                 .collect());
         }
         Err(error) => return Err(unreadable(&name, error)),
     };
-    Ok(vec![SourceFile::new(name, place)])
+    Ok(vec![SourceFile::new(name, place, size)])
 }
 
 async fn list_remote(storage: &Storage, location: &str) -> Result<Vec<SourceFile>> {
-    let remote =
-        |name, store, path| SourceFile::new(name, Place::Remote(store, path, Handle::current()));
+    let remote = |name, store, path, size| {
+        SourceFile::new(name, Place::Remote(store, path, Handle::current()), size)
+    };
     let Some(end) = location.find(WILDCARDS).and_then(|wildcard| location[..wildcard].rfind('/'))
     else {
         let (store, path) = storage.resolve(location).map_err(external)?;
-        store.head(&path).await.map_err(|error| unreadable(location, error))?;
-        return Ok(vec![remote(location.to_owned(), store, path)]);
+        let object = store.head(&path).await.map_err(|error| unreadable(location, error))?;
+        return Ok(vec![remote(location.to_owned(), store, path, object.size)]);
     };
     let (folder, pattern) = location.split_at(end + 1);
     let (store, prefix) = storage.resolve(folder).map_err(external)?;
@@ -202,9 +225,9 @@ async fn list_remote(storage: &Storage, location: &str) -> Result<Vec<SourceFile
         store.list(Some(&prefix)).try_collect().await.map_err(|error| unreadable(folder, error))?;
     let matching = objects.into_iter().filter_map(|object| {
         let rest = object.location.as_ref().strip_prefix(prefix.as_ref())?.trim_start_matches('/');
-        pattern
-            .matches_with(rest, GLOB)
-            .then(|| remote(format!("{folder}{rest}"), store.clone(), object.location.clone()))
+        pattern.matches_with(rest, GLOB).then(|| {
+            remote(format!("{folder}{rest}"), store.clone(), object.location.clone(), object.size)
+        })
     });
     Ok(matching.collect())
 }

@@ -11,6 +11,7 @@ use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion::physical_plan::streaming::PartitionStream;
+use iceberg_core::progress::Stage;
 
 use super::options::Options;
 
@@ -43,16 +44,24 @@ pub(super) trait TextFiles: Send + Sync + 'static {
     fn schema(&self) -> &SchemaRef;
     fn file_count(&self) -> usize;
     /// Reads one file, until it ends or `emit` fails.
-    fn read(&self, file: usize, emit: &mut dyn FnMut(RecordBatch) -> Result<()>) -> Result<()>;
+    fn read(
+        &self,
+        file: usize,
+        stage: &Stage,
+        emit: &mut dyn FnMut(RecordBatch) -> Result<()>,
+    ) -> Result<()>;
 }
 
 pub(super) fn provider(
     files: Arc<dyn TextFiles>,
+    size: u64,
     max_partitions: usize,
 ) -> Result<Arc<dyn TableProvider>> {
     let count = files.file_count().min(max_partitions);
-    let partitions = (0..count)
-        .map(|first| Arc::new(Partition { files: files.clone(), first, step: count }) as _);
+    let stage = Stage::begin("bytes read", Some(size));
+    let partitions = (0..count).map(|first| {
+        Arc::new(Partition { files: files.clone(), first, step: count, stage: stage.clone() }) as _
+    });
     Ok(Arc::new(StreamingTable::try_new(files.schema().clone(), partitions.collect())?))
 }
 
@@ -60,6 +69,7 @@ struct Partition {
     files: Arc<dyn TextFiles>,
     first: usize,
     step: usize,
+    stage: Stage,
 }
 
 impl fmt::Debug for Partition {
@@ -75,7 +85,7 @@ impl PartitionStream for Partition {
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
         let mut stream = RecordBatchReceiverStreamBuilder::new(self.schema().clone(), 2);
-        let (sender, files) = (stream.tx(), self.files.clone());
+        let (sender, files, stage) = (stream.tx(), self.files.clone(), self.stage.clone());
         let mut indexes = (self.first..files.file_count()).step_by(self.step);
         stream.spawn_blocking(move || {
             let mut emit = |batch| {
@@ -83,7 +93,7 @@ impl PartitionStream for Partition {
                     .blocking_send(Ok(batch))
                     .map_err(|_| exec_datafusion_err!("the query has ended"))
             };
-            indexes.try_for_each(|file| files.read(file, &mut emit))
+            indexes.try_for_each(|file| files.read(file, &stage, &mut emit))
         });
         stream.build()
     }

@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use csv_nose::Sniffer;
 use datafusion::common::{Result, exec_err};
+use iceberg_core::progress::Stage;
 
 use super::notation::Sample;
 use super::records::{Dialect, Lines, Record, Records};
@@ -38,8 +39,9 @@ pub(super) fn text_from(
     file: &SourceFile,
     line: u64,
     settings: &Settings,
+    stage: &Stage,
 ) -> Result<impl Read + use<>> {
-    let mut text = BufReader::new(file.text(settings.encoding)?);
+    let mut text = BufReader::new(file.text(settings.encoding, stage)?);
     let mut lines = Lines::starting_at(1);
     let mut skip = || -> io::Result<()> {
         while let Some(&byte) = text.fill_buf()?.first() {
@@ -59,7 +61,7 @@ impl Layout {
     pub(super) fn of(file: &SourceFile, settings: &Settings) -> Result<Self> {
         let (name, line) = (file.name(), (settings.skip.unwrap_or(0) as u64).saturating_add(1));
         let mut sample = Vec::new();
-        let mut text = text_from(file, line, settings)?;
+        let mut text = text_from(file, line, settings, &Stage::default())?;
         text.by_ref()
             .take(SAMPLE_BYTES)
             .read_to_end(&mut sample)

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, new_null_array};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::{DataFusionError, Result, exec_err, plan_datafusion_err};
+use iceberg_core::progress::Stage;
 
 use self::layout::{Layout, unpad};
 use self::records::Record;
@@ -53,12 +54,16 @@ impl Columns {
 }
 
 impl CsvFiles {
-    pub(super) fn sample(sources: Vec<SourceFile>, options: &Options) -> Result<Self> {
+    pub(super) fn sample(
+        sources: Vec<SourceFile>,
+        options: &Options,
+        stage: &Stage,
+    ) -> Result<Self> {
         let (settings, rows) = (Settings::new(options)?, sample_rows(options, sources.len())?);
         let mut columns = Columns::default();
         let files = sources
             .into_iter()
-            .map(|source| CsvFile::sample(source, &settings, rows, &mut columns));
+            .map(|source| CsvFile::sample(source, &settings, rows, &mut columns, stage));
         let files = files.collect::<Result<Vec<_>>>()?;
         let mut fields: Vec<_> = columns
             .found
@@ -103,10 +108,15 @@ impl TextFiles for CsvFiles {
         self.files.len()
     }
 
-    fn read(&self, file: usize, emit: &mut dyn FnMut(RecordBatch) -> Result<()>) -> Result<()> {
+    fn read(
+        &self,
+        file: usize,
+        stage: &Stage,
+        emit: &mut dyn FnMut(RecordBatch) -> Result<()>,
+    ) -> Result<()> {
         let file = &self.files[file];
         let (mut rows, mut bytes) = (Vec::new(), 0);
-        for row in rows::rows(&file.source, &file.layout, &self.settings)? {
+        for row in rows::rows(&file.source, &file.layout, &self.settings, stage)? {
             let row = row?;
             if row.used_width() > file.columns.len() {
                 let message = "this row has a value in a column that was unnamed and empty so far; use read_csv(…, sample_rows => 'all')";
@@ -130,12 +140,13 @@ impl CsvFile {
         settings: &Settings,
         rows: usize,
         table: &mut Columns,
+        stage: &Stage,
     ) -> Result<Self> {
         let file = Self { layout: Layout::of(&source, settings)?, source, columns: Vec::new() };
         let Layout { names, notation, .. } = &file.layout;
         let named = file.layout.named_columns();
         let mut columns: Vec<_> = names[..named].iter().map(|name| table.position(name)).collect();
-        for row in rows::rows(&file.source, &file.layout, settings)?
+        for row in rows::rows(&file.source, &file.layout, settings, stage)?
             .take(if settings.all_text && named == names.len() { 0 } else { rows })
         {
             let row = row?;

@@ -5,6 +5,7 @@ use std::io::Read;
 
 use arrow::datatypes::DataType;
 use datafusion::common::Result;
+use iceberg_core::progress::Stage;
 
 use super::layout::{Layout, text_from};
 use super::records::{Record, Records};
@@ -33,8 +34,9 @@ pub(super) fn rows<'a>(
     file: &'a SourceFile,
     layout: &'a Layout,
     settings: &'a Settings,
-) -> Result<impl Iterator<Item = Result<Record>> + 'a> {
-    let text = text_from(file, layout.first_line, settings)?;
+    stage: &Stage,
+) -> Result<impl Iterator<Item = Result<Record>> + use<'a>> {
+    let text = text_from(file, layout.first_line, settings, stage)?;
     let records = Records::new(file.name(), text, layout.first_line, layout.dialect);
     let mut rows = Rows { file: file.name(), records, layout, settings, ahead: VecDeque::new() };
     if layout.header.is_some() {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use arrow::array::{AsArray, RecordBatch, StringViewArray};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::{Result, exec_err};
+use iceberg_core::progress::Stage;
 use serde_json::value::RawValue;
 
 use self::shape::{Misfit, Shape};
@@ -27,7 +28,7 @@ pub(super) struct JsonFiles {
 }
 
 impl JsonFiles {
-    pub(super) fn sample(files: Vec<SourceFile>, options: &Options) -> Result<Self> {
+    pub(super) fn sample(files: Vec<SourceFile>, options: &Options, stage: &Stage) -> Result<Self> {
         if options.flag("raw")? == Some(true) {
             let schema = Arc::new(Schema::new(vec![Field::new("json", DataType::Utf8View, true)]));
             return Ok(Self { files, schema, is_raw: true });
@@ -35,7 +36,7 @@ impl JsonFiles {
         let mut shape = Shape::default();
         for file in &files {
             let mut rows_left = sample_rows(options, files.len())?;
-            records::for_each(file, |record, line| {
+            records::for_each(file, stage, |record, line| {
                 check_is_object(file, record, line)?;
                 shape.observe(record, 0).map_err(|error| fault(file.name(), line, error))?;
                 rows_left = rows_left.saturating_sub(1);
@@ -87,10 +88,15 @@ impl TextFiles for JsonFiles {
         self.files.len()
     }
 
-    fn read(&self, file: usize, emit: &mut dyn FnMut(RecordBatch) -> Result<()>) -> Result<()> {
+    fn read(
+        &self,
+        file: usize,
+        stage: &Stage,
+        emit: &mut dyn FnMut(RecordBatch) -> Result<()>,
+    ) -> Result<()> {
         let file = &self.files[file];
         let (mut rows, mut bytes) = (Vec::new(), 0);
-        records::for_each(file, |record, line| {
+        records::for_each(file, stage, |record, line| {
             if !self.is_raw {
                 check_is_object(file, record, line)?;
             }

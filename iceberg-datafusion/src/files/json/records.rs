@@ -5,6 +5,7 @@ use std::io::{self, BufReader, Read};
 use std::ops::ControlFlow;
 
 use datafusion::common::Result;
+use iceberg_core::progress::Stage;
 use serde_json::value::RawValue;
 
 use crate::files::source::SourceFile;
@@ -31,10 +32,12 @@ fn line_breaks(bytes: &[u8]) -> u64 {
 /// Calls `visit` with each record and the line it starts on.
 pub(super) fn for_each(
     file: &SourceFile,
+    stage: &Stage,
     mut visit: impl FnMut(&RawValue, u64) -> Result<ControlFlow<()>>,
 ) -> Result<()> {
     let line = Cell::new(1);
-    let text = Counted { inner: BufReader::with_capacity(1 << 16, file.text(None)?), line: &line };
+    let text =
+        Counted { inner: BufReader::with_capacity(1 << 16, file.text(None, stage)?), line: &line };
     let invalid = |error: serde_json::Error| {
         let message = error.to_string();
         let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
