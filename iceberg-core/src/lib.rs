@@ -20,6 +20,8 @@
 //! messages, and the form that serde gives to anything but [`spec::TableMetadata`] and its parts.
 //! The other crates whose types appear in signatures are re-exported.
 
+#[doc(hidden)]
+pub mod cache;
 pub mod catalog;
 pub mod columnar;
 pub mod commit;

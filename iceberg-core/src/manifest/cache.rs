@@ -6,45 +6,23 @@
 use std::sync::{Arc, LazyLock};
 
 use parking_lot::Mutex;
-use quick_cache::sync::{Cache, DefaultLifecycle};
-use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
 use uuid::Uuid;
 
 use super::ManifestFile;
 use super::avro::Container;
 use super::layout::Step;
 use crate::Table;
+use crate::cache::ByteCache;
 use crate::expr::{Column, Rows, ValueRange};
 use crate::spec::{Datum, Scalar, Type};
 
 const MANIFEST_BUDGET: u64 = 192 << 20;
 const LIST_BUDGET: u64 = 32 << 20;
 
-pub(super) static MANIFESTS: LazyLock<Cache<Key, Arc<LoadedManifest>, Bytes>> =
-    LazyLock::new(|| cache(MANIFEST_BUDGET));
-pub(super) static LISTS: LazyLock<Cache<Key, Arc<[ManifestFile]>, Bytes>> =
-    LazyLock::new(|| cache(LIST_BUDGET));
-
-fn cache<V: Clone>(budget: u64) -> Cache<Key, V, Bytes>
-where
-    Bytes: Weighter<Key, V>,
-{
-    // With one shard, a single large manifest may use the whole budget.
-    match OptionsBuilder::new()
-        .shards(1)
-        .estimated_items_capacity(4096)
-        .weight_capacity(budget)
-        .build()
-    {
-        Ok(options) => Cache::with_options(
-            options,
-            Bytes,
-            DefaultHashBuilder::default(),
-            DefaultLifecycle::default(),
-        ),
-        Err(_) => Cache::with_weighter(4096, budget, Bytes),
-    }
-}
+static MANIFESTS: LazyLock<ByteCache<Key, Arc<LoadedManifest>>> =
+    LazyLock::new(|| ByteCache::new(MANIFEST_BUDGET));
+static LISTS: LazyLock<ByteCache<Key, Arc<[ManifestFile]>>> =
+    LazyLock::new(|| ByteCache::new(LIST_BUDGET));
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Key {
@@ -65,23 +43,25 @@ impl Key {
             version,
         }
     }
-}
 
-#[derive(Clone)]
-pub(super) struct Bytes;
-
-impl Weighter<Key, Arc<LoadedManifest>> for Bytes {
-    fn weight(&self, _: &Key, manifest: &Arc<LoadedManifest>) -> u64 {
-        manifest.length + 4096
+    pub(super) fn manifest(&self) -> Option<Arc<LoadedManifest>> {
+        MANIFESTS.get(self)
     }
-}
 
-impl Weighter<Key, Arc<[ManifestFile]>> for Bytes {
-    fn weight(&self, _: &Key, list: &Arc<[ManifestFile]>) -> u64 {
+    pub(super) fn keep_manifest(self, manifest: Arc<LoadedManifest>) {
+        let bytes = manifest.length + 4096;
+        MANIFESTS.insert(self, manifest, bytes);
+    }
+
+    pub(super) fn list(&self) -> Option<Arc<[ManifestFile]>> {
+        LISTS.get(self)
+    }
+
+    pub(super) fn keep_list(self, list: &Arc<[ManifestFile]>) {
         let each = list
             .iter()
             .map(|file| size_of::<ManifestFile>() + file.path.len() + 96 * file.partitions.len());
-        each.sum::<usize>() as u64 + 256
+        LISTS.insert(self, Arc::clone(list), each.sum::<usize>() as u64 + 256);
     }
 }
 

@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
 use super::avro::{Container, Decoded};
-use super::cache::{ColumnRange, Key, LISTS, LoadedManifest, MANIFESTS};
+use super::cache::{ColumnRange, Key, LoadedManifest};
 use super::decode::RawEntry;
 use super::{EntryStatus, ManifestContent, ManifestEntry, ManifestFile, layout, list};
 use crate::expr::{Condition, Evidence, PartitionEvidence, Predicate, Rows, ValueRange};
@@ -77,7 +77,7 @@ impl Table {
             return self.inline_manifests(snapshot).await;
         };
         let key = Key::new(self, location, snapshot.id as u64);
-        if let Some(manifests) = LISTS.get(&key) {
+        if let Some(manifests) = key.list() {
             return Ok(manifests);
         }
         let manifests = list::decode(&self.storage().read(location).await?);
@@ -94,7 +94,7 @@ impl Table {
                 "it lists no manifest though its snapshot added rows, so it is truncated",
             ));
         }
-        LISTS.insert(key, Arc::clone(&manifests));
+        key.keep_list(&manifests);
         Ok(manifests)
     }
 
@@ -163,7 +163,7 @@ impl Table {
         selection: &Arc<Selection>,
     ) -> Result<Selected> {
         let key = Key::new(self, &manifest.path, manifest.length);
-        let cached = MANIFESTS.get(&key);
+        let cached = key.manifest();
         let loaded = match &cached {
             Some(loaded) if !selection.keep_deleted && loaded.rules_out(&selection.filter) => {
                 return Ok(Selected { skipped: true, ..Selected::default() });
@@ -185,7 +185,7 @@ impl Table {
         };
         let selected = selected.map_err(|cause| Error::corrupt(&manifest.path, cause))?;
         if cached.is_none() {
-            MANIFESTS.insert(key, loaded);
+            key.keep_manifest(loaded);
         }
         Ok(selected)
     }

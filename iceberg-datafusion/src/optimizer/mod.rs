@@ -1,10 +1,11 @@
-//! Optimizer rules for any DataFusion session. None of them is specific to Iceberg.
+//! Optimizer rules for any DataFusion session. All but `sorted_scans` work on any table.
 //!
 //! | Rule | Effect |
 //! | --- | --- |
 //! | `join_order` | Orders joins and picks build sides from estimated row counts |
 //! | `narrow_decimals` | Does decimal arithmetic without overflow checks while the operands fit 64 bits |
 //! | `adaptive_filters` | Drops rows that a join will reject right above their scan, also inside aggregated subqueries, and runs each filter's cheapest and most selective condition first |
+//! | `sorted_scans` | Leaves out a sort that an Iceberg table's sort order makes needless |
 //! | `FilterPushdown` | DataFusion's rule, kept from confusing columns that share a name |
 //! | `nulls_in_subqueries` | Makes `x IN (subquery)` NULL where SQL says so, also under `OR` and `NOT` |
 //! | `lookups` | Runs correlated scalar subqueries that have no aggregate |
@@ -20,6 +21,7 @@ mod fence;
 mod filter;
 mod joins;
 mod lookups;
+mod sorts;
 mod subqueries;
 
 use std::sync::Arc;
@@ -58,6 +60,7 @@ pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
                     Arc::new(decimal::NarrowDecimals),
                 ]);
             }
+            "PushdownSort" => rules.extend::<[Rule; 2]>([Arc::new(sorts::SortedScans), rule]),
             name if name.starts_with("FilterPushdown") => rules.push(Arc::new(fence::Fenced(rule))),
             _ => rules.push(rule),
         }

@@ -2,14 +2,13 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::hash::Hash;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayData, ArrayRef};
 use iceberg_core::Table;
+use iceberg_core::cache::ByteCache;
 use iceberg_core::manifest::DataFile;
-use quick_cache::sync::{Cache, DefaultLifecycle};
-use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
+use quick_cache::sync::Cache;
 use uuid::Uuid;
 
 /// A cache of decoded columns, bounded in bytes and shared by queries and snapshots.
@@ -42,12 +41,12 @@ pub(super) enum Coverage {
 impl DataCache {
     /// A cache of at most this many bytes. With 0 nothing is kept.
     pub fn new(bytes: usize) -> Self {
-        Self { columns: byte_cache(bytes as u64), retries: Cache::new(16_384) }
+        Self { columns: ByteCache::new(bytes as u64), retries: Cache::new(16_384) }
     }
 
     /// The bytes now held.
     pub fn used_bytes(&self) -> usize {
-        self.columns.weight() as usize
+        self.columns.used() as usize
     }
 
     pub(super) fn is_enabled(&self) -> bool {
@@ -56,7 +55,7 @@ impl DataCache {
 
     /// A column of a row group, in batches.
     pub(super) fn column(&self, key: &ColumnKey) -> Option<Arc<[ArrayRef]>> {
-        self.columns.get(key).map(|held| held.value)
+        self.columns.get(key)
     }
 
     pub(super) fn insert(&self, key: ColumnKey, batches: Vec<ArrayRef>) {
@@ -64,7 +63,7 @@ impl DataCache {
         let mut buffers = HashMap::new();
         batches.iter().for_each(|batch| collect_buffers(&batch.to_data(), &mut buffers));
         let bytes = buffers.values().sum::<usize>() + 256 * (batches.len() + 1);
-        self.columns.insert(key, Weighed { value: batches.into(), bytes: bytes as u64 });
+        self.columns.insert(key, batches.into(), bytes as u64);
     }
 
     pub(super) fn coverage(&self, key: &RowGroupKey) -> Coverage {
@@ -120,39 +119,4 @@ pub(super) struct ColumnKey {
     /// A hash of all that decides how the column decodes: its id, type, defaults and name mapping.
     pub(super) reading: u64,
     pub(super) batch_size: usize,
-}
-
-#[derive(Clone)]
-pub(super) struct Weighed<T> {
-    pub(super) value: T,
-    pub(super) bytes: u64,
-}
-
-#[derive(Clone)]
-pub(super) struct ByBytes;
-
-impl<K, T> Weighter<K, Weighed<T>> for ByBytes {
-    fn weight(&self, _: &K, held: &Weighed<T>) -> u64 {
-        held.bytes
-    }
-}
-
-pub(super) type ByteCache<K, T> = Cache<K, Weighed<T>, ByBytes>;
-
-pub(super) fn byte_cache<K: Eq + Hash, T: Clone>(bytes: u64) -> ByteCache<K, T> {
-    // Each shard gets a share of the budget, and a share could be smaller than one column.
-    match OptionsBuilder::new()
-        .shards(1)
-        .estimated_items_capacity(8192)
-        .weight_capacity(bytes)
-        .build()
-    {
-        Ok(options) => Cache::with_options(
-            options,
-            ByBytes,
-            DefaultHashBuilder::default(),
-            DefaultLifecycle::default(),
-        ),
-        Err(_) => Cache::with_weighter(8192, bytes, ByBytes),
-    }
 }

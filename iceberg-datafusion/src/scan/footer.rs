@@ -9,6 +9,7 @@ use datafusion::datasource::physical_plan::ParquetFileReaderFactory;
 use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet};
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use iceberg_core::cache::ByteCache;
 use iceberg_core::manifest::DataFile;
 use iceberg_core::{Error, Table};
 use object_store::path::Path;
@@ -18,7 +19,7 @@ use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
 
-use super::cache::{ByteCache, FileKey, Weighed, byte_cache};
+use super::cache::FileKey;
 
 /// One request for the end of a file brings its footer, and all of a small file.
 const TAIL_BYTES: u64 = 512 << 10;
@@ -26,7 +27,7 @@ const FOOTER_BUDGET: u64 = 128 << 20;
 
 /// Footers as stored, with or without page indexes.
 static FOOTERS: LazyLock<ByteCache<(FileKey, bool), Arc<ParquetMetaData>>> =
-    LazyLock::new(|| byte_cache(FOOTER_BUDGET));
+    LazyLock::new(|| ByteCache::new(FOOTER_BUDGET));
 
 /// The bytes of one file.
 #[derive(Clone, Debug)]
@@ -52,8 +53,8 @@ impl FileInput {
         let size = file.file_size_in_bytes();
         let mut input = Self { store, path, size, tail: Bytes::new(), footer: None, fetched };
         let key = (FileKey::new(table, file), page_index);
-        if let Some(held) = FOOTERS.get(&key) {
-            return Ok((input, held.value));
+        if let Some(footer) = FOOTERS.get(&key) {
+            return Ok((input, footer));
         }
 
         let wanted = size.saturating_sub(TAIL_BYTES)..size;
@@ -85,10 +86,7 @@ impl FileInput {
                 format!("it does not hold the {} rows recorded for it", file.record_count()),
             ));
         }
-        FOOTERS.insert(
-            key,
-            Weighed { value: Arc::clone(&footer), bytes: footer.memory_size() as u64 },
-        );
+        FOOTERS.insert(key, Arc::clone(&footer), footer.memory_size() as u64);
         Ok((input, footer))
     }
 

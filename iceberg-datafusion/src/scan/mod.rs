@@ -19,7 +19,9 @@ mod plan;
 mod pruning;
 mod row_group;
 mod rows;
+mod runs;
 mod schedule;
+mod sorted;
 mod source;
 mod split;
 mod statistics;
@@ -31,6 +33,7 @@ use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use iceberg_core::columnar::{Layout, field_to_arrow};
 use iceberg_core::spec::Field;
 pub(crate) use plan::{ScanRequest, columns_in, plan};
+pub(crate) use runs::in_sort_order;
 
 /// Columns as a scan produces them.
 pub(crate) fn arrow_schema(columns: &[Field]) -> SchemaRef {

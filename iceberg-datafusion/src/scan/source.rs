@@ -36,7 +36,7 @@ struct Preference {
 
 #[derive(Clone)]
 pub(super) struct IcebergSource {
-    context: Arc<ScanContext>,
+    pub(super) context: Arc<ScanContext>,
     schema: TableSchema,
     explanation: Arc<Explanation>,
     names: Arc<ScanNames>,
@@ -69,7 +69,7 @@ impl IcebergSource {
     }
 
     /// A copy for the optimizer to change. It must not share running splits with the original.
-    fn variant(&self) -> Self {
+    pub(super) fn variant(&self) -> Self {
         Self { schedule: Arc::default(), ..self.clone() }
     }
 }

@@ -94,6 +94,17 @@ pub(super) fn bound_of(
     Facts::of(table, file, column).bounds.map(|(lower, upper)| if highest { upper } else { lower })
 }
 
+/// How many of a file's rows are null in a column.
+pub(super) fn nulls_in(table: &Table, file: &DataFile, column: &Field) -> Option<u64> {
+    Facts::of(table, file, column).nulls
+}
+
+/// Bounds that hold for every row of a file, so that none is null.
+pub(super) fn range_of(table: &Table, file: &DataFile, column: &Field) -> Option<(Datum, Datum)> {
+    let facts = Facts::of(table, file, column);
+    facts.bounds.filter(|_| facts.nulls == Some(0))
+}
+
 /// For planning, where exact values become the answers to `count`, `min` and `max`.
 pub(super) fn of_scan(
     table: &Table,

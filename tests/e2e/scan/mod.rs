@@ -4,6 +4,7 @@ mod cache;
 mod damage;
 mod pruning;
 mod reads;
+mod sorted;
 mod stock;
 
 use std::sync::Arc;

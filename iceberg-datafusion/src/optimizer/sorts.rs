@@ -1,0 +1,63 @@
+//! Leaves out a sort whose input can be read in that order.
+
+use std::sync::Arc;
+
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::error::Result;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlanProperties;
+use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
+
+use super::Plan;
+use crate::scan::in_sort_order;
+
+/// The rule. Scans do not declare their order unasked, because partitions that keep an order cannot share work.
+#[derive(Debug)]
+pub(super) struct SortedScans;
+
+impl PhysicalOptimizerRule for SortedScans {
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        if !config.optimizer.enable_sort_pushdown {
+            return Ok(plan);
+        }
+        plan.transform_up(|node| {
+            Ok(without_sort(&node)?.map_or(Transformed::no(node), Transformed::yes))
+        })
+        .data()
+    }
+
+    fn name(&self) -> &str {
+        "sorted_scans"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+fn without_sort(node: &Plan) -> Result<Option<Plan>> {
+    // A top-k already reads few files, and would stop before it met a row that is out of order.
+    let sort = node.downcast_ref::<SortExec>().filter(|_| node.fetch().is_none());
+    let Some(sort) = sort else { return Ok(None) };
+    let Some(input) = over_sorted_scan(sort.input())? else { return Ok(None) };
+    let partitions = |plan: &Plan| plan.output_partitioning().partition_count();
+    let is_sorted = input.equivalence_properties().ordering_satisfy(sort.expr().iter().cloned())?;
+    Ok((is_sorted && partitions(&input) == partitions(node)).then_some(input))
+}
+
+fn over_sorted_scan(plan: &Plan) -> Result<Option<Plan>> {
+    let takes_any_order =
+        plan.is::<FilterExec>() || plan.is::<ProjectionExec>() || plan.is::<RepartitionExec>();
+    match plan.children().as_slice() {
+        [] => Ok(in_sort_order(plan)),
+        [input] if takes_any_order && plan.fetch().is_none() => over_sorted_scan(input)?
+            .map(|input| replace_children_if_necessary(Arc::clone(plan), vec![input]))
+            .transpose(),
+        _ => Ok(None),
+    }
+}
