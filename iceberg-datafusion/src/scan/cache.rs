@@ -11,10 +11,13 @@ use iceberg_core::manifest::DataFile;
 use quick_cache::sync::Cache;
 use uuid::Uuid;
 
+/// Keeping more than this on a first reading would slow it, as the memory must be found and cleared.
+const SMALL_SCAN_BYTES: u64 = 32 << 20;
+
 /// A cache of decoded columns, bounded in bytes and shared by queries and snapshots.
 ///
-/// Data files never change and deletes are applied afterwards, so it is never stale. Columns read
-/// once by a large scan do not push out those in regular use. Scans find it in the session's settings:
+/// Data files never change and deletes are applied afterwards, so it is never stale. A large scan
+/// keeps only the columns that were read before. Scans find it in the session's settings:
 ///
 /// ```
 /// # use std::sync::Arc;
@@ -23,6 +26,8 @@ use uuid::Uuid;
 /// ```
 pub struct DataCache {
     columns: ByteCache<ColumnKey, Arc<[ArrayRef]>>,
+    /// Columns that a large scan has read without keeping them.
+    seen: Cache<ColumnKey, ()>,
     /// How much of a row group the next read should decode, where the last left it uncached.
     retries: Cache<RowGroupKey, Coverage>,
 }
@@ -41,7 +46,11 @@ pub(super) enum Coverage {
 impl DataCache {
     /// A cache of at most this many bytes. With 0 nothing is kept.
     pub fn new(bytes: usize) -> Self {
-        Self { columns: ByteCache::new(bytes as u64), retries: Cache::new(16_384) }
+        Self {
+            columns: ByteCache::new(bytes as u64),
+            seen: Cache::new(65_536),
+            retries: Cache::new(16_384),
+        }
     }
 
     /// The bytes now held.
@@ -56,6 +65,16 @@ impl DataCache {
     /// A column of a row group, in batches.
     pub(super) fn column(&self, key: &ColumnKey) -> Option<Arc<[ArrayRef]>> {
         self.columns.get(key)
+    }
+
+    /// Whether to keep a column that is about to be decoded, by a scan of this many bytes in all.
+    pub(super) fn admits(&self, key: ColumnKey, scan_bytes: u64) -> bool {
+        let is_small = scan_bytes <= SMALL_SCAN_BYTES.min(self.columns.capacity() / 16);
+        let admitted = is_small || self.seen.get(&key).is_some();
+        if !admitted {
+            self.seen.insert(key, ());
+        }
+        admitted
     }
 
     pub(super) fn insert(&self, key: ColumnKey, batches: Vec<ArrayRef>) {

@@ -36,7 +36,7 @@ enum Supply {
     Constant(ArrayRef),
     Cached(Arc<[ArrayRef]>),
     /// The file's field at this position, with the batches decoded so far if they are to be cached.
-    Decode(usize, Vec<ArrayRef>),
+    Decode(usize, Option<Vec<ArrayRef>>),
 }
 
 pub(super) struct RowGroup {
@@ -65,12 +65,18 @@ impl RowGroup {
             filling,
             late: false,
         };
-        let cached = |column| group.file.reader.context.cache.as_ref()?.column(&group.key(column));
+        let context = &group.file.reader.context;
+        let stored = |column, position| {
+            let Some(cache) = &context.cache else { return Supply::Decode(position, None) };
+            let key = group.key(column);
+            match cache.column(&key) {
+                Some(batches) => Supply::Cached(batches),
+                None => Supply::Decode(position, cache.admits(key, context.bytes).then(Vec::new)),
+            }
+        };
         let supplies = group.file.origins.iter().enumerate().map(|(column, origin)| match origin {
             Origin::Constant(value) => Supply::Constant(Arc::clone(value)),
-            Origin::Field(position) => {
-                cached(column).map_or(Supply::Decode(*position, Vec::new()), Supply::Cached)
-            }
+            Origin::Field(position) => stored(column, *position),
         });
         group.supplies = supplies.collect();
         group
@@ -228,8 +234,8 @@ impl RowGroup {
         let decoded = self.assemble(positions, batch.columns())?;
         for (supply, column) in self.supplies.iter_mut().zip(&decoded.columns) {
             match supply {
-                Supply::Decode(_, kept) if self.filling => kept.push(Arc::clone(column)),
-                Supply::Decode(_, kept) => kept.clear(),
+                Supply::Decode(_, Some(kept)) if self.filling => kept.push(Arc::clone(column)),
+                Supply::Decode(_, kept) => *kept = None,
                 Supply::Constant(_) | Supply::Cached(_) => {}
             }
         }
@@ -283,7 +289,7 @@ impl RowGroup {
         let Some(cache) = self.file.reader.context.cache.clone() else { return };
         if self.filling && self.rows_read == self.rows {
             for (column, supply) in std::mem::take(&mut self.supplies).into_iter().enumerate() {
-                if let Supply::Decode(_, batches) = supply {
+                if let Supply::Decode(_, Some(batches)) = supply {
                     cache.insert(self.key(column), batches);
                 }
             }

@@ -41,6 +41,8 @@ pub(super) struct ScanContext {
     /// The columns to take from files: those that the output needs, then other equality keys.
     pub(super) stored: Schema,
     pub(super) stored_arrow: SchemaRef,
+    /// Roughly, of the stored columns of all tasks once decoded.
+    pub(super) bytes: u64,
     /// For each stored column, a hash of all that decides how it decodes.
     pub(super) readings: Vec<u64>,
     pub(super) mapping: Option<NameMapping>,
@@ -90,6 +92,7 @@ impl ScanContext {
             hasher.finish()
         };
         Ok(Self {
+            bytes: statistics::decoded_bytes(&tasks, &stored),
             output: arrow_schema(&columns),
             stored_arrow: arrow_schema(&stored),
             readings: stored.iter().map(reading).collect(),

@@ -168,6 +168,12 @@ fn estimated_rows(task: &FileScanTask) -> u64 {
     })
 }
 
+/// Roughly how many bytes these columns of the files take when decoded.
+pub(super) fn decoded_bytes(tasks: &[FileScanTask], columns: &[Field]) -> u64 {
+    let rows = tasks.iter().map(|task| task.file().record_count()).fold(0, u64::saturating_add);
+    rows.saturating_mul(columns.iter().map(width).sum::<usize>() as u64)
+}
+
 /// Roughly how many bytes a decoded value takes.
 fn width(column: &Field) -> usize {
     match column.ty() {

@@ -91,6 +91,17 @@ async fn the_cache_keeps_within_its_size() {
 }
 
 #[tokio::test]
+async fn a_large_scan_keeps_only_columns_that_were_read_before() {
+    let (_warehouse, stock, cache) = numbers(256 << 10).await;
+    let query = "SELECT count(DISTINCT name), sum(id) FROM n";
+    assert_eq!(stock.counter(query, "rows_decoded").await, 900);
+    assert_eq!(cache.used_bytes(), 0);
+    assert_eq!(stock.counter(query, "rows_decoded").await, 900);
+    assert_eq!(stock.counter(query, "rows_decoded").await, 0);
+    assert_eq!(stock.rows(query).await, ["771|346758"]);
+}
+
+#[tokio::test]
 async fn positions_count_from_the_start_of_the_file() {
     let (warehouse, ..) = numbers(0).await;
     assert_eq!(
