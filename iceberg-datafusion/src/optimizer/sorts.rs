@@ -44,18 +44,25 @@ fn without_sort(node: &Plan) -> Result<Option<Plan>> {
     // A top-k already reads few files, and would stop before it met a row that is out of order.
     let sort = node.downcast_ref::<SortExec>().filter(|_| node.fetch().is_none());
     let Some(sort) = sort else { return Ok(None) };
-    let Some(input) = over_sorted_scan(sort.input())? else { return Ok(None) };
     let partitions = |plan: &Plan| plan.output_partitioning().partition_count();
-    let is_sorted = input.equivalence_properties().ordering_satisfy(sort.expr().iter().cloned())?;
-    Ok((is_sorted && partitions(&input) == partitions(node)).then_some(input))
+    // By default, Iceberg and ORDER BY put nulls at opposite ends.
+    for other_end in [false, true] {
+        if let Some(input) = over_sorted_scan(sort.input(), other_end)?
+            && partitions(&input) == partitions(node)
+            && input.equivalence_properties().ordering_satisfy(sort.expr().iter().cloned())?
+        {
+            return Ok(Some(input));
+        }
+    }
+    Ok(None)
 }
 
-fn over_sorted_scan(plan: &Plan) -> Result<Option<Plan>> {
+fn over_sorted_scan(plan: &Plan, other_end: bool) -> Result<Option<Plan>> {
     let takes_any_order =
         plan.is::<FilterExec>() || plan.is::<ProjectionExec>() || plan.is::<RepartitionExec>();
     match plan.children().as_slice() {
-        [] => Ok(in_sort_order(plan)),
-        [input] if takes_any_order && plan.fetch().is_none() => over_sorted_scan(input)?
+        [] => Ok(in_sort_order(plan, other_end)),
+        [input] if takes_any_order && plan.fetch().is_none() => over_sorted_scan(input, other_end)?
             .map(|input| replace_children_if_necessary(Arc::clone(plan), vec![input]))
             .transpose(),
         _ => Ok(None),

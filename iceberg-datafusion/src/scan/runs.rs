@@ -7,7 +7,6 @@ use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::physical_plan::ExecutionPlan;
-use iceberg_core::scan::FileScanTask;
 use iceberg_core::spec::{Datum, NullOrder, SortDirection, SortField, Transform, Type};
 
 use super::rows::ScanContext;
@@ -17,12 +16,18 @@ use super::split::Split;
 use super::statistics::{nulls_in, range_of};
 
 /// The same scan with as many partitions, each in the table's sort order. `None` if its files do not allow that.
-pub(crate) fn in_sort_order(plan: &Arc<dyn ExecutionPlan>) -> Option<Arc<dyn ExecutionPlan>> {
+///
+/// With `other_end`, a key that has no nulls declares them at the end opposite to the table's.
+pub(crate) fn in_sort_order(
+    plan: &Arc<dyn ExecutionPlan>,
+    other_end: bool,
+) -> Option<Arc<dyn ExecutionPlan>> {
     let (config, source) =
         plan.downcast_ref::<DataSourceExec>()?.downcast_to_file_source::<IcebergSource>()?;
     let context = &*source.context;
     let order = context.table.metadata().sort_order();
-    let keys: Vec<_> = order.fields().iter().map_while(|field| sort_key(context, field)).collect();
+    let keys: Vec<_> =
+        order.fields().iter().map_while(|field| sort_key(context, field, other_end)).collect();
     let all_sorted =
         context.tasks.iter().all(|task| task.file().sort_order_id() == Some(order.id()));
     if keys.is_empty() || !all_sorted || config.limit.is_some() {
@@ -48,23 +53,19 @@ pub(crate) fn in_sort_order(plan: &Arc<dyn ExecutionPlan>) -> Option<Arc<dyn Exe
     Some(Arc::new(SortedExec::new(scan, keys, context.table.name())))
 }
 
-fn sort_key(context: &ScanContext, field: &SortField) -> Option<SortKey> {
-    let column = context.columns.iter().position(|column| column.id() == field.source_id())?;
-    let ty = context.columns[column].ty();
+fn sort_key(context: &ScanContext, field: &SortField, other_end: bool) -> Option<SortKey> {
+    let ScanContext { table, tasks, columns, .. } = context;
+    let column = columns.iter().position(|column| column.id() == field.source_id())?;
+    let ty = columns[column].ty();
     // Writers disagree on the order of UUIDs, NaNs and the two zeros.
     let is_agreed = ty.is_comparable() && !ty.is_floating() && *ty != Type::Uuid;
+    let has_no_nulls =
+        || tasks.iter().all(|task| nulls_in(table, task.file(), &columns[column]) == Some(0));
     let options = SortOptions {
         descending: field.direction() == SortDirection::Descending,
-        nulls_first: field.null_order() == NullOrder::First,
+        nulls_first: (field.null_order() == NullOrder::First) ^ (other_end && has_no_nulls()),
     };
-    let may_hold_null = |task: &FileScanTask| {
-        nulls_in(&context.table, task.file(), &context.columns[column]) != Some(0)
-    };
-    (is_agreed && *field.transform() == Transform::Identity).then(|| SortKey {
-        column,
-        options,
-        has_nulls: context.tasks.iter().any(may_hold_null),
-    })
+    (is_agreed && *field.transform() == Transform::Identity).then_some(SortKey { column, options })
 }
 
 #[derive(Clone, Default)]

@@ -25,7 +25,6 @@ use itertools::Itertools;
 pub(super) struct SortKey {
     pub(super) column: usize,
     pub(super) options: SortOptions,
-    pub(super) has_nulls: bool,
 }
 
 /// Passes its input on unchanged, or fails at the first row that is out of order.
@@ -40,14 +39,10 @@ pub(super) struct SortedExec {
 impl SortedExec {
     pub(super) fn new(input: Arc<dyn ExecutionPlan>, keys: Vec<SortKey>, table: String) -> Self {
         let (schema, mut known) = (input.schema(), input.equivalence_properties().clone());
-        // Iceberg and ORDER BY put nulls at opposite ends by default. Without nulls, both hold.
-        for flipped in [false, true] {
-            known.add_ordering(keys.iter().map(|key| {
-                let column = Column::new(schema.field(key.column).name(), key.column);
-                let nulls_first = key.options.nulls_first ^ (flipped && !key.has_nulls);
-                PhysicalSortExpr::new(Arc::new(column), SortOptions { nulls_first, ..key.options })
-            }));
-        }
+        known.add_ordering(keys.iter().map(|key| {
+            let column = Column::new(schema.field(key.column).name(), key.column);
+            PhysicalSortExpr::new(Arc::new(column), key.options)
+        }));
         let properties = PlanProperties::clone(input.properties()).with_eq_properties(known);
         Self { input, keys, table, properties: Arc::new(properties) }
     }
