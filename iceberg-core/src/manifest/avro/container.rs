@@ -6,10 +6,13 @@ use std::io::Read;
 use bytes::Bytes;
 use flate2::{Decompress, FlushDecompress, Status};
 
-use super::{Cursor, Decoded, Malformed, Node};
+use super::{Cursor, Decoded, Node};
 
-const MAGIC: &[u8] = b"Obj\x01";
+pub(crate) const MAGIC: &[u8] = b"Obj\x01";
 const MAX_BLOCK_BYTES: usize = 512 << 20;
+/// Snappy's densest element copies 64 bytes with 3.
+const MAX_SNAPPY_RATIO: usize = 22;
+const CUT_SHORT: &str = "a compressed block is cut short";
 
 #[derive(Debug)]
 pub(crate) struct Container {
@@ -87,7 +90,11 @@ impl Inflater<'_> {
             b"snappy" => {
                 let (data, checksum) =
                     block.split_last_chunk().ok_or("a snappy block has no checksum")?;
-                self.buffer.resize(within_limit(snap::raw::decompress_len(data)?)?, 0);
+                let claimed = within_limit(snap::raw::decompress_len(data)?)?;
+                if claimed > data.len() * MAX_SNAPPY_RATIO {
+                    return Err(CUT_SHORT.into());
+                }
+                self.buffer.resize(claimed, 0);
                 let length = snap::raw::Decoder::new().decompress(data, &mut self.buffer)?;
                 if crc32fast::hash(&self.buffer) != u32::from_be_bytes(*checksum) {
                     return Err("a block fails its checksum".into());
@@ -126,7 +133,7 @@ impl Inflater<'_> {
             )? {
                 Status::StreamEnd => return Ok(state.total_out() as usize),
                 _ if (state.total_out() as usize) < self.buffer.len() => {
-                    return Err("a compressed block is cut short".into());
+                    return Err(CUT_SHORT.into());
                 }
                 _ => {}
             }
@@ -134,7 +141,7 @@ impl Inflater<'_> {
     }
 }
 
-fn within_limit(length: usize) -> Result<usize, Malformed> {
+fn within_limit(length: usize) -> Decoded<usize> {
     if length > MAX_BLOCK_BYTES {
         return Err(
             format!("a block inflates past the limit of {} MiB", MAX_BLOCK_BYTES >> 20).into()

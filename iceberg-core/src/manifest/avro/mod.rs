@@ -4,7 +4,7 @@ mod container;
 mod cursor;
 mod schema;
 
-pub(super) use container::Container;
+pub(super) use container::{Container, MAGIC};
 pub(super) use cursor::{Cursor, Value};
 pub(super) use schema::{Member, Node};
 

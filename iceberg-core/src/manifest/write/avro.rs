@@ -1,19 +1,23 @@
 //! Avro container files whose records are described by a list of columns.
 
 use std::collections::HashMap;
+use std::fmt::Display;
+use std::io::Write;
 
 use apache_avro::types::Value;
 use apache_avro::writer::datum::GenericDatumWriter;
-use apache_avro::{Codec, DeflateSettings, Schema, Writer, ZstandardSettings};
+use apache_avro::{Codec, DeflateSettings, Schema, ZstandardSettings};
+use flate2::Compression;
+use flate2::write::DeflateEncoder;
 use serde::ser::{SerializeTuple, SerializeTupleStruct};
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
 use crate::commit::keys;
+use crate::manifest::avro::MAGIC;
 use crate::spec::{FieldId, TableMetadata};
 use crate::{Error, Result};
 
-const MAGIC: &[u8] = b"Obj\x01";
 const BLOCK_BYTES: usize = 64 << 10;
 
 /// The name of the record that holds partition values, which Java looks for.
@@ -175,28 +179,42 @@ impl<T> Container<T> {
     /// Encodes items until the file reaches `target_bytes`. Returns the file, and how many it holds: at least one, if any.
     pub(super) fn encode(&self, items: &[T], target_bytes: u64) -> Result<(Vec<u8>, usize)> {
         let marker: [u8; 16] = rand::random();
-        let start = [self.header.as_slice(), &marker].concat();
-        let mut writer = Writer::builder()
-            .schema(&self.schema)
-            .writer(start)
-            .codec(self.codec)
-            .block_size(BLOCK_BYTES)
-            .marker(marker)
-            .has_header(true)
-            .build()
-            .map_err(fault)?;
-        let mut count = 0;
-        for item in items {
-            writer.append_ser(self.columns.cells(item)).map_err(fault)?;
-            count += 1;
-            if writer.get_ref().len() as u64 >= target_bytes {
+        let mut file = [self.header.as_slice(), &marker].concat();
+        let records = GenericDatumWriter::builder(&self.schema).build().map_err(fault)?;
+        let long = Schema::Long;
+        let lengths = GenericDatumWriter::builder(&long).build().map_err(fault)?;
+        let (mut block, mut flushed) = (Vec::new(), 0);
+        for (count, item) in (1..).zip(items) {
+            records.write_ser(&mut block, &self.columns.cells(item)).map_err(fault)?;
+            let is_full = |file: &[u8]| file.len() as u64 >= target_bytes;
+            if block.len() < BLOCK_BYTES && count < items.len() && !is_full(&file) {
+                continue;
+            }
+            let block = self.compress(std::mem::take(&mut block))?;
+            for length in [count - flushed, block.len()] {
+                lengths.write_value(&mut file, length as i64).map_err(fault)?;
+            }
+            file.extend(block);
+            file.extend(marker);
+            flushed = count;
+            if is_full(&file) {
                 break;
             }
         }
-        Ok((writer.into_inner().map_err(fault)?, count))
+        Ok((file, flushed))
+    }
+
+    fn compress(&self, mut block: Vec<u8>) -> Result<Vec<u8>> {
+        // apache-avro deflates with miniz_oxide, which is slower than zlib-rs.
+        if let Codec::Deflate(_) = self.codec {
+            let mut encoder = DeflateEncoder::new(Vec::new(), Compression::default());
+            return encoder.write_all(&block).and_then(|()| encoder.finish()).map_err(fault);
+        }
+        self.codec.compress(&mut block).map_err(fault)?;
+        Ok(block)
     }
 }
 
-fn fault(cause: apache_avro::Error) -> Error {
+fn fault(cause: impl Display) -> Error {
     Error::Internal(format!("cannot encode a manifest: {cause}"))
 }
