@@ -1,14 +1,12 @@
 //! Iceberg views: a query, kept with its schema in a metadata file of its own.
 
-use std::io::Read;
-
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
 use super::Namespace;
 use crate::commit::now_ms;
-use crate::spec::{Properties, Schema};
+use crate::spec::{Properties, Schema, json_file};
 use crate::storage::Settings;
 use crate::{Error, Result};
 
@@ -157,13 +155,8 @@ impl ViewMetadata {
 
     /// Java compresses view metadata by default.
     pub(super) fn parse(file: &str, contents: &[u8]) -> Result<Self> {
-        let parsed = if contents.starts_with(&[0x1f, 0x8b]) {
-            let inflated = flate2::read::MultiGzDecoder::new(contents).take(MAX_INFLATED_BYTES);
-            serde_json::from_reader(std::io::BufReader::new(inflated))
-        } else {
-            serde_json::from_slice(contents)
-        };
-        parsed.map_err(|cause| Error::corrupt(file, format!("not valid view metadata: {cause}")))
+        serde_json::from_slice(&json_file::text(file, contents, MAX_INFLATED_BYTES)?)
+            .map_err(|cause| json_file::invalid(file, "view", &cause))
     }
 
     pub(super) fn current(&self) -> Result<View> {

@@ -78,6 +78,11 @@ fn convert(column: &str, data_type: &DataType, version: FormatVersion) -> Result
             },
             _ => return Err(no_equivalent(column, data_type)),
         },
+        DataType::Union(..) => {
+            return Err(Error::Invalid(format!(
+                "column {column} mixes types, which an Iceberg table cannot store: cast it to one, or take JSON as text with ->>"
+            )));
+        }
         _ => return Err(no_equivalent(column, data_type)),
     })
 }

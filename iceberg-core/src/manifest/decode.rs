@@ -267,7 +267,8 @@ fn partition_value<'a>(value: Value<'a>, ty: &Type) -> Decoded<Option<Scalar<'a>
     Ok(Some(match (value, ty) {
         (Value::Null, _) => return Ok(None),
         (Value::Integer(value), _)
-            if !ty.is_floating() && !matches!(ty, Type::String | Type::Binary | Type::Fixed(_)) =>
+            if !ty.is_floating()
+                && !matches!(ty, Type::String | Type::Binary | Type::Fixed(_) | Type::Uuid) =>
         {
             Scalar::Integer(value.into())
         }

@@ -47,7 +47,8 @@ const SUMMARY: &[(FieldId, &str, Setter<FieldSummary>)] = &[
     (511, "upper_bound", set!(upper_bound, |value| value.bytes().map(Vec::from))),
 ];
 
-pub(super) fn decode(file: &Bytes) -> Decoded<Vec<ManifestFile>> {
+/// The manifests that a manifest list names.
+pub fn decode(file: &Bytes) -> Decoded<Vec<ManifestFile>> {
     let container = Container::open(file)?;
     let schema = container.schema()?;
     let mut manifests = Vec::new();

@@ -18,5 +18,11 @@ pub(crate) mod write;
 pub use entry::{ColumnMetrics, DataFile, EntryStatus, FileContent, FileFormat, ManifestEntry};
 pub(crate) use file::FieldSummary;
 pub use file::{ManifestContent, ManifestFile};
+#[doc(hidden)]
+pub use list::decode as decode_manifest_list;
 pub use read::Metrics;
+#[doc(hidden)]
+pub use read::decode_manifest;
 pub(crate) use read::{Selected, Selection};
+#[doc(hidden)]
+pub use write::{encode_manifest_list, encode_manifests};

@@ -12,7 +12,7 @@ use super::cache::{ColumnRange, Key, LoadedManifest};
 use super::decode::RawEntry;
 use super::{EntryStatus, ManifestContent, ManifestEntry, ManifestFile, layout, list};
 use crate::expr::{Condition, Evidence, PartitionEvidence, Predicate, Rows, ValueRange};
-use crate::spec::{FieldId, Snapshot, TableMetadata, Type};
+use crate::spec::{FieldId, PartitionSpec, Snapshot, TableMetadata, Type};
 use crate::{Error, Result, Table};
 
 /// Below this, handing a manifest to another thread costs more than decoding it.
@@ -199,21 +199,30 @@ impl Table {
         }
         let spec = self.metadata().spec_by_id(manifest.spec_id)?;
         let bytes = self.storage().read(&manifest.path).await?;
-        let open = || {
-            let container = Container::open(&bytes)?;
-            let steps = layout::compile(&container.schema()?, spec)?;
-            Decoded::Ok(LoadedManifest {
-                container,
-                length: bytes.len() as u64,
-                steps,
-                ranges: Default::default(),
-            })
-        };
-        open().map_err(|cause| Error::corrupt(&manifest.path, cause))
+        LoadedManifest::open(&bytes, spec).map_err(|cause| Error::corrupt(&manifest.path, cause))
     }
 }
 
+/// The entries that `filter` keeps of a manifest that is in memory, deleted ones included.
+pub fn decode_manifest(
+    metadata: &TableMetadata,
+    manifest: &ManifestFile,
+    contents: &bytes::Bytes,
+    filter: Predicate,
+) -> Decoded<Vec<ManifestEntry>> {
+    let loaded = LoadedManifest::open(contents, metadata.spec_by_id(manifest.spec_id)?)?;
+    let selection = Selection { filter, metrics: Metrics::All, keep_deleted: true };
+    let selected = loaded.select(metadata, manifest, &selection)?;
+    Ok(selected.entries.into_iter().map(|(entry, _)| entry).collect())
+}
+
 impl LoadedManifest {
+    fn open(contents: &bytes::Bytes, spec: &PartitionSpec) -> Decoded<Self> {
+        let container = Container::open(contents)?;
+        let steps = layout::compile(&container.schema()?, spec)?;
+        Ok(Self { container, length: contents.len() as u64, steps, ranges: Default::default() })
+    }
+
     fn rules_out(&self, filter: &Predicate) -> bool {
         let ranges = self.ranges.lock();
         let evidence = |condition: &Condition| match ranges

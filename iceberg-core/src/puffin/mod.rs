@@ -6,5 +6,5 @@
 mod vector;
 mod writer;
 
-pub(crate) use vector::decode_deletion_vector;
+pub use vector::decode_deletion_vector;
 pub use writer::{PuffinFile, PuffinWriter};

@@ -19,7 +19,7 @@ pub(super) fn encode_deletion_vector(mut positions: RoaringTreemap) -> Result<Ve
 }
 
 /// Decodes a blob that was read from `location`.
-pub(crate) fn decode_deletion_vector(location: &str, blob: &[u8]) -> Result<RoaringTreemap> {
+pub fn decode_deletion_vector(location: &str, blob: &[u8]) -> Result<RoaringTreemap> {
     let fault = |cause: &str| Error::corrupt(location, format!("a deletion vector {cause}"));
     let (length, rest) = blob.split_first_chunk().ok_or_else(|| fault("is cut short"))?;
     let (body, checksum) = rest.split_last_chunk().ok_or_else(|| fault("is cut short"))?;

@@ -39,12 +39,14 @@ impl Datum {
             .as_type(ty)
             .ok_or_else(|| Error::Invalid(format!("{self:?} is not a value of type {ty}")))?;
         let text = value.display(ty);
-        match ty {
-            Type::Boolean | Type::Int | Type::Long | Type::Float | Type::Double => text
-                .parse()
-                .map_err(|_| Error::Invalid(format!("{text} cannot be stored as a default value"))),
-            _ => Ok(Value::String(text)),
-        }
+        let json = match ty {
+            Type::Boolean | Type::Int | Type::Long => text.parse().ok(),
+            Type::Float | Type::Double => {
+                text.parse().ok().and_then(serde_json::Number::from_f64).map(Value::Number)
+            }
+            _ => return Ok(Value::String(text)),
+        };
+        json.ok_or_else(|| Error::Invalid(format!("{text} cannot be stored as a default value")))
     }
 
     /// Reads a default value, in the form that [`Field::write_default`](super::Field::write_default) gives.

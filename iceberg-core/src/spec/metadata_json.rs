@@ -1,46 +1,29 @@
 //! Table metadata in the spec's JSON. The defaults of format version 1 are applied here and nowhere else.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::sync::Arc;
 
 use serde::de::Error as _;
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::value::RawValue;
 use uuid::Uuid;
 
 use super::{
     FieldId, FormatVersion, MAIN_BRANCH, MetadataLogEntry, PartitionField, PartitionSpec,
     PartitionStatisticsFile, Properties, RefKind, Schema, Snapshot, SnapshotLogEntry, SnapshotRef,
-    Snapshots, SortOrder, StatisticsFile, TableMetadata,
+    Snapshots, SortOrder, StatisticsFile, TableMetadata, json_file,
 };
 use crate::{Error, Result};
 
 const MAX_INFLATED_BYTES: u64 = 512 << 20;
-const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 
 impl TableMetadata {
     /// Parses the contents of a metadata file, plain or gzipped. `location` names it in errors.
     pub fn parse(location: &str, contents: &[u8]) -> Result<Self> {
-        let mut inflated = Vec::new();
-        let json = if contents.starts_with(GZIP_MAGIC) {
-            let mut reader =
-                flate2::read::MultiGzDecoder::new(contents).take(MAX_INFLATED_BYTES + 1);
-            let length = reader
-                .read_to_end(&mut inflated)
-                .map_err(|cause| Error::corrupt(location, cause))?;
-            if length as u64 > MAX_INFLATED_BYTES {
-                let limit = MAX_INFLATED_BYTES >> 20;
-                return Err(Error::corrupt(
-                    location,
-                    format!("it inflates past the limit of {limit} MiB"),
-                ));
-            }
-            &inflated
-        } else {
-            contents
-        };
-        serde_json::from_slice(json).map_err(|cause| {
+        let json: &[u8] = &json_file::text(location, contents, MAX_INFLATED_BYTES)?;
+        let parsed = serde_json::from_slice::<Self>(json);
+        parsed.and_then(|parsed| parsed.with_exact_defaults(json)).map_err(|cause| {
             // A later version may fail on any field, but the version is the real cause.
             #[derive(Deserialize)]
             #[serde(rename_all = "kebab-case")]
@@ -51,9 +34,39 @@ impl TableMetadata {
                 .map(|file| FormatVersion::try_from(file.format_version))
             {
                 Ok(Err(unsupported)) => Error::corrupt(location, unsupported),
-                _ => Error::corrupt(location, format!("not valid table metadata: {cause}")),
+                _ => json_file::invalid(location, "table", &cause),
             }
         })
+    }
+
+    /// Reads again, from the metadata's `json`, each schema whose default values may hold fractions.
+    fn with_exact_defaults(mut self, json: &[u8]) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Texts<'a> {
+            #[serde(borrow)]
+            schema: Option<&'a RawValue>,
+            #[serde(borrow)]
+            schemas: Option<Vec<&'a RawValue>>,
+        }
+        let may_be_inexact = |schema: &Arc<Schema>| {
+            let defaults = schema
+                .all_fields()
+                .flat_map(|field| [&field.initial_default, &field.write_default]);
+            defaults.flatten().any(|value| value.is_f64() || value.is_array() || value.is_object())
+        };
+        if !self.schemas.iter().any(may_be_inexact) {
+            return Ok(self);
+        }
+        let Texts { schema, schemas } = serde_json::from_slice(json)?;
+        let texts = schemas.unwrap_or_else(|| schema.into_iter().collect());
+        for (schema, text) in self.schemas.iter_mut().zip(texts) {
+            let exact: Arc<Schema> = serde_json::from_value(json_file::exact_value(text)?)?;
+            if Arc::ptr_eq(schema, &self.current_schema) {
+                self.current_schema = Arc::clone(&exact);
+            }
+            *schema = exact;
+        }
+        Ok(self)
     }
 }
 

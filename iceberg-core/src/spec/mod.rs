@@ -2,6 +2,7 @@
 
 mod datum;
 mod datum_text;
+pub(crate) mod json_file;
 mod metadata;
 mod metadata_json;
 mod name_mapping;

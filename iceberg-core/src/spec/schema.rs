@@ -8,8 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::{Field, FieldId, Type};
 use crate::{Error, Result};
 
-/// Keeps recursion shallow, and metadata within the nesting that JSON parsers accept.
-const MAX_NESTING: usize = 32;
+/// Keeps recursion shallow, and a schema within the nesting that JSON parsers and Arrow streams accept.
+pub(super) const MAX_NESTING: usize = 32;
+/// In memory even a null takes this much, and a batch of them must stay under 2 GiB.
+const MAX_FIXED_BYTES: u32 = 32 << 10;
 
 /// A table's columns at one point in its history.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,7 +28,7 @@ impl Schema {
     /// A schema with id 0. Field ids must be unique, and names unique among siblings.
     pub fn new(fields: Vec<Field>) -> Result<Self> {
         let mut positions = HashMap::new();
-        index(fields.iter().collect(), &mut Vec::new(), &mut positions)?;
+        index(fields.iter().collect(), 0, &mut Vec::new(), &mut positions)?;
         Ok(Self { id: 0, fields, identifier_field_ids: Vec::new(), positions })
     }
 
@@ -156,15 +158,22 @@ impl Schema {
 
 fn index(
     siblings: Vec<&Field>,
+    depth: usize,
     above: &mut Vec<usize>,
     positions: &mut HashMap<FieldId, Vec<usize>>,
 ) -> Result<()> {
     let mut names = HashSet::new();
     for (position, field) in siblings.into_iter().enumerate() {
-        if above.len() > MAX_NESTING {
+        if depth > MAX_NESTING {
             return Err(Error::Invalid(format!(
-                "field {} is nested more than {MAX_NESTING} levels deep",
+                "field {} is nested more than {MAX_NESTING} levels deep, where a map counts as two",
                 field.name
+            )));
+        }
+        if matches!(field.ty, Type::Fixed(length) if !(1..=MAX_FIXED_BYTES).contains(&length)) {
+            return Err(Error::Invalid(format!(
+                "field {} has type {}, but a fixed type has 1 to {MAX_FIXED_BYTES} bytes",
+                field.name, field.ty
             )));
         }
         if !names.insert(&field.name) {
@@ -174,7 +183,8 @@ fn index(
         if positions.insert(field.id, above.clone()).is_some() {
             return Err(Error::Invalid(format!("more than one field has id {}", field.id)));
         }
-        index(field.ty.children(), above, positions)?;
+        let levels = 1 + usize::from(matches!(field.ty, Type::Map { .. }));
+        index(field.ty.children(), depth + levels, above, positions)?;
         above.pop();
     }
     Ok(())

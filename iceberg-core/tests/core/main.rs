@@ -3,5 +3,6 @@
 
 mod catalogs;
 mod commits;
+mod metadata;
 mod read;
 mod write;

@@ -8,7 +8,7 @@ use super::Decoded;
 use crate::spec::FieldId;
 
 /// Named types can refer to each other, so a short schema could expand without end.
-const MAX_NODES: usize = 100_000;
+const MAX_NODES: usize = 10_000;
 const MAX_DEPTH: usize = 64;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -51,6 +51,14 @@ impl Node {
         Compiler { named: HashMap::new(), nodes: 0 }.compile(&json, 0)
     }
 
+    fn takes_no_room(&self) -> bool {
+        match self {
+            Self::Null | Self::Fixed(0) => true,
+            Self::Record(members) => members.iter().all(|member| member.node.takes_no_room()),
+            _ => false,
+        }
+    }
+
     /// The branch of an optional value that is not null.
     pub(crate) fn unwrapped(&self) -> &Self {
         match self {
@@ -68,10 +76,29 @@ struct Compiler<'a> {
 }
 
 impl<'a> Compiler<'a> {
+    fn count(&mut self, nodes: usize) -> Decoded<()> {
+        self.nodes += nodes;
+        if self.nodes > MAX_NODES {
+            return Err(format!("its Avro schema has more than {MAX_NODES} types").into());
+        }
+        Ok(())
+    }
+
+    fn member(&mut self, field: &'a Json, depth: usize) -> Decoded<Member> {
+        let name = field["name"].as_str().unwrap_or_default();
+        // The name is copied for each use of its record.
+        self.count(name.len() / 256)?;
+        Ok(Member {
+            id: field["field-id"].as_i64().and_then(|id| id.try_into().ok()),
+            name: name.to_owned(),
+            node: self.compile(&field["type"], depth + 1)?,
+        })
+    }
+
     fn compile(&mut self, json: &'a Json, depth: usize) -> Decoded<Node> {
-        self.nodes += 1;
-        if self.nodes > MAX_NODES || depth > MAX_DEPTH {
-            return Err("its Avro schema is too large or too deep".into());
+        self.count(1)?;
+        if depth > MAX_DEPTH {
+            return Err(format!("its Avro schema nests more than {MAX_DEPTH} levels deep").into());
         }
         let short = |name: &'a str| name.rsplit('.').next().unwrap_or(name);
         if let Some(name) = json["name"].as_str() {
@@ -98,19 +125,17 @@ impl<'a> Compiler<'a> {
             "fixed" => Node::Fixed(
                 json["size"].as_u64().ok_or("an Avro fixed type has no size")?.try_into()?,
             ),
-            "array" => Node::Array(self.compile(&json["items"], depth + 1)?.into()),
+            "array" => match self.compile(&json["items"], depth + 1)? {
+                // A few bytes could then stand for any number of items.
+                item if item.takes_no_room() => {
+                    return Err("its Avro schema has an array of items that take no room".into());
+                }
+                item => Node::Array(item.into()),
+            },
             "map" => Node::Map(self.compile(&json["values"], depth + 1)?.into()),
             "record" => {
-                let members =
-                    json["fields"].as_array().ok_or("an Avro record has no fields")?.iter().map(
-                        |field| {
-                            Ok(Member {
-                                id: field["field-id"].as_i64().and_then(|id| id.try_into().ok()),
-                                name: field["name"].as_str().unwrap_or_default().to_owned(),
-                                node: self.compile(&field["type"], depth + 1)?,
-                            })
-                        },
-                    );
+                let fields = json["fields"].as_array().ok_or("an Avro record has no fields")?;
+                let members = fields.iter().map(|field| self.member(field, depth));
                 Node::Record(members.collect::<Decoded<_>>()?)
             }
             name => {

@@ -18,8 +18,8 @@ pub(crate) const UNASSIGNED: i64 = -1;
 
 /// Encodes `entries`, which share a partition spec and a kind of content, as manifests of about `target_bytes` each.
 ///
-/// The descriptions have no path yet, and their sequence number is [`UNASSIGNED`].
-pub(crate) fn encode_manifests(
+/// The descriptions have no path yet, and their sequence number is `UNASSIGNED`.
+pub fn encode_manifests(
     table: &TableMetadata,
     snapshot_id: i64,
     mut entries: Vec<ManifestEntry>,
@@ -60,7 +60,7 @@ pub(crate) fn encode_manifests(
 }
 
 /// Encodes the manifest list of `snapshot`.
-pub(crate) fn encode_manifest_list(
+pub fn encode_manifest_list(
     table: &TableMetadata,
     snapshot: &Snapshot,
     manifests: &[ManifestFile],

@@ -3,6 +3,7 @@
 mod columns;
 mod damage;
 mod deletes;
+mod limits;
 mod puffin;
 
 use std::sync::Arc;
