@@ -11,7 +11,9 @@
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 
+use crate::SqlError;
 use crate::sql::error::Offsets;
+use crate::sql::parse;
 
 /// Tokens take many times the room of their text, so a long script is tokenized a window at a time.
 const WINDOW_BYTES: usize = 64 * 1024;
@@ -92,6 +94,12 @@ pub fn split(script: &str) -> Vec<Piece<'_>> {
 /// Whether `text` holds no unfinished statement, so that a prompt need not ask for another line.
 pub fn is_complete(text: &str) -> bool {
     split(text).last().is_none_or(Piece::is_terminated)
+}
+
+/// Parses one statement without running it.
+#[doc(hidden)]
+pub fn check_syntax(sql: &str) -> Result<(), SqlError> {
+    parse::statement(sql).map(drop).map_err(|error| SqlError::new(error, sql))
 }
 
 /// Whether `text` may hold a password or key, and so should stay out of a history or a log.

@@ -5,6 +5,7 @@ mod catalogs;
 mod changes;
 mod examples;
 mod files;
+mod limits;
 mod optimizer;
 mod scan;
 mod session;

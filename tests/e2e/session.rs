@@ -1,4 +1,4 @@
-//! The session's Rust interface: errors, limits, read-only, scripts and embedding.
+//! The session's Rust interface: errors, read-only, scripts and embedding.
 
 use std::sync::Arc;
 
@@ -12,14 +12,6 @@ use iceberg_datafusion::{IcebergCatalogProvider, IcebergSession, SessionOptions,
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use tests::{Warehouse, cells};
-
-fn joined(count: usize, separator: &str, item: impl Fn(usize) -> String) -> String {
-    (0..count).map(item).collect::<Vec<_>>().join(separator)
-}
-
-fn nested(depth: usize, open: &str, inner: &str, close: &str) -> String {
-    format!("{}{inner}{}", open.repeat(depth), close.repeat(depth))
-}
 
 #[tokio::test]
 async fn errors_point_at_the_fault_and_suggest_a_name() {
@@ -99,68 +91,6 @@ async fn a_read_only_session_refuses_every_write() {
     assert_eq!(cells(&reader, "SELECT * FROM mine").await.unwrap(), [["1"]]);
     assert_eq!(warehouse.run(state).await, before);
     assert!(!file.exists());
-}
-
-#[tokio::test]
-async fn statements_past_a_limit_are_refused() {
-    let warehouse = Warehouse::default();
-    let doubling = joined(60, ", ", |n| {
-        format!("c{} AS (SELECT * FROM c{n} UNION ALL SELECT * FROM c{n})", n + 1)
-    });
-    let stacked = joined(127, ", ", |n| {
-        format!("c{} AS (SELECT DISTINCT v FROM c{n} WHERE v > 0 LIMIT 1)", n + 1)
-    });
-    for (sql, message) in [
-        (format!("SELECT {}", nested(20_000, "(", "1", ")")), "nests more than 64"),
-        (
-            format!("CREATE TABLE t (a {})", nested(5_000, "LIST<", "INT", ">")),
-            "nests more than 64",
-        ),
-        (format!("SELECT CAST(NULL AS INT{})", "[]".repeat(5_000)), "nests more than 64"),
-        (format!("{} SELECT 1", "EXPLAIN ".repeat(5_000)), "nests more than 64"),
-        (format!("SELECT {}", nested(40, "CAST(", "1 +", " AS INT)")), "more than 16 levels"),
-        (format!("SELECT {}", nested(13, "(SELECT ", "1", ")")), "12 levels of subqueries"),
-        (
-            format!("DELETE FROM t WHERE {}", joined(30_000, "+", |_| "1".into())),
-            "256 levels of operators",
-        ),
-        (format!("SELECT {}", joined(10_001, " OR ", |_| "a".into())), "10000 terms"),
-        (joined(200, " EXCEPT ", |_| "SELECT 1".into()), "128 levels of UNION"),
-        (format!("SELECT 1 FROM {}", joined(200, ", ", |n| format!("t{n}"))), "128 tables"),
-        (format!("WITH c0 AS (SELECT 1 AS v), {doubling} SELECT * FROM c60"), "20000 tables"),
-        (format!("WITH c0 AS (SELECT 1 AS v), {stacked} SELECT * FROM c127"), "400 levels"),
-    ] {
-        let error = warehouse.error(&sql).await;
-        assert!(error.message().contains(message), "{}: {}", &sql[..30], error.message());
-    }
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn long_statements_within_the_limits_give_the_right_answer() {
-    let warehouse = Warehouse::default();
-    let ors = joined(300, " OR ", |n| format!("value = {}", 2 * n));
-    assert_eq!(
-        warehouse.run(&format!("SELECT count(*) FROM range(1000) WHERE {ors} AND false")).await,
-        ["299"]
-    );
-    let union = joined(200, " UNION ALL ", |n| format!("SELECT {n} AS c{n}"));
-    assert_eq!(warehouse.run(&format!("SELECT sum(c0) FROM ({union})")).await, ["19900"]);
-    assert_eq!(
-        warehouse
-            .run(&format!("SELECT {} FROM range(1, 2)", joined(250, "+", |_| "value".into())))
-            .await,
-        ["250"]
-    );
-    let rows = joined(500, ", ", |n| match n % 3 {
-        0 => format!("({n}, NULL, DATE '2024-01-01')"),
-        1 => format!("({n}, {n}.25, NULL)"),
-        _ => format!("({n}, -1e0, DATE '2024-01-02')"),
-    });
-    let values = format!("SELECT * FROM (VALUES {rows}) WHERE column1 BETWEEN 300 AND 302");
-    assert_eq!(
-        warehouse.run(&values).await,
-        ["300|NULL|2024-01-01", "301|301.25|NULL", "302|-1.0|2024-01-02"]
-    );
 }
 
 #[tokio::test]

@@ -18,6 +18,7 @@ use futures::future::BoxFuture;
 use iceberg_core::Table;
 use iceberg_core::catalog::TableIdent;
 use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 
 use super::bind::Binder;
 use super::error::error_at;
@@ -46,8 +47,12 @@ pub(crate) struct StatementContext {
 #[derive(Default)]
 struct Seen {
     tables: Mutex<HashMap<(String, TableIdent), Table>>,
+    /// By name and depth, so that a view only ever waits for deeper ones.
+    views: Mutex<HashMap<(String, usize), PlannedView>>,
     reads_once: AtomicBool,
 }
+
+type PlannedView = Arc<OnceCell<LogicalPlan>>;
 
 /// The table that a statement changes.
 #[derive(Debug, Clone)]
@@ -131,6 +136,12 @@ impl StatementContext {
         Ok(inner)
     }
 
+    /// Holds the plan of the view that this context is in, which is made once however often it is named.
+    pub(super) fn planned_view(&self) -> PlannedView {
+        let key = (self.views.last().cloned().unwrap_or_default(), self.views.len());
+        Arc::clone(self.seen.views.lock().entry(key).or_default())
+    }
+
     /// A view is shared with others, so it cannot see what only this session has.
     pub(super) fn is_in_view(&self) -> bool {
         !self.views.is_empty()
@@ -209,7 +220,8 @@ impl StatementContext {
     ) -> BoxFuture<'_, Result<LogicalPlan>> {
         async move {
             let Some(query) = query_in(&mut statement)? else {
-                return Planner::new(self, Binder::new(Vec::new())).statement(statement);
+                let binder = Binder::new(Arc::clone(&self.state), Vec::new());
+                return Planner::new(self, binder).statement(statement);
             };
             let mut binder = self.binder_for(query).await?;
             parse::with_stack(0, || {
@@ -279,7 +291,7 @@ impl StatementContext {
 
     async fn binder_for(&self, tree: &mut (impl VisitMut + Send)) -> Result<Binder> {
         let requests = relations::extract(tree)?;
-        Ok(Binder::new(relations::load(self, requests).await?))
+        Ok(Binder::new(Arc::clone(&self.state), relations::load(self, requests).await?))
     }
 }
 

@@ -3,7 +3,7 @@
 //! A quoted name matches exactly. An unquoted one matches exactly, or else uniquely ignoring case.
 
 use datafusion::error::{DataFusionError, Result};
-use datafusion::sql::sqlparser::ast::{Ident, ObjectName, ObjectNamePart};
+use datafusion::sql::sqlparser::ast::{Function, Ident, ObjectName, ObjectNamePart};
 use datafusion::sql::sqlparser::keywords::{
     ALL_KEYWORDS, ALL_KEYWORDS_INDEX, RESERVED_FOR_COLUMN_ALIAS,
 };
@@ -65,10 +65,13 @@ pub(crate) fn matches(ident: &Ident, name: &str) -> bool {
 /// Advice for someone who wrote `name`: the nearest of `names`, or all of them if they are few.
 pub(crate) fn suggest<'a>(name: &str, names: impl IntoIterator<Item = &'a str>) -> Option<String> {
     const LISTED: usize = 12;
+    // Comparing two names takes the product of their lengths.
+    const MAX_COMPARED_BYTES: usize = 256;
     let names: Vec<&str> = names.into_iter().unique().collect();
     let wanted = name.to_lowercase();
     let nearest = names
         .iter()
+        .filter(|name| name.len() <= MAX_COMPARED_BYTES)
         .filter(|name| name.len() <= 2 * wanted.len() + 2 && wanted.len() <= 2 * name.len() + 2)
         .map(|name| (strsim::normalized_damerau_levenshtein(&wanted, &name.to_lowercase()), name))
         .filter(|(likeness, _)| *likeness >= 0.5)
@@ -117,6 +120,11 @@ pub(crate) fn exact(name: impl Into<String>, span: Span) -> Ident {
 /// The parts of a dotted name.
 pub(crate) fn parts(name: &ObjectName) -> Vec<Ident> {
     name.0.iter().filter_map(ObjectNamePart::as_ident).cloned().collect()
+}
+
+/// The name of the function that `call` is of, in lower case.
+pub(crate) fn of_function(call: &Function) -> String {
+    parts(&call.name).iter().map(|part| part.value.to_lowercase()).join(".")
 }
 
 /// Where a dotted name stands in the statement.

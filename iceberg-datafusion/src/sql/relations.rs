@@ -152,9 +152,6 @@ impl VisitorMut for Extractor {
         };
         let parts = names::parts(name);
         let as_of = parse::take_clause(args);
-        if let Some((_, span)) = parse::take_clause(args) {
-            return ControlFlow::Break(error_at(span, "a table can have only one AS OF clause"));
-        }
         let mut ctes = self.withs.iter().flat_map(|with| with.names.iter().take(with.in_scope));
         let is_ours = match (parts.as_slice(), &args) {
             ([name], None) => !ctes.any(|cte| names::matches(name, cte)),

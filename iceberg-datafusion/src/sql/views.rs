@@ -14,7 +14,7 @@ use super::{StatementContext, names, parse};
 use crate::ddl::VIEW_DIALECT;
 use crate::session::Place;
 
-/// The plan of a view: that of its SQL in our dialect, or else in the first dialect that works.
+/// The plan of a view.
 pub(super) async fn plan(
     context: &StatementContext,
     view: &View,
@@ -32,7 +32,11 @@ pub(super) async fn plan(
         namespace: namespace.unwrap_or(name.ident.namespace()).clone(),
     };
     let context = context.in_view(name.quoted(), place)?;
+    context.planned_view().get_or_try_init(|| plan_sql(&context, view, name)).await.cloned()
+}
 
+/// Plans the view's SQL in our dialect, or else in the first dialect that works.
+async fn plan_sql(context: &StatementContext, view: &View, name: &FullName) -> Result<LogicalPlan> {
     let mut failures = Vec::new();
     let representations: Vec<_> =
         view.representations().sorted_by_key(|(dialect, _)| *dialect != VIEW_DIALECT).collect();

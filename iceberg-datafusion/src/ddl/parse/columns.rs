@@ -44,7 +44,7 @@ pub(super) fn column_type(parser: &mut Parser<'_>) -> Result<ColumnType> {
             column.comment = Some(parser.string()?);
         } else if column.default.is_none() && parser.eat("DEFAULT") {
             // Not a whole expression, which would take in a NOT NULL after it.
-            column.default = Some(parser.parse_prefix()?);
+            column.default = Some(parser.operand()?);
         } else {
             refuse_constraint(parser, &["PRIMARY KEY", "UNIQUE", "REFERENCES", "CHECK"])?;
             return Ok(column);

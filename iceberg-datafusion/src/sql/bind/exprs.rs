@@ -37,6 +37,9 @@ impl Binder {
 
     /// Binds the top of `expr`.
     fn expr(&mut self, expr: &mut Expr) -> Result<()> {
+        if let Expr::Function(call) = expr {
+            self.check_call(call)?;
+        }
         match expr {
             Expr::Identifier(ident) => drop(self.resolve(std::slice::from_mut(ident))?),
             Expr::CompoundIdentifier(parts) => drop(self.resolve(parts)?),

@@ -4,6 +4,7 @@
 //! the query with SQL's scoping rules, and puts each name that it can resolve in quotes. What it
 //! cannot resolve it leaves to DataFusion, which has the last word on every name.
 
+mod calls;
 mod exprs;
 mod numbers;
 mod scope;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 
 use datafusion::common::{DFSchema, plan_err};
 use datafusion::error::Result;
+use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
     Expr, GroupByExpr, Ident, JoinConstraint, JoinOperator, ObjectNamePart, OrderBy, OrderByKind,
     Query, Select, SelectFlavor, SelectItem, SetExpr, SetQuantifier, TableAlias, TableFactor,
@@ -22,13 +24,12 @@ use datafusion::sql::sqlparser::tokenizer::Span;
 
 use self::scope::{Column, Input, Scope};
 use super::error::error_at;
+use super::parse::MAX_READS;
 use super::relations::{self, Relation, Source};
 use super::{names, planner};
 
-/// A few WITH queries that each use the last one twice would otherwise make a plan of any size.
-const MAX_READS: usize = 20_000;
-
 pub(super) struct Binder {
+    state: Arc<SessionState>,
     relations: Vec<Relation>,
     /// Innermost last.
     scopes: Vec<Scope>,
@@ -46,8 +47,15 @@ struct Cte {
 }
 
 impl Binder {
-    pub(super) fn new(relations: Vec<Relation>) -> Self {
-        Self { relations, scopes: Vec::new(), ctes: Vec::new(), reads: 0, unresolved: Vec::new() }
+    pub(super) fn new(state: Arc<SessionState>, relations: Vec<Relation>) -> Self {
+        Self {
+            state,
+            relations,
+            scopes: Vec::new(),
+            ctes: Vec::new(),
+            reads: 0,
+            unresolved: Vec::new(),
+        }
     }
 
     /// The relations that placeholders stand for, and the column names that stayed unresolved.
@@ -196,6 +204,10 @@ impl Binder {
         if select.flavor == SelectFlavor::FromFirstNoSelect {
             select.projection = vec![SelectItem::Wildcard(Default::default())];
             select.flavor = SelectFlavor::Standard;
+        }
+
+        if let Some(OrderBy { kind: OrderByKind::Expressions(keys), .. }) = order_by {
+            self.name_sorted_outputs(select, keys);
         }
 
         self.count_reads(1)?;

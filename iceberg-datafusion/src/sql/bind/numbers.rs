@@ -9,6 +9,8 @@ use datafusion::sql::sqlparser::ast::{
     TypedString, UnaryOperator, Value,
 };
 
+use crate::sql::names;
+
 const MAX_DECIMAL_DIGITS: usize = 38;
 
 /// Turns `expr`, or the numbers that it divides, into doubles where they should be.
@@ -24,10 +26,7 @@ pub(super) fn choose_types(expr: &mut Expr) {
 }
 
 fn is_average(call: &Function) -> bool {
-    let name = call.name.0.first().and_then(|part| part.as_ident());
-    name.is_some_and(|name| {
-        ["avg", "mean", "median"].iter().any(|known| name.value.eq_ignore_ascii_case(known))
-    })
+    matches!(names::of_function(call).as_str(), "avg" | "mean" | "median")
 }
 
 /// Makes doubles of the numbers that the value of `expr` is computed from. Those in its conditions,

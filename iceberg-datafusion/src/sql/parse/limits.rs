@@ -14,18 +14,29 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 use itertools::Itertools;
 
+use super::dialect;
 use crate::sql::error::error_at;
+use crate::sql::names;
 
-/// Levels of parentheses, brackets and types.
+/// Levels of parentheses, brackets, CASE and types.
 pub(crate) const MAX_NESTING: usize = 64;
 /// Levels of operators in one expression. A chain of ANDs or of ORs counts as a balanced tree.
 const MAX_EXPRESSION_DEPTH: usize = 256;
-/// Terms in one chain of AND, OR or UNION ALL.
+/// Terms in one chain of OR or UNION ALL.
 const MAX_TERMS: usize = 10_000;
+/// Terms in one chain of AND. DataFusion makes it lean again, and then takes quadratic time.
+const MAX_CONJUNCTS: usize = 2048;
 /// Levels of subqueries in expressions. DataFusion's time doubles with each.
 const MAX_SUBQUERY_DEPTH: usize = 12;
-/// Levels of CAST and the like. After a syntax error, sqlparser's time doubles with each.
-const MAX_SPECIAL_FORMS: usize = 16;
+/// Levels of `coalesce` and the like, whose operands DataFusion plans twice.
+const MAX_DOUBLING_DEPTH: usize = 12;
+/// Ways to take the parentheses before nested queries. After a syntax error, sqlparser tries all.
+const MAX_READINGS: usize = 4096;
+/// A CUBE has two to the power of this many grouping sets.
+const MAX_CUBE_TERMS: usize = 12;
+/// Tables and SELECTs, with views and WITH queries written out. A few that each use the last one
+/// twice would otherwise make a plan of any size.
+pub(crate) const MAX_READS: usize = 20_000;
 /// Tables in a FROM clause, queries in a WITH clause, and levels of set operations.
 const MAX_RELATIONS: usize = 128;
 /// Levels of a logical plan, with its views and WITH queries written out.
@@ -46,8 +57,10 @@ pub(crate) fn with_stack<T>(tokens: usize, work: impl FnOnce() -> T) -> T {
 #[derive(PartialEq, Eq)]
 enum Opening {
     Bracket,
-    /// The parenthesis of a form that sqlparser tries a second time, as a function, if it fails.
-    SpecialForm,
+    /// The last of this many parentheses in a row before a query.
+    Query(usize),
+    /// `CASE`, which may also turn out to be a name.
+    Case,
     /// The `<` of a type, which may also turn out to be "less than".
     Type,
 }
@@ -64,28 +77,37 @@ pub(super) fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
     let mut open = Vec::new();
     // Prefixes and suffixes that nest without brackets, as in `INT[][]`.
     let mut run = 0;
+    let (mut parentheses, mut selects) = (0, 0);
     let significant = tokens.iter().filter(|token| !matches!(token.token, Token::Whitespace(_)));
     for (previous, token) in significant.tuple_windows() {
-        match (keyword(previous), &token.token) {
-            (
-                ARRAY | CAST | CEIL | CONVERT | EXTRACT | FLOOR | NOT | OVERLAY | POSITION
-                | SAFE_CAST | SUBSTR | SUBSTRING | TRIM | TRY_CAST | TRY_CONVERT,
-                Token::LParen | Token::LBracket,
-            ) => {
-                open.push(Opening::SpecialForm);
-                if open.iter().filter(|opening| **opening == Opening::SpecialForm).count()
-                    > MAX_SPECIAL_FORMS
-                {
-                    let message = format!(
-                        "CAST, TRIM and the like nest more than {MAX_SPECIAL_FORMS} levels deep"
-                    );
-                    return Err(error_at(previous.span, message));
+        parentheses = if previous.token == Token::LParen { parentheses + 1 } else { 0 };
+        match (keyword(token), open.last_mut()) {
+            (SELECT | FROM | WITH, Some(last)) if parentheses > 1 => {
+                *last = Opening::Query(parentheses);
+                let readings = open.iter().fold(1_usize, |product, opening| match opening {
+                    Opening::Query(count) => product.saturating_mul(*count),
+                    _ => product,
+                });
+                if readings > MAX_READINGS {
+                    let message =
+                        "too many nested queries stand in more than one pair of parentheses";
+                    return Err(error_at(token.span, message));
                 }
             }
+            (CASE, _) if previous.token != Token::Period => open.push(Opening::Case),
+            (END, Some(Opening::Case)) => drop(open.pop()),
+            _ => {}
+        }
+        // Each takes kilobytes once it is parsed.
+        selects += usize::from(keyword(token) == SELECT);
+        if selects > MAX_READS {
+            let message = format!("the statement has more than {MAX_READS} tables and SELECTs");
+            return Err(error_at(token.span, message));
+        }
+        match (keyword(previous), &token.token) {
             (_, Token::LParen | Token::LBracket | Token::LBrace) => open.push(Opening::Bracket),
             (_, Token::RParen | Token::RBracket | Token::RBrace) => {
-                close_types(&mut open, MAX_NESTING);
-                open.pop();
+                while let Some(Opening::Type | Opening::Case) = open.pop() {}
             }
             (ARRAY | STRUCT | MAP, Token::Lt) => open.push(Opening::Type),
             (_, Token::Gt) => drop(close_types(&mut open, 1)),
@@ -96,6 +118,7 @@ pub(super) fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
         run = match (&previous.token, &token.token) {
             (Token::RBracket, Token::LBracket) | (_, Token::Period) => run + 1,
             (Token::LBracket | Token::Period, _) | (_, Token::RBracket) => run,
+            (_, Token::Minus | Token::Plus | Token::Tilde) => run + 1,
             _ if matches!(keyword(token), EXPLAIN | INTERVAL | NOT) => run + 1,
             _ => 0,
         };
@@ -132,6 +155,7 @@ pub(crate) fn check_plan(plan: &LogicalPlan) -> Result<()> {
 #[derive(Default)]
 struct Depth {
     expression: usize,
+    doubling: usize,
     /// The depth of expressions at which each open query began.
     queries: Vec<usize>,
 }
@@ -196,14 +220,30 @@ impl VisitorMut for Depth {
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<String> {
+        dialect::restore_operator(expr);
         balance(expr)?;
+        if let Expr::Cube(terms) = expr {
+            at_most(terms.len(), MAX_CUBE_TERMS, "terms in a CUBE")?;
+        }
+        self.doubling += usize::from(doubles_operands(expr));
+        at_most(self.doubling, MAX_DOUBLING_DEPTH, "levels of coalesce, nvl, map and BETWEEN")?;
         self.expression += 1;
         at_most(self.expression, MAX_EXPRESSION_DEPTH, "levels of operators in an expression")
     }
 
-    fn post_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<String> {
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<String> {
+        self.doubling -= usize::from(doubles_operands(expr));
         self.expression -= 1;
         ControlFlow::Continue(())
+    }
+}
+
+fn doubles_operands(expr: &Expr) -> bool {
+    match expr {
+        Expr::Function(call) => {
+            matches!(names::of_function(call).as_str(), "coalesce" | "nvl" | "ifnull" | "map")
+        }
+        other => matches!(other, Expr::Between { .. }),
     }
 }
 
@@ -222,7 +262,8 @@ fn balance(expr: &mut Expr) -> ControlFlow<String> {
     if count <= BALANCE_ABOVE {
         return ControlFlow::Continue(());
     }
-    at_most(count, MAX_TERMS, "terms in a chain of AND or OR; an IN list can be longer")?;
+    let limit = if chained == And { MAX_CONJUNCTS } else { MAX_TERMS };
+    at_most(count, limit, &format!("terms in a chain of {chained}; an IN list can be longer"))?;
     let mut terms = Vec::with_capacity(count);
     let mut rest = std::mem::replace(expr, Expr::value(Value::Null));
     loop {

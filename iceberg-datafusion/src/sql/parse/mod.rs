@@ -3,6 +3,7 @@
 //! sqlparser reads queries and expressions. Iceberg's statements are read here, with its tokens.
 
 mod copy;
+mod dialect;
 mod dml;
 mod limits;
 mod time_travel;
@@ -16,7 +17,7 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Span, Token, Tokenizer};
 
-pub(crate) use self::limits::{MAX_NESTING, check_plan, with_stack};
+pub(crate) use self::limits::{MAX_NESTING, MAX_READS, check_plan, with_stack};
 pub(crate) use self::time_travel::{AsOf, take_clause};
 pub(crate) use self::words::Words;
 use super::ast::{Call, Statement, Use};
@@ -53,15 +54,22 @@ pub(crate) fn parse_all<T>(
     sql: &str,
     parse: impl FnOnce(&mut DFParser<'_>) -> Result<T>,
 ) -> Result<T> {
-    let tokens =
+    let mut tokens =
         Tokenizer::new(&GenericDialect, sql).tokenize_with_location().map_err(ParserError::from)?;
+    dialect::join_operators(&mut tokens);
     limits::check_tokens(&tokens)?;
     with_stack(tokens.len(), || {
-        let (tokens, clauses) = time_travel::rewrite(tokens)?;
-        let mut parser =
-            DFParserBuilder::new(tokens).with_recursion_limit(limits::PARSER_RECURSION).build()?;
+        let dialect = dialect::IcebergDialect::for_tokens(tokens.len());
+        let rewritten = time_travel::rewrite(&dialect, tokens);
+        dialect.check_effort()?;
+        let (tokens, clauses) = rewritten?;
+        let mut parser = DFParserBuilder::new(tokens)
+            .with_dialect(&dialect)
+            .with_recursion_limit(limits::PARSER_RECURSION)
+            .build()?;
         let parsed =
             parse(&mut parser).and_then(|parsed| finish(&mut parser.parser).map(|()| parsed));
+        dialect.check_effort()?;
         parsed.map_err(|error| time_travel::explain_misplaced(error, &clauses))
     })
 }

@@ -7,14 +7,14 @@ use std::ops::Range;
 
 use datafusion::error::{DataFusionError, Result};
 use datafusion::sql::sqlparser::ast::{Expr, FunctionArg, FunctionArgExpr, TableFunctionArgs};
-use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
 use super::Words;
+use super::dialect::IcebergDialect;
 use super::limits::PARSER_RECURSION;
-use crate::sql::error::{hinted, start_of};
+use crate::sql::error::{error_at, hinted, start_of};
 
 /// The tokenizer never makes an identifier with this quote.
 const MARK: char = '[';
@@ -44,14 +44,17 @@ struct Clause {
 }
 
 /// Turns each clause among `tokens` into an argument of the table before it, and tells where they were.
-pub(super) fn rewrite(tokens: Vec<TokenWithSpan>) -> Result<(Vec<TokenWithSpan>, Vec<Span>)> {
+pub(super) fn rewrite(
+    dialect: &IcebergDialect,
+    tokens: Vec<TokenWithSpan>,
+) -> Result<(Vec<TokenWithSpan>, Vec<Span>)> {
     if !tokens
         .iter()
         .any(|token| matches!(&token.token, Token::Word(word) if word.keyword == Keyword::OF))
     {
         return Ok((tokens, Vec::new()));
     }
-    let mut parser = Parser::new(&GenericDialect)
+    let mut parser = Parser::new(dialect)
         .with_recursion_limit(PARSER_RECURSION)
         .with_tokens_with_locations(tokens);
     let mut clauses = Vec::new();
@@ -65,12 +68,16 @@ pub(super) fn rewrite(tokens: Vec<TokenWithSpan>) -> Result<(Vec<TokenWithSpan>,
     let spans = clauses.iter().map(|clause| clause.span).collect();
     let (mut rewritten, mut copied) = (Vec::with_capacity(tokens.len()), 0);
     for Clause { kind, span, start, value } in clauses {
-        rewritten.extend_from_slice(&tokens[copied..start]);
+        let between = &tokens[copied..start];
+        if copied > 0 && between.iter().all(|token| matches!(token.token, Token::Whitespace(_))) {
+            return Err(error_at(span, "a table can have only one AS OF clause"));
+        }
+        rewritten.extend_from_slice(between);
         if ends_with_subquery(&rewritten) || ends_with_alias(&rewritten) {
             return Err(misplaced(span));
         }
         let token = |token| TokenWithSpan::new(token, span);
-        // After a table function, or another clause, it joins the arguments that are there.
+        // After a table function it joins the arguments that are there.
         let opening = match rewritten.pop_if(|last: &mut TokenWithSpan| last.token == Token::RParen)
         {
             Some(_) => Token::Comma,
@@ -169,7 +176,7 @@ pub(super) fn refuse_clause(parser: &Parser<'_>) -> Result<()> {
     }
 }
 
-/// Takes the last clause out of the arguments of a table. If none remain, it was no table function.
+/// Takes the clause out of the arguments of a table. If none remain, it was no table function.
 pub(crate) fn take_clause(arguments: &mut Option<TableFunctionArgs>) -> Option<(AsOf, Span)> {
     let list = &mut arguments.as_mut()?.args;
     let marked = |last: &mut FunctionArg| matches!(last, FunctionArg::Named { name, .. } if name.quote_style == Some(MARK));

@@ -34,6 +34,8 @@ pub(crate) trait Words: Sized {
     fn string(&mut self) -> Result<String>;
     fn number<T: std::str::FromStr>(&mut self) -> Result<T>;
     fn expr(&mut self) -> Result<Expr>;
+    /// An expression with no operator outside parentheses.
+    fn operand(&mut self) -> Result<Expr>;
     fn query(&mut self) -> Result<Box<Query>>;
     /// One item of a FROM clause.
     fn relation(&mut self) -> Result<TableFactor>;
@@ -133,6 +135,12 @@ impl Words for Parser<'_> {
 
     fn expr(&mut self) -> Result<Expr> {
         let mut expr = self.parse_expr()?;
+        limits::check_tree(&mut expr)?;
+        Ok(expr)
+    }
+
+    fn operand(&mut self) -> Result<Expr> {
+        let mut expr = self.parse_prefix()?;
         limits::check_tree(&mut expr)?;
         Ok(expr)
     }

@@ -4,6 +4,8 @@
 //! own, and then in an Iceberg catalog. Exact spellings are tried before any listing is asked for,
 //! so the usual statement costs the catalog one request a table.
 
+mod advice;
+
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
@@ -85,7 +87,7 @@ pub(crate) async fn missing(
     parts: &[Ident],
 ) -> DataFusionError {
     let message = format!("{kind} {} does not exist", names::dotted(parts));
-    hinted(names::span(parts), message, advice(context, parts).await.ok().flatten())
+    hinted(names::span(parts), message, advice::for_table(context, parts).await.ok().flatten())
 }
 
 /// What `parts` names, if anything.
@@ -352,7 +354,7 @@ pub(crate) async fn require_namespace(
     Err(hinted(
         names::span(parts),
         message,
-        namespace_advice(context, catalog.as_ref(), &namespace).await?,
+        advice::for_namespace(context, catalog.as_ref(), &namespace).await?,
     ))
 }
 
@@ -371,85 +373,4 @@ async fn spell_namespace(catalog: &Arc<dyn Catalog>, levels: &[Ident]) -> Result
         spelled.push(names::find(level, known)?.unwrap_or(&level.value).to_owned());
     }
     Ok(Namespace::new(spelled))
-}
-
-/// What someone who named a table that does not exist may have meant.
-async fn advice(context: &StatementContext, parts: &[Ident]) -> Result<Option<String>> {
-    let Some((last, qualifiers)) = parts.split_last() else { return Ok(None) };
-    if !qualifiers.is_empty()
-        && matches!(find(context, qualifiers).await?, Some(Found::Table { suffix: None, .. }))
-    {
-        if versions::split_suffix(parts).is_some() {
-            return Ok(Some(format!("it is a part of the table {}", names::dotted(qualifiers))));
-        }
-        let systems = crate::system::NAMES.iter().copied();
-        return Ok(
-            names::suggest(&last.value, systems).or(Some(format!("{last} is not a system table")))
-        );
-    }
-    let mut known =
-        if qualifiers.is_empty() { context.session().local_table_names() } else { Vec::new() };
-    if context.is_in_view() && known.iter().any(|name| names::matches(last, name)) {
-        return Ok(Some("a view can only read the tables of a catalog".to_owned()));
-    }
-    if let Some((catalog, levels)) = split(context, qualifiers).await? {
-        let namespace = spell_namespace(&catalog, &levels).await?;
-        if !qualifiers.is_empty() && !listing::has_namespace(catalog.as_ref(), &namespace).await? {
-            if let Some((table, _)) = versions::split_suffix(parts) {
-                return Box::pin(advice(context, &table)).await;
-            }
-            let near = namespace_advice(context, catalog.as_ref(), &namespace)
-                .await?
-                .map(|near| format!(": {near}"));
-            return Ok(Some(format!(
-                "catalog {} has no namespace {namespace}{}",
-                catalog.name(),
-                near.unwrap_or_default()
-            )));
-        }
-        known.extend(listing::relation_names(catalog.as_ref(), &namespace).await?);
-        let near = names::suggest(&last.value, known.iter().map(String::as_str));
-        return Ok(in_other_namespace(catalog.as_ref(), &namespace, last).await?.or(near));
-    }
-    Ok(names::suggest(&last.value, known.iter().map(String::as_str)))
-}
-
-/// Looks for `name` in the other top-level namespaces, if they are few enough to ask.
-async fn in_other_namespace(
-    catalog: &dyn Catalog,
-    tried: &Namespace,
-    name: &Ident,
-) -> Result<Option<String>> {
-    const MOST_NAMESPACES: usize = 8;
-    let namespaces = listing::namespaces(catalog, None).await?;
-    for namespace in
-        namespaces.iter().filter(|other| *other != tried && namespaces.len() <= MOST_NAMESPACES)
-    {
-        if let Some(found) = listing::tables(catalog, namespace)
-            .await?
-            .iter()
-            .find(|table| names::matches(name, table.name()))
-        {
-            return Ok(Some(format!(
-                "did you mean {}.{}?",
-                names::quote(&namespace.to_string()),
-                names::quote(found.name())
-            )));
-        }
-    }
-    Ok(None)
-}
-
-async fn namespace_advice(
-    context: &StatementContext,
-    catalog: &dyn Catalog,
-    missing: &Namespace,
-) -> Result<Option<String>> {
-    let mut known: Vec<String> =
-        listing::namespaces(catalog, None).await?.iter().map(Namespace::to_string).collect();
-    let first = missing.levels().first().cloned().unwrap_or_default();
-    if missing.levels().len() > 1 {
-        known.extend(context.session().catalog_names());
-    }
-    Ok(names::suggest(&first, known.iter().map(String::as_str)).filter(|_| !known.contains(&first)))
 }

@@ -1,0 +1,83 @@
+//! What depends on whether a function is a scalar one or an aggregate.
+
+use std::ops::ControlFlow;
+
+use datafusion::error::Result;
+use datafusion::sql::sqlparser::ast::{
+    Expr, Function, FunctionArguments, GroupByExpr, OrderByExpr, Select, SelectItem, Value, Visit,
+    visit_expressions,
+};
+use datafusion::sql::sqlparser::tokenizer::Span;
+
+use super::{Binder, refuse};
+use crate::sql::error::error_at;
+use crate::sql::names;
+
+impl Binder {
+    /// Refuses the clauses of a call that DataFusion would ignore.
+    pub(super) fn check_call(&self, call: &Function) -> Result<()> {
+        refuse(call.parameters != FunctionArguments::None, "a second list of arguments")?;
+        let has_clause = call.over.is_some()
+            || call.filter.is_some()
+            || call.null_treatment.is_some()
+            || !call.within_group.is_empty()
+            || matches!(&call.args, FunctionArguments::List(list) if list.duplicate_treatment.is_some() || !list.clauses.is_empty());
+        if has_clause && self.state.scalar_functions().contains_key(&names::of_function(call)) {
+            let message = format!(
+                "{} is not an aggregate or window function, so it takes no DISTINCT, ORDER BY, FILTER or OVER",
+                call.name
+            );
+            return Err(error_at(names::span(&names::parts(&call.name)), message));
+        }
+        Ok(())
+    }
+
+    /// Names by its text each output that is computed from groups and that `keys` refer to by position.
+    /// DataFusion cannot sort by such an output unless it has an alias.
+    pub(super) fn name_sorted_outputs(&self, select: &mut Select, keys: &[OrderByExpr]) {
+        for index in keys.iter().filter_map(|key| position(&key.expr)) {
+            let Some([before @ .., SelectItem::UnnamedExpr(expr)]) =
+                select.projection.get(..=index)
+            else {
+                continue;
+            };
+            let is_shifted = before.iter().any(|item| {
+                matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..))
+            });
+            let is_computed = match &select.group_by {
+                _ if matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_)) => false,
+                _ if self.is_aggregate(expr) => false,
+                GroupByExpr::All(_) => self.has_aggregate(expr),
+                GroupByExpr::Expressions(groups, _) if groups.is_empty() => {
+                    self.has_aggregate(&select.projection)
+                }
+                GroupByExpr::Expressions(groups, _) => {
+                    !groups.iter().any(|group| group == expr || position(group) == Some(index))
+                }
+            };
+            if is_computed && !is_shifted {
+                let (expr, alias) = (expr.clone(), names::exact(expr.to_string(), Span::empty()));
+                select.projection[index] = SelectItem::ExprWithAlias { expr, alias };
+            }
+        }
+    }
+
+    fn is_aggregate(&self, expr: &Expr) -> bool {
+        matches!(expr, Expr::Function(call) if call.over.is_none() && self.state.aggregate_functions().contains_key(&names::of_function(call)))
+    }
+
+    fn has_aggregate(&self, tree: &impl Visit) -> bool {
+        let search = visit_expressions(tree, |expr| match self.is_aggregate(expr) {
+            true => ControlFlow::Break(()),
+            false => ControlFlow::Continue(()),
+        });
+        search.is_break()
+    }
+}
+
+/// The index of the output that a number stands for.
+fn position(key: &Expr) -> Option<usize> {
+    let Expr::Value(value) = key else { return None };
+    let Value::Number(digits, _) = &value.value else { return None };
+    digits.parse::<usize>().ok()?.checked_sub(1)
+}
