@@ -79,6 +79,9 @@ impl Encoder {
         if !is_csv && (header.is_some() || delimiter.is_some()) {
             return plan_err!("HEADER and DELIMITER apply only to CSV");
         }
+        if delimiter == Some(b'"') {
+            return plan_err!("DELIMITER cannot be the quote");
+        }
         let header = header.unwrap_or(true);
         let delimiter = delimiter.map_or(if format == "tsv" { '\t' } else { ',' }, char::from);
         let printer = match (format.as_str(), Format::named(&format)) {

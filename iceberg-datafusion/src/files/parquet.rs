@@ -45,10 +45,11 @@ pub(super) async fn provider(
     let schema = schema
         .map_err(|error| exec_datafusion_err!("cannot read {location}: {}", error.message()))?;
 
-    // Writers give a column of nothing but NULLs a type that no table can hold.
+    // Writers give a column of nothing but NULLs a type that no table can hold. A column
+    // that one file requires may be absent from another.
     let typed = |field: &FieldRef| match field.data_type() {
         DataType::Null => Arc::new(Field::new(field.name(), DataType::Utf8View, true)),
-        _ => field.clone(),
+        _ => Arc::new(field.as_ref().clone().with_nullable(true)),
     };
     let schema = Arc::new(Schema::new(schema.fields().iter().map(typed).collect::<Fields>()));
 

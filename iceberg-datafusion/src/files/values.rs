@@ -1,6 +1,6 @@
 //! Finds the type that holds every value of a text column without loss, and converts to it.
 //!
-//! Whatever is in doubt stays text: `007`, `+4712345678`, `$5`, numbers mixed with `N/A`.
+//! Whatever is in doubt stays text: `007`, `+4712345678`, numbers mixed with words.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -14,6 +14,7 @@ use arrow::datatypes::{
 use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, Utc};
 
 const CLOCKS: [&str; 4] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p"];
+const UNITS: &str = "$€£¥₹₩₽₺₪₫￥元円%";
 const MAX_DIGITS: usize = DECIMAL128_MAX_PRECISION as usize;
 
 /// How a file spells numbers and times.
@@ -21,6 +22,8 @@ const MAX_DIGITS: usize = DECIMAL128_MAX_PRECISION as usize;
 pub(super) struct Notation {
     pub(super) decimal_comma: bool,
     pub(super) thousands: Option<char>,
+    /// Whether numbers may be written as [`bare_amount`] takes them.
+    pub(super) amounts: bool,
     pub(super) date_format: Option<String>,
     pub(super) timestamp_format: Option<String>,
 }
@@ -98,6 +101,11 @@ impl Evidence {
         self.keep(Kind::Integer, || number.integer().is_some());
         self.keep(Kind::Double, || number.is_exact_as_double());
         self.keep(Kind::Decimal, || fits_decimal);
+    }
+
+    /// Whether no later value can make the column anything but text.
+    pub(super) fn is_text(&self) -> bool {
+        self.kinds == 0
     }
 
     fn keep(&mut self, kind: Kind, fits: impl FnOnce() -> bool) {
@@ -215,6 +223,18 @@ fn is_non_finite(text: &str) -> bool {
     ["nan", "inf", "infinity"].iter().any(|name| word.eq_ignore_ascii_case(name))
 }
 
+/// Drops a currency or percent sign, and turns an accountant's `(5)` or `5-` into `-5`.
+pub(super) fn bare_amount(text: &str) -> Cow<'_, str> {
+    fn bare(text: &str) -> &str {
+        text.trim_matches(|c: char| c.is_whitespace() || UNITS.contains(c))
+    }
+    let text = bare(text);
+    let negated = (text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')))
+        .or(text.strip_prefix(['-', '−']))
+        .or(text.strip_suffix('-'));
+    negated.map_or(Cow::Borrowed(text), |digits| format!("-{}", bare(digits)).into())
+}
+
 /// Whether the text starts as `pattern` does, in which `9` is any digit.
 fn starts_like(text: &str, pattern: &str) -> bool {
     let fits = |(byte, wanted): (u8, u8)| {
@@ -290,8 +310,11 @@ impl Notation {
 
     fn number<'a>(&self, text: &'a str) -> Option<Number<'a>> {
         let mark = if self.decimal_comma { ',' } else { '.' };
-        let mut text =
-            text.strip_prefix('−').map_or(Cow::Borrowed(text), |rest| format!("-{rest}").into());
+        let mut text = if self.amounts {
+            bare_amount(text)
+        } else {
+            text.strip_prefix('−').map_or(Cow::Borrowed(text), |rest| format!("-{rest}").into())
+        };
         if let Some(separator) = self.thousands.filter(|&separator| text.contains(separator)) {
             let (whole, fraction) = text.split_once(mark).unwrap_or((&text, ""));
             let mut groups = whole.trim_start_matches('-').split(separator);

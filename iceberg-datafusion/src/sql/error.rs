@@ -187,6 +187,10 @@ impl Report {
                 let (text, near) = text
                     .split_once("\nDid you mean ")
                     .map_or((&*text, None), |(text, near)| (text, Some(near)));
+                // DataFusion takes it for a bug of its own when none of several signatures fits.
+                let unfit =
+                    text.find("No function matches").filter(|_| text.starts_with("Internal"));
+                let text = &text[unfit.unwrap_or(0)..];
                 self.hint = near.map(|near| format!("did you mean {}", near.replace('\'', "")));
                 self.message += if near.is_some() { text.trim_end_matches('.') } else { text };
             }

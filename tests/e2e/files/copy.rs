@@ -29,6 +29,18 @@ async fn parquet_types_that_iceberg_lacks_load_without_loss() {
 }
 
 #[tokio::test]
+async fn a_column_that_a_parquet_file_lacks_is_null() {
+    let folder = Folder::new();
+    folder.rows("COPY (SELECT 1 AS a) TO '@/1.parquet'").await;
+    folder.rows("COPY (SELECT 2 AS a, 3 AS b) TO '@/2.parquet'").await;
+    assert_eq!(
+        folder.rows("SELECT * FROM '@/*.parquet' ORDER BY a").await,
+        "{\"a\":1,\"b\":null}\n{\"a\":2,\"b\":3}"
+    );
+    assert_eq!(folder.rows("SELECT count(b) n FROM '@/*.parquet'").await, "{\"n\":1}");
+}
+
+#[tokio::test]
 async fn options_choose_the_format() {
     let folder = Folder::new();
     folder.rows("COPY (SELECT '=1' a, 2 b) TO '@/out' (FORMAT spreadsheet, DELIMITER ';', HEADER false)").await;

@@ -55,9 +55,10 @@ async fn a_column_gets_a_type_that_loses_nothing() {
     let texts = [
         "1|007",
         "+4712345678",
-        "(3.00)|$5",
+        "(3.00)|$5|free",
         "2025-02-30",
-        "1|N/A",
+        "1|N/A|many",
+        "NA|-",
         "Nan",
         "1e999",
         "2025-01-31T08:30:00Z|2025-01-31T08:30:00",
@@ -79,7 +80,19 @@ async fn a_column_gets_a_type_that_loses_nothing() {
 
 #[tokio::test]
 async fn what_is_in_doubt_is_refused_with_the_option_that_mends_it() {
-    let cases: [(&[u8], &str, &str, &str); 18] = [
+    let cases: [(&[u8], &str, &str, &str); 25] = [
+        (b"a,b\nx,1.5\ny,(3.25)\n", "line 3", "amounts => true", "{\"a\":\"y\",\"b\":-3.25}"),
+        (b"a,b\nx,1\ny,3-\n", "line 3", "amounts => true", "{\"a\":\"y\",\"b\":-3}"),
+        (
+            b"a,b\nx,$5\ny,\"-$1,200.5\"\n",
+            "line 2",
+            "amounts => true",
+            "{\"a\":\"y\",\"b\":-1200.5}",
+        ),
+        (b"a;b\nx;12,5 %\n", "line 2", "amounts => true", "{\"a\":\"x\",\"b\":12.5}"),
+        (b"a,b\nx,$5\n", "line 2", "text_columns => 'b'", "{\"a\":\"x\",\"b\":\"$5\"}"),
+        (b"a,b\nx,NA\ny,2\n", "line 2", "null => 'NA'", "{\"a\":\"y\",\"b\":2}"),
+        (b"a,b\nx,2025-01-31\ny,#N/A\n", "line 3", "null => '#N/A'", "{\"a\":\"y\",\"b\":null}"),
         (b"a,b\r\n\r\n1,x\r\n2\r\n", "line 4", "pad_rows => true", "{\"a\":2,\"b\":null}"),
         (b"a,b\n1,\"x\n2,y\n", "line 2", "quote => ''", "{\"a\":2,\"b\":\"y\"}"),
         (b"a,b\n1,\"x\n2,\"y\"\n3,z\n", "line 2", "quote => ''", "{\"a\":3,\"b\":\"z\"}"),
@@ -166,6 +179,21 @@ async fn options_spell_out_a_local_notation() {
             &["no option delim", "delimiter"],
         )
         .await;
+}
+
+#[tokio::test]
+async fn an_option_that_cannot_work_is_refused() {
+    let folder = Folder::new().with("f.csv", "a,b\n1,x\n");
+    folder.refuses("FROM read_csv('@/f.csv', date_format => '%Q')", &["strftime"]).await;
+    folder.refuses("FROM read_csv('@/f.csv', delimiter => '\"')", &["must differ"]).await;
+    folder.refuses("COPY (SELECT 1) TO '@/out.csv' (DELIMITER '\"')", &["the quote"]).await;
+}
+
+#[tokio::test]
+async fn a_sum_of_text_is_the_querys_fault() {
+    let folder = Folder::new().with("f.csv", "a\nx\n");
+    let error = folder.try_rows("SELECT sum(a) FROM '@/f.csv'").await.unwrap_err();
+    assert!(error.message().starts_with("No function matches"), "{error}");
 }
 
 #[tokio::test]

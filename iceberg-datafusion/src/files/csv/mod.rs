@@ -6,6 +6,7 @@ mod notation;
 mod records;
 mod rows;
 mod settings;
+mod spoilers;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -19,6 +20,7 @@ use self::layout::{Layout, unpad};
 use self::records::Record;
 pub(super) use self::settings::OPTIONS;
 use self::settings::Settings;
+use self::spoilers::Spoilers;
 use super::options::Options;
 use super::source::SourceFile;
 use super::text_table::{BATCH_BYTES, BATCH_ROWS, TextFiles, excerpt, fault, sample_rows};
@@ -41,13 +43,13 @@ struct CsvFile {
 #[derive(Default)]
 struct Columns {
     positions: HashMap<String, usize>,
-    found: Vec<(String, Evidence)>,
+    found: Vec<(String, Evidence, Spoilers)>,
 }
 
 impl Columns {
     fn position(&mut self, name: &str) -> usize {
         *self.positions.entry(name.to_lowercase()).or_insert_with(|| {
-            self.found.push((name.to_owned(), Evidence::default()));
+            self.found.push((name.to_owned(), Evidence::default(), Spoilers::default()));
             self.found.len() - 1
         })
     }
@@ -68,7 +70,7 @@ impl CsvFiles {
         let mut fields: Vec<_> = columns
             .found
             .iter()
-            .map(|(name, seen)| Field::new(name, seen.data_type(), true))
+            .map(|(name, seen, _)| Field::new(name, seen.data_type(), true))
             .collect();
         for file in &files {
             file.check_columns(&fields, &settings)?;
@@ -79,6 +81,7 @@ impl CsvFiles {
                 .ok_or_else(|| plan_datafusion_err!("text_columns: there is no column {name}"))?;
             fields[*position].set_data_type(DataType::Utf8View);
         }
+        columns.found.iter().try_for_each(|(name, _, spoilers)| spoilers.check(name, &settings))?;
         Ok(Self { files, settings, schema: Arc::new(Schema::new(fields)) })
     }
 
@@ -157,11 +160,9 @@ impl CsvFile {
                 if let Some(text) =
                     file.value(&row, index, settings).filter(|text| !text.trim().is_empty())
                 {
-                    table.found[column].1.observe(
-                        text,
-                        if settings.all_text { 0 } else { Kind::ANY },
-                        notation,
-                    );
+                    let (_, seen, spoilers) = &mut table.found[column];
+                    seen.observe(text, if settings.all_text { 0 } else { Kind::ANY }, notation);
+                    spoilers.observe(text, (file.source.name(), row.line), seen, notation);
                 }
             }
         }

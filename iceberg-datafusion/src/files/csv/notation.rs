@@ -36,6 +36,20 @@ const DATE_FORMATS: [&str; 13] = [
     "%Y年%m月%d日",
 ];
 
+fn in_each_marks(amounts: bool) -> [Notation; MARKS.len()] {
+    MARKS.map(|(decimal_comma, thousands)| Notation {
+        decimal_comma,
+        thousands,
+        amounts,
+        ..Notation::default()
+    })
+}
+
+/// Whether this is a number with any of the marks in use around the world.
+pub(super) fn is_number_somewhere(text: &str) -> bool {
+    in_each_marks(false).iter().any(|notation| notation.plain_number(text).is_some())
+}
+
 /// The values of one column in the first rows, each with its line.
 struct Column<'a> {
     name: &'a str,
@@ -70,7 +84,7 @@ impl<'a> Sample<'a> {
         let mut notation = settings.notation.clone();
         (notation.decimal_comma, notation.thousands) =
             match (settings.decimal_comma, notation.thousands) {
-                (None, None) => self.marks(delimiter)?,
+                (None, None) => self.marks(delimiter, notation.amounts)?,
                 (decimal_comma, thousands) => (decimal_comma.unwrap_or(false), thousands),
             };
         if notation.date_format.is_none() && notation.timestamp_format.is_none() {
@@ -97,12 +111,9 @@ impl<'a> Sample<'a> {
         (columns, notations)
     }
 
-    fn marks(&self, delimiter: u8) -> Result<(bool, Option<char>)> {
-        let notations = MARKS.map(|(decimal_comma, thousands)| Notation {
-            decimal_comma,
-            thousands,
-            ..Notation::default()
-        });
+    fn marks(&self, delimiter: u8, amounts: bool) -> Result<(bool, Option<char>)> {
+        let notations = in_each_marks(amounts);
+        let plain = notations[0].clone();
         let (columns, notations) =
             self.narrow(notations.into(), |notation, cell| notation.plain_number(cell).is_some());
         let Some(first) = notations.first() else { return Ok(MARKS[0]) };
@@ -120,7 +131,7 @@ impl<'a> Sample<'a> {
         let is_doubtful = |cell: &str| {
             let number = first.plain_number(cell);
             notations.iter().any(|other| other.plain_number(cell) != number)
-                || (!is_expected && Notation::default().plain_number(cell) != number)
+                || (!is_expected && plain.plain_number(cell) != number)
         };
         match find(&columns, is_doubtful) {
             Some(place) => Err(self.doubt(

@@ -1,5 +1,6 @@
 //! The options of `read_csv`.
 
+use chrono::format::StrftimeItems;
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use encoding_rs::Encoding;
 
@@ -20,6 +21,7 @@ pub(in crate::files) const OPTIONS: &[&str] = &[
     "trim",
     "decimal",
     "thousands",
+    "amounts",
     "date_format",
     "timestamp_format",
     "all_text",
@@ -82,9 +84,13 @@ impl Settings {
             Some("") => None,
             _ => options.character("quote")?.or(Some(b'"')),
         };
+        let delimiter = options.character("delimiter")?;
+        if delimiter.is_some() && delimiter == quote {
+            return plan_err!("delimiter and quote must differ");
+        }
         let text_columns = options.text("text_columns")?;
         Ok(Self {
-            delimiter: options.character("delimiter")?,
+            delimiter,
             quote,
             escape: options.character("escape")?.filter(|&escape| Some(escape) != quote),
             header: options.flag("header")?,
@@ -98,8 +104,9 @@ impl Settings {
             notation: Notation {
                 decimal_comma: false,
                 thousands,
-                date_format: options.text("date_format")?,
-                timestamp_format: options.text("timestamp_format")?,
+                amounts: options.flag("amounts")?.unwrap_or(false),
+                date_format: pattern(options, "date_format")?,
+                timestamp_format: pattern(options, "timestamp_format")?,
             },
             all_text: options.flag("all_text")?.unwrap_or(false),
             text_columns: text_columns
@@ -111,5 +118,15 @@ impl Settings {
             keep_empty_rows: options.flag("keep_empty_rows")?.unwrap_or(false),
             union_by_name: options.flag("union_by_name")?.unwrap_or(false),
         })
+    }
+}
+
+/// A faulty pattern would match nothing, and leave its columns as text without a word.
+fn pattern(options: &Options, name: &str) -> Result<Option<String>> {
+    match options.text(name)? {
+        Some(pattern) if StrftimeItems::new(&pattern).parse().is_err() => {
+            plan_err!("{name} must be a strftime pattern, such as '%d/%m/%Y'")
+        }
+        pattern => Ok(pattern),
     }
 }
