@@ -130,10 +130,15 @@ pub(super) async fn default_value(
     if datum.is_some() {
         return Ok(datum);
     }
-    let array = value
-        .cast_to(&columnar::type_to_arrow(ty, Layout::Plain))
-        .map_err(|error| locate(error, span))?
-        .to_array()?;
+    // As in INSERT, a time that names no zone is in the session's.
+    let zone = context.state().config_options().execution.time_zone.as_deref();
+    let data_type = match (columnar::type_to_arrow(ty, Layout::Plain), zone) {
+        (DataType::Timestamp(unit, Some(_)), Some(zone)) => {
+            DataType::Timestamp(unit, Some(zone.into()))
+        }
+        (data_type, _) => data_type,
+    };
+    let array = value.cast_to(&data_type).map_err(|error| locate(error, span))?.to_array()?;
     columnar::datum_at(&array, 0, ty).map_err(external)
 }
 

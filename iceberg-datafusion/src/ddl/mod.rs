@@ -154,7 +154,6 @@ async fn drop_table(
         async {
             maintenance::drop_and_purge(&Table::load(name.catalog.clone(), &name.ident).await?)
                 .await
-                .map(drop)
         }
         .await
     } else {

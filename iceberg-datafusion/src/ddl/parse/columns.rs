@@ -177,9 +177,9 @@ fn primitive(parser: &mut Parser<'_>, name: &Ident, lower: &str) -> Result<Type>
         ("fixed", _) => return invalid("fixed needs a length, as in fixed(16)"),
         ("time", [] | [0..=6]) => Type::Time,
         ("timestamp" | "timestamptz", digits @ ([] | [0..=9])) => {
-            parser.eat("WITHOUT TIME ZONE");
             let zoned = lower == "timestamptz"
-                || parser.eat_any(&["WITH TIME ZONE", "WITH LOCAL TIME ZONE"]);
+                || (!parser.eat("WITHOUT TIME ZONE")
+                    && parser.eat_any(&["WITH TIME ZONE", "WITH LOCAL TIME ZONE"]));
             match (zoned, digits.iter().any(|digits| *digits > 6)) {
                 (false, false) => Type::Timestamp,
                 (true, false) => Type::Timestamptz,
