@@ -30,7 +30,7 @@ pub(crate) enum Kind {
 /// One parameter of a procedure or table function.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Parameter {
-    name: &'static str,
+    pub(super) name: &'static str,
     kind: Kind,
     required: bool,
 }

@@ -87,6 +87,12 @@ pub(crate) fn names() -> impl Iterator<Item = &'static str> {
     ALL.iter().map(|procedure| procedure.name())
 }
 
+/// The names of a procedure's parameters; none if there is no such procedure.
+pub(crate) fn parameter_names(name: &str) -> Vec<&'static str> {
+    let named = ALL.iter().filter(|procedure| procedure.name().eq_ignore_ascii_case(name));
+    named.flat_map(|procedure| procedure.parameters()).map(|parameter| parameter.name).collect()
+}
+
 /// Runs a `CALL` statement.
 pub(crate) async fn call(context: &StatementContext, call: Call) -> Result<RecordBatch> {
     let parts = names::parts(&call.procedure);

@@ -1,6 +1,7 @@
 //! The front door: a DataFusion session that speaks Iceberg's SQL.
 
 mod attachments;
+mod completion;
 mod dispatch;
 mod options;
 
@@ -21,8 +22,8 @@ use self::attachments::Attachments;
 pub(crate) use self::attachments::Place;
 pub use self::options::SessionOptions;
 use crate::scan::DataCache;
-use crate::sql::{StatementContext, names, parse, planner};
-use crate::{SqlError, files, optimizer, procedures, system};
+use crate::sql::{StatementContext, parse};
+use crate::{SqlError, files, optimizer};
 
 /// Rows in a batch. Larger batches than DataFusion's default make scans and joins faster.
 const BATCH_ROWS: usize = 32_768;
@@ -142,52 +143,6 @@ impl IcebergSession {
     /// The latest version of the table that `name` means in SQL, such as `nyc.taxis`.
     pub async fn load_table(&self, name: &str) -> Result<Table, SqlError> {
         Ok(StatementContext::new(self).table(&parse::name_in_text(name, Span::empty())?).await?)
-    }
-
-    /// The tables and views that can be named without a catalog, as SQL: those of this session, and
-    /// those in the current catalog. One in the current namespace is given both with and without it.
-    #[doc(hidden)]
-    pub async fn table_names(&self) -> Result<Vec<String>, SqlError> {
-        let mut found: Vec<String> =
-            self.local_table_names().iter().map(|name| names::quote(name)).collect();
-        let Place { catalog: Some(catalog), namespace: current } = self.place() else {
-            return Ok(found);
-        };
-        for namespace in crate::catalog::listing::all_namespaces(catalog.as_ref()).await? {
-            for name in
-                crate::catalog::listing::relation_names(catalog.as_ref(), &namespace).await?
-            {
-                found.extend((namespace == current).then(|| names::quote(&name)));
-                let parts: Vec<String> = namespace
-                    .levels()
-                    .iter()
-                    .chain([&name])
-                    .map(|part| names::quote(part))
-                    .collect();
-                found.push(parts.join("."));
-            }
-        }
-        Ok(found)
-    }
-
-    /// The columns of the table, view or system table that `name` means in SQL, as SQL.
-    #[doc(hidden)]
-    pub async fn column_names(&self, name: &str) -> Result<Vec<String>, SqlError> {
-        let relation = planner::table_factor(parse::name_in_text(name, Span::empty())?.into());
-        let plan = StatementContext::new(self).plan_relation(relation).await?;
-        Ok(plan.schema().fields().iter().map(|field| names::quote(field.name())).collect())
-    }
-
-    /// The procedures that `CALL` can run.
-    #[doc(hidden)]
-    pub fn procedure_names() -> Vec<&'static str> {
-        procedures::names().collect()
-    }
-
-    /// The system tables that every table has.
-    #[doc(hidden)]
-    pub fn system_table_names() -> Vec<&'static str> {
-        system::NAMES.to_vec()
     }
 
     pub(crate) fn is_read_only(&self) -> bool {

@@ -19,7 +19,7 @@ pub(crate) mod names;
 pub(crate) mod parse;
 pub(crate) mod planner;
 mod relations;
-mod table_functions;
+pub(crate) mod table_functions;
 pub(crate) mod to_timestamp;
 mod types;
 mod values;

@@ -23,7 +23,7 @@ const SCAN: &str = "iceberg_scan";
 const APPENDS: &str = "table_appends";
 const CHANGES: &str = "table_changes";
 
-pub(super) fn names() -> impl Iterator<Item = &'static str> {
+pub(crate) fn names() -> impl Iterator<Item = &'static str> {
     [SCAN, APPENDS, CHANGES].into_iter().chain(files::FUNCTIONS.iter().copied())
 }
 

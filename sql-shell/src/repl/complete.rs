@@ -1,11 +1,13 @@
 //! What Tab offers, judged from the words before the cursor.
 
+use clap::ValueEnum;
 use iceberg_datafusion::IcebergSession;
 use rustyline::completion::{FilenameCompleter, Pair};
 
 use super::names::Names;
 use super::tokens::{Kind, keywords, tokens};
 use crate::commands::COMMANDS;
+use crate::output::Format;
 use crate::text;
 
 const BEFORE_TABLE: &[&str] = &[
@@ -64,12 +66,33 @@ pub(super) fn tables_in(sql: &str) -> Vec<TableUse<'_>> {
     let named_at = |index: usize| {
         words.get(index).filter(|(kind, _)| *kind == Kind::Name).map(|(_, word)| *word)
     };
-    let table_after = |(index, (_, word)): (usize, &(Kind, &str))| {
-        let name = named_at(index + 1).filter(|_| is_among(word, BEFORE_TABLE))?;
-        let has_as = words.get(index + 2).is_some_and(|(_, word)| word.eq_ignore_ascii_case("AS"));
-        Some(TableUse { name, alias: named_at(index + 2 + usize::from(has_as)) })
+    let is_at = |index: usize, wanted: &str| {
+        words.get(index).is_some_and(|(_, word)| word.eq_ignore_ascii_case(wanted))
     };
-    words.iter().enumerate().filter_map(table_after).collect()
+    let mut tables = Vec::new();
+    for mut index in (0..words.len()).filter(|&index| is_among(words[index].1, BEFORE_TABLE)) {
+        while let Some(name) = named_at(index + 1) {
+            index += 2 + usize::from(is_at(index + 2, "AS"));
+            let alias = named_at(index);
+            tables.push(TableUse { name, alias });
+            index += usize::from(alias.is_some());
+            if !is_at(index, ",") {
+                break;
+            }
+        }
+    }
+    tables
+}
+
+/// The procedure whose arguments follow `words`.
+fn procedure_in<'a>(words: &[(Kind, &'a str)]) -> Option<&'a str> {
+    let statement = words.rsplit(|(_, word)| *word == ";").next()?;
+    match statement {
+        [(_, call), (_, name), (_, "("), ..] if call.eq_ignore_ascii_case("CALL") => {
+            (*name).rsplit('.').next()
+        }
+        _ => None,
+    }
 }
 
 /// Where the word at the cursor starts, and what may replace it.
@@ -82,11 +105,20 @@ pub(super) fn complete(
     let mut words = words(before);
     let typed = match words.last() {
         Some((Kind::Unfinished, text)) if text.starts_with('\'') => {
-            return complete_file(
-                &text[1..],
-                if line[cursor..].starts_with('\'') { "" } else { "'" },
-                cursor,
-            );
+            let (typed, closing) =
+                (&text[1..], if line[cursor..].starts_with('\'') { "" } else { "'" });
+            // A procedure's first argument is a table.
+            let wants_table = procedure_in(&words).is_some()
+                && !words
+                    .iter()
+                    .rev()
+                    .take_while(|(_, word)| *word != "(")
+                    .any(|(_, word)| *word == ",");
+            if !wants_table {
+                return complete_file(typed, closing, cursor);
+            }
+            let tables = names.tables().into_iter().filter(|table| starts_like(table, typed));
+            return Ok((cursor - typed.len(), pairs(tables.collect())));
         }
         Some((Kind::Comment, _)) if !before.ends_with('\n') => return Ok((cursor, Vec::new())),
         Some(&(kind, text))
@@ -105,8 +137,24 @@ pub(super) fn complete(
     }
     let previous = words.last().map_or("", |(_, word)| word);
     let (qualifier, partial) = typed.rsplit_once('.').unwrap_or(("", typed));
+    let or_functions = |mut offers: Vec<String>, functions: fn(&IcebergSession) -> Vec<String>| {
+        offers.retain(|offer| starts_like(offer.trim_start_matches('"'), partial));
+        // There are hundreds, which would bury the names of a user's own.
+        if offers.is_empty() && qualifier.is_empty() && !partial.is_empty() {
+            offers.extend(functions(names.session()).into_iter().map(|name| name + "("));
+        }
+        offers
+    };
     let offers = if typed.starts_with('\\') {
         COMMANDS.iter().map(|[name, ..]| (*name).to_owned()).collect()
+    } else if previous == "\\format" {
+        let formats = Format::value_variants().iter().filter_map(ValueEnum::to_possible_value);
+        formats.map(|format| format.get_name().to_owned()).collect()
+    } else if let Some(procedure) = procedure_in(&words).filter(|_| matches!(previous, "(" | ",")) {
+        IcebergSession::parameter_names(procedure)
+            .iter()
+            .map(|name| format!("{name} => "))
+            .collect()
     } else if previous.eq_ignore_ascii_case("CALL") {
         let prefix = if qualifier.is_empty() { "system." } else { "" };
         let procedures =
@@ -117,10 +165,20 @@ pub(super) fn complete(
             offers.push("system.".to_owned());
         }
         return Ok((cursor - partial.len(), pairs(offers)));
+    } else if is_among(previous, &["FROM", "JOIN"]) {
+        or_functions(next_parts(names, qualifier, true), IcebergSession::table_function_names)
     } else if is_among(previous, BEFORE_TABLE) || is_among(previous, BEFORE_NAMESPACE) {
         next_parts(names, qualifier, is_among(previous, BEFORE_TABLE))
     } else {
-        expression_words(names, line, qualifier, partial)
+        let mut offers =
+            or_functions(columns(names, line, qualifier), IcebergSession::function_names);
+        if qualifier.is_empty() && !partial.is_empty() {
+            let is_lower = partial.contains(char::is_lowercase);
+            offers.extend(
+                keywords().map(|word| if is_lower { word.to_lowercase() } else { word.to_owned() }),
+            );
+        }
+        offers
     };
     let offers =
         offers.into_iter().filter(|offer| starts_like(offer.trim_start_matches('"'), partial));
@@ -160,7 +218,12 @@ fn pairs(mut offers: Vec<String>) -> Vec<Pair> {
 
 /// What may follow `qualifier` in the name of a table: a namespace, a table or a system table.
 fn next_parts(names: &Names, qualifier: &str, wants_tables: bool) -> Vec<String> {
-    let tables = names.tables();
+    let mut tables = names.tables();
+    if let Some(catalog) = names.session().current_catalog() {
+        let in_namespaces = tables.iter().filter(|table| table.contains('.'));
+        let in_full: Vec<_> = in_namespaces.map(|table| format!("{catalog}.{table}")).collect();
+        tables.extend(in_full);
+    }
     let prefix = if qualifier.is_empty() { String::new() } else { format!("{qualifier}.") };
     let below = tables
         .iter()
@@ -172,35 +235,20 @@ fn next_parts(names: &Names, qualifier: &str, wants_tables: bool) -> Vec<String>
     };
     let mut parts: Vec<_> = below.filter_map(next).collect();
     if qualifier.is_empty() && !wants_tables {
-        parts.extend(names.catalogs());
+        parts.extend(names.session().catalog_names());
     } else if parts.is_empty() && !qualifier.is_empty() && !names.columns(qualifier).is_empty() {
         parts.extend(IcebergSession::system_table_names().into_iter().map(str::to_owned));
     }
     parts
 }
 
-/// The columns of the statement's tables and, once a letter is typed, keywords in its case.
-fn expression_words(names: &Names, line: &str, qualifier: &str, partial: &str) -> Vec<String> {
+/// The columns of the statement's tables, or of the one that `qualifier` means.
+fn columns(names: &Names, line: &str, qualifier: &str) -> Vec<String> {
     let is_meant = |table: &&TableUse| {
         let name = table.alias.or(table.name.rsplit('.').next());
         qualifier.is_empty() || name.is_some_and(|name| name.eq_ignore_ascii_case(qualifier))
     };
-    let columns: Vec<_> = tables_in(line)
-        .iter()
-        .filter(is_meant)
-        .flat_map(|table| names.columns(table.name))
-        .collect();
-    let mut words: Vec<_> = columns
-        .into_iter()
-        .filter(|column| starts_like(column.trim_start_matches('"'), partial))
-        .collect();
-    if qualifier.is_empty() && !partial.is_empty() {
-        let is_lower = partial.contains(char::is_lowercase);
-        words.extend(
-            keywords().map(|word| if is_lower { word.to_lowercase() } else { word.to_owned() }),
-        );
-    }
-    words
+    tables_in(line).iter().filter(is_meant).flat_map(|table| names.columns(table.name)).collect()
 }
 
 #[cfg(test)]
@@ -229,6 +277,13 @@ mod tests {
             ("SELECT vend| FROM nyc.taxis", "SELECT VendorID"),
             ("SELECT '北', t.tr| FROM nyc.taxis AS t", "SELECT '北', t.\"trip id\""),
             ("CALL expire|", "CALL system.expire_snapshots("),
+            ("CALL system.expire_snapshots('nyc.ta|", "CALL system.expire_snapshots('nyc.taxis"),
+            ("CALL expire_snapshots('t', ret|", "CALL expire_snapshots('t', retain_last => "),
+            ("FROM lake.nyc.t|", "FROM lake.nyc.taxis"),
+            ("FROM read_c|", "FROM read_csv("),
+            ("SELECT date_tr|", "SELECT date_trunc("),
+            ("SELECT b.v| FROM x a, nyc.taxis b", "SELECT b.VendorID"),
+            ("\\format m|", "\\format markdown"),
             ("\\tim|", "\\timing"),
             ("FROM 'Cargo.to|", "FROM 'Cargo.toml'"),
         ];

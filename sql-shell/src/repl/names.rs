@@ -50,8 +50,9 @@ impl Names {
         tables.for_each(|table| self.load(&Key::Columns(table.to_owned())));
     }
 
-    pub(super) fn catalogs(&self) -> Vec<String> {
-        self.session.catalog_names()
+    /// For the names that need no catalog's answer.
+    pub(super) fn session(&self) -> &IcebergSession {
+        &self.session
     }
 
     pub(super) fn tables(&self) -> Vec<String> {
