@@ -7,6 +7,7 @@ mod examples;
 mod files;
 mod limits;
 mod optimizer;
+mod progress;
 mod scan;
 mod session;
 mod slt;
