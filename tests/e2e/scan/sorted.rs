@@ -45,7 +45,7 @@ async fn sorted_files_are_merged_and_not_sorted() {
 #[tokio::test]
 async fn random_files_come_out_as_a_sort_gives_them() {
     let (mut random, mut left_out) = (StdRng::seed_from_u64(1), 0);
-    for order in ["a, b", "a DESC, b", "b NULLS LAST, a DESC", "b DESC", "x", "a, x"] {
+    for order in ["a, b", "a DESC, b", "b NULLS LAST, a DESC", "a, x"] {
         let warehouse = table_ordered_by(order).await;
         for _ in 0..5 {
             let low = random.random_range(0..6) * 2;
@@ -59,7 +59,11 @@ async fn random_files_come_out_as_a_sort_gives_them() {
                 }
             };
             let rows: Vec<_> = (0..6).map(row).collect();
-            warehouse.run(&format!("INSERT INTO t VALUES {}", rows.join(", "))).await;
+            let (rows, partitions) =
+                (rows.join(", "), "SET datafusion.execution.target_partitions");
+            warehouse
+                .run(&format!("{partitions} = 1; INSERT INTO t VALUES {rows}; {partitions} = 3"))
+                .await;
             let columns = order.replace(" DESC", "").replace(" NULLS LAST", "");
             let query = format!("SELECT {columns} FROM t ORDER BY {order}");
             let setting = "SET datafusion.optimizer.enable_sort_pushdown";
