@@ -6,6 +6,7 @@ mod changes;
 mod examples;
 mod files;
 mod limits;
+mod model;
 mod optimizer;
 mod progress;
 mod scan;

@@ -1,6 +1,7 @@
 //! What the end-to-end tests share.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod equality;
 mod slt;
 mod warehouse;
 mod watched;

@@ -1,7 +1,7 @@
 //! Statements that write. Their results in ordinary cases are in the sqllogictest files.
 
 mod costs;
-mod model;
+mod lineage;
 mod rivals;
 mod stock_context;
 
