@@ -7,11 +7,12 @@
 //! | `adaptive_filters` | Drops rows that a join will reject right above their scan, also inside aggregated subqueries, and runs each filter's cheapest and most selective condition first |
 //! | `sorted_scans` | Leaves out a sort that an Iceberg table's sort order makes needless |
 //! | `FilterPushdown` | DataFusion's rule, kept from confusing columns that share a name |
+//! | `simplify_expressions` | DataFusion's rule, kept from losing NULL between two `IN` lists, and from telling -0.0 from 0.0 |
 //! | `nulls_in_subqueries` | Makes `x IN (subquery)` NULL where SQL says so, also under `OR` and `NOT` |
 //! | `lookups` | Runs correlated scalar subqueries that have no aggregate |
 //! | `subqueries_in_projections` | Runs `IN` and `EXISTS` outside a filter |
 //!
-//! All but the last three are physical rules. They run once, address columns by position, and see each scan's
+//! All but the last four are physical rules. They run once, address columns by position, and see each scan's
 //! statistics after its files were pruned.
 
 mod decimal;
@@ -21,6 +22,7 @@ mod fence;
 mod filter;
 mod joins;
 mod lookups;
+pub(crate) mod simplify;
 mod sorts;
 mod subqueries;
 
@@ -70,6 +72,9 @@ pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
 
     // Before other rules can move a subquery to where no join takes its place.
     let logical = &mut builder.optimizer().get_or_insert_default().rules;
+    for rule in logical.iter_mut().filter(|rule| rule.name() == "simplify_expressions") {
+        *rule = Arc::new(simplify::Guarded(Arc::clone(rule)));
+    }
     let position = logical.iter().position(|rule| rule.name() == "decorrelate_predicate_subquery");
     logical.insert(position.unwrap_or(0), Arc::new(subqueries::SubqueriesInProjections));
     builder

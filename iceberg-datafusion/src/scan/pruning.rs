@@ -148,8 +148,12 @@ pub(super) fn is_lookup(filter: &Filter, row_group: &RowGroupMetaData) -> bool {
         })
     };
     if let Some(list) = filter.downcast_ref::<InListExpr>() {
-        let is_short =
-            list.len() <= MAX_LOOKUP && list.list().iter().all(|item| item.is::<Literal>());
+        // The list that a join makes of its keys tells -0.0 from 0.0, which the join does not.
+        let is_exact = |item: &Filter| {
+            item.downcast_ref::<Literal>()
+                .is_some_and(|item| !item.value().data_type().is_floating())
+        };
+        let is_short = list.len() <= MAX_LOOKUP && list.list().iter().all(is_exact);
         return !list.negated() && is_short && has_many_values(list.expr());
     }
     filter.downcast_ref::<BinaryExpr>().is_some_and(|binary| match binary.op() {

@@ -286,7 +286,8 @@ impl StatementContext {
                 self.state.execution_props().query_execution_start_time,
             );
         let simplifier = ExprSimplifier::new(context.build());
-        simplifier.simplify(simplifier.coerce(expr, schema)?)
+        let expr = simplifier.coerce(expr, schema)?;
+        crate::optimizer::simplify::guarded(expr, |expr| simplifier.simplify(expr))
     }
 
     async fn binder_for(&self, tree: &mut (impl VisitMut + Send)) -> Result<Binder> {

@@ -1,0 +1,200 @@
+//! DataFusion's simplifier, kept from the rewrites that change which rows a condition selects.
+//!
+//! - It combines two `IN` lists of one column as sets, which ignores NULL. `x NOT IN (1, 2) OR x NOT IN (3, 4)`
+//!   becomes true, so that a DELETE would lose the rows where `x` is NULL.
+//! - It tells -0.0 from 0.0 in constants and `IN` lists, though the two compare as equal.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::common::{Column, ScalarValue};
+use datafusion::error::Result;
+use datafusion::logical_expr::expr::InList;
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::{BinaryExpr, Cast, Expr, LogicalPlan, Operator, lit};
+use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+
+/// The simplifier works inside an alias, but matches no pattern across one.
+const FENCE: &str = "$fence";
+
+/// Wraps the rule `simplify_expressions`.
+#[derive(Debug)]
+pub(super) struct Guarded(pub(super) Arc<dyn OptimizerRule + Send + Sync>);
+
+impl OptimizerRule for Guarded {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        self.0.apply_order()
+    }
+
+    fn rewrite(
+        &self,
+        plan: LogicalPlan,
+        config: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
+        rewrite_expressions(plan, before)?
+            .transform_data(|plan| self.0.rewrite(plan, config))?
+            .transform_data(|plan| rewrite_expressions(plan, after))
+    }
+}
+
+/// Runs `simplify` on one expression, with the same guard.
+pub(crate) fn guarded(expr: Expr, simplify: impl FnOnce(Expr) -> Result<Expr>) -> Result<Expr> {
+    simplify(expr.transform_up(before).data()?)?.transform_up(after).data()
+}
+
+fn rewrite_expressions(
+    plan: LogicalPlan,
+    rewrite: fn(Expr) -> Result<Transformed<Expr>>,
+) -> Result<Transformed<LogicalPlan>> {
+    // Saving a name prints the expression, which few plans need.
+    let mut is_concerned = false;
+    plan.apply_expressions(|expr| {
+        is_concerned = is_concerned || expr.exists(|part| Ok(may_concern(part)))?;
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    if !is_concerned {
+        return Ok(Transformed::no(plan));
+    }
+    let names = NamePreserver::new(&plan);
+    let named = |expr: Expr| {
+        let name = names.save(&expr);
+        Ok(expr.transform_up(rewrite)?.update_data(|expr| name.restore(expr)))
+    };
+    plan.map_expressions(|expr| match expr {
+        Expr::GroupingSet(_) => expr.map_children(named),
+        _ => named(expr),
+    })
+}
+
+fn may_concern(expr: &Expr) -> bool {
+    match expr {
+        Expr::Alias(alias) => alias.name == FENCE,
+        Expr::BinaryExpr(binary) => matches!(binary.op, Operator::And | Operator::Or),
+        _ => zero(expr).is_some(),
+    }
+}
+
+fn before(mut expr: Expr) -> Result<Transformed<Expr>> {
+    if let Expr::BinaryExpr(BinaryExpr { left, op, right }) = &mut expr
+        && may_be_combined(left, *op, right)?
+    {
+        **right = std::mem::take(right.as_mut()).alias(FENCE);
+        return Ok(Transformed::yes(expr));
+    }
+    settle_zeros(expr)
+}
+
+fn after(expr: Expr) -> Result<Transformed<Expr>> {
+    match expr {
+        Expr::Alias(alias) if alias.name == FENCE => Ok(Transformed::yes(*alias.expr)),
+        _ => settle_zeros(expr),
+    }
+}
+
+/// Whether both sides may simplify to lists of one column that would then be intersected or subtracted.
+fn may_be_combined(left: &Expr, op: Operator, right: &Expr) -> Result<bool> {
+    let is_at_risk = match op {
+        Operator::And => true,
+        Operator::Or => right.exists(|part| Ok(may_negate(part)))?,
+        _ => false,
+    };
+    if !is_at_risk {
+        return Ok(false);
+    }
+    let mut values = HashMap::<&Column, usize>::new();
+    right.apply(|part| {
+        if let Some((operand, count)) = listing(part) {
+            for column in operand.column_refs() {
+                *values.entry(column).or_default() += count;
+            }
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    values.retain(|_, count| *count > 1);
+    let is_listed = |(operand, _): (&Expr, usize)| {
+        operand.column_refs().iter().any(|column| values.contains_key(column))
+    };
+    Ok(!values.is_empty() && left.exists(|part| Ok(listing(part).is_some_and(is_listed)))?)
+}
+
+/// What a test compares with values, and how far that goes toward a list, which takes two equalities.
+fn listing(expr: &Expr) -> Option<(&Expr, usize)> {
+    match expr {
+        Expr::InList(list) => Some((&list.expr, 2)),
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq | Operator::NotEq, right }) => {
+            match (left.any_column_refs(), right.any_column_refs()) {
+                (true, false) => Some((left, 1)),
+                (false, true) => Some((right, 1)),
+                _ => None,
+            }
+        }
+        _ => None,
+    }
+}
+
+/// `a = false` and some forms of CASE simplify to `NOT a`.
+fn may_negate(expr: &Expr) -> bool {
+    matches!(
+        expr,
+        Expr::Not(_)
+            | Expr::InList(InList { negated: true, .. })
+            | Expr::Literal(ScalarValue::Boolean(_), _)
+    )
+}
+
+/// Gives a comparison the positive zero, and a list both.
+fn settle_zeros(mut expr: Expr) -> Result<Transformed<Expr>> {
+    use Operator::{Eq, Gt, GtEq, Lt, LtEq, NotEq};
+    let mut changed = false;
+    match &mut expr {
+        Expr::BinaryExpr(BinaryExpr { left, op: Eq | NotEq | Lt | LtEq | Gt | GtEq, right }) => {
+            for side in [left, right] {
+                let Some(found) = zero(side) else { continue };
+                let positive = ScalarValue::new_zero(&found.data_type())?;
+                if found != positive {
+                    (**side, changed) = (lit(positive), true);
+                }
+            }
+        }
+        Expr::InList(InList { list, .. }) => {
+            let zeros: Vec<_> = list.iter().filter_map(zero).collect();
+            if let Some(twin) = zeros.first().map(ScalarValue::arithmetic_negate).transpose()?
+                && !zeros.contains(&twin)
+            {
+                list.push(lit(twin));
+                changed = true;
+            }
+        }
+        _ => {}
+    }
+    Ok(Transformed::new_transformed(expr, changed))
+}
+
+/// The value of a constant, if it is a floating-point zero.
+fn zero(expr: &Expr) -> Option<ScalarValue> {
+    let may_be_float = match expr {
+        Expr::Literal(value, _) => {
+            matches!(value, ScalarValue::Float32(_) | ScalarValue::Float64(_))
+        }
+        Expr::Cast(cast) => cast.field.data_type().is_floating(),
+        _ => matches!(expr, Expr::Negative(_)),
+    };
+    let is_zero = |value: &ScalarValue| {
+        matches!(value, ScalarValue::Float32(Some(0.0)) | ScalarValue::Float64(Some(0.0)))
+    };
+    may_be_float.then(|| constant(expr))?.filter(is_zero)
+}
+
+fn constant(expr: &Expr) -> Option<ScalarValue> {
+    match expr {
+        Expr::Literal(value, _) => Some(value.clone()),
+        Expr::Cast(Cast { expr, field }) => constant(expr)?.cast_to(field.data_type()).ok(),
+        Expr::Negative(expr) => constant(expr)?.arithmetic_negate().ok(),
+        _ => None,
+    }
+}
