@@ -131,7 +131,10 @@ impl Changes {
         branch: &Branch,
     ) -> Result<Option<(u64, SnapshotChange)>> {
         let mut planner = state.clone();
-        planner.config_mut().options_mut().optimizer.prefer_hash_join &= !self.spilling_joins;
+        let optimizer = &mut planner.config_mut().options_mut().optimizer;
+        optimizer.prefer_hash_join &= !self.spilling_joins;
+        // Moving a struct's fields below a join can give two columns one name, and the scan reads whole structs anyway.
+        optimizer.enable_leaf_expression_pushdown = false;
         let plan = planner.create_physical_plan(&self.query).await?;
         let written = self
             .destination
