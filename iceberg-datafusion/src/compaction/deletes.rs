@@ -1,6 +1,6 @@
 //! Rewrites position deletes: merges them, drops those of files that are gone, and makes vectors of them in version 3.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use datafusion::error::Result;
 use iceberg_core::Table;
@@ -98,6 +98,11 @@ async fn by_partition(
     let (table, mut partitions) = (&branch.table, BTreeMap::<_, Deletes>::new());
     let Some(snapshot) = table.metadata().current_snapshot() else { return Ok(partitions) };
     let place = |file: &DataFile| (file.spec_id(), file.partition().clone());
+    let mut tasks = branch.files(Predicate::always()).await?;
+    tasks.retain(|task| position_deletes(task).next().is_some());
+    // Readers apply a delete file that names its data file even if a writer put it in another partition.
+    let targets: HashMap<_, _> =
+        tasks.iter().map(|task| (task.file().path(), task.file())).collect();
     let manifests = table.manifests(snapshot).await.map_err(external)?;
     for manifest in
         manifests.iter().filter(|manifest| manifest.content() == ManifestContent::Deletes)
@@ -110,14 +115,18 @@ async fn by_partition(
                 && file.content() == FileContent::PositionDeletes
                 && filter.rows_in_file(file, spec) != Rows::None
             {
-                partitions.entry(place(file)).or_default().files.push(file.clone());
+                let target =
+                    file.referenced_data_file().and_then(|path| targets.get(path).copied());
+                partitions
+                    .entry(place(target.unwrap_or(file)))
+                    .or_default()
+                    .files
+                    .push(file.clone());
             }
         }
     }
-    for task in branch.files(Predicate::always()).await? {
-        if position_deletes(&task).next().is_some()
-            && let Some(partition) = partitions.get_mut(&place(task.file()))
-        {
+    for task in tasks {
+        if let Some(partition) = partitions.get_mut(&place(task.file())) {
             partition.targets.push(task);
         }
     }

@@ -2,6 +2,7 @@
 
 mod costs;
 mod lineage;
+mod misfiled;
 mod rivals;
 mod stock_context;
 
