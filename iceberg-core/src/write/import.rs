@@ -22,7 +22,6 @@ use crate::spec::{Datum, Field, NameMapping, Operation, PartitionField, Schema, 
 use crate::transaction::{SnapshotChange, Transaction};
 use crate::{Error, Result, Table, storage};
 
-const NAME_MAPPING: &str = "schema.name-mapping.default";
 const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 const FOOTER_GUESS: u64 = 64 << 10;
 
@@ -62,7 +61,7 @@ pub async fn add_files(table: &Table, import: Import<'_>) -> Result<Vec<DataFile
     let mut transaction = Transaction::new(table);
     if stored_mapping.is_none() {
         let json = serde_json::to_string(&importer.mapping).map_err(Error::invalid)?;
-        transaction.set_properties([(NAME_MAPPING.to_owned(), json)].into())?;
+        transaction.set_properties([(NameMapping::PROPERTY.to_owned(), json)].into())?;
     }
     let change = SnapshotChange::new(Operation::Append).add_files(files.iter().cloned());
     transaction.add(if import.check_duplicates { change.unless_present() } else { change });
