@@ -12,5 +12,6 @@ mod progress;
 mod scan;
 mod session;
 mod slt;
+mod stored;
 mod system_tables;
 mod writing;

@@ -1,0 +1,151 @@
+//! The warehouse that release 0.1 wrote, which every later release must read and write.
+
+use std::fs::{self, File};
+use std::path::Path;
+
+use tests::Warehouse;
+
+/// Where it was written, and so where its metadata points.
+const ORIGIN: &str = "/tmp/icesql-stored-0.1";
+
+/// What `fixtures/stored/0.1/create.sql` left, as queries and their rows.
+const CONTENTS: &[(&str, &[&str])] = &[
+    (
+        "SELECT * FROM v1 ORDER BY id",
+        &[
+            "1|true|9007199254740993|1.5|NaN|-12.34|1234567890123456789012345678.0123456789|1969-12-31|\
+             23:59:59.999999|1969-12-31T23:59:59.999999|2024-02-29T11:00:00Z|日本語|\
+             f79c3e09677c4bbda4793f349cb785e7|0aff|00|[1, NULL]|{k: 1}|{city: Oslo, zip: 150}",
+            "2|NULL|NULL|NULL|NULL|NULL|NULL|NULL|NULL|NULL|NULL|NULL|NULL|NULL|NULL|NULL|NULL|NULL",
+        ],
+    ),
+    ("SELECT id FROM v1 WHERE day < '1970-01-01' AND name = '日本語'", &["1"]),
+    ("SELECT operation FROM v1.snapshots ORDER BY committed_at", &["append", "append", "delete"]),
+    ("SELECT * FROM shop.v2 ORDER BY id", &["2|eu|20", "3|a/b c|5000000000", "4|a/b c|40"]),
+    (
+        "SELECT * FROM shop.v2 VERSION AS OF 'opening' ORDER BY id",
+        &["1|eu|10|a", "2|eu|20|b", "3|a/b c|30|c", "4|a/b c|40|d"],
+    ),
+    (
+        "SELECT * FROM shop.v2.branch_audit WHERE amount < 100 ORDER BY id",
+        &["2|eu|20", "4|a/b c|40", "5|NULL|50"],
+    ),
+    (
+        "SELECT name, type FROM shop.v2.refs ORDER BY 1",
+        &["audit|BRANCH", "main|BRANCH", "opening|TAG"],
+    ),
+    (
+        "SELECT content, file_format, count(*) FROM shop.v2.delete_files GROUP BY 1, 2",
+        &["1|PARQUET|2"],
+    ),
+    (
+        "SELECT _change_type, id, amount FROM table_changes('shop.v2', 'opening') ORDER BY _change_ordinal, 1",
+        &["DELETE|1|10", "DELETE|3|30", "INSERT|3|5000000000"],
+    ),
+    (
+        "SELECT id, exact, variant_to_json(doc), tier, least(_row_id, 3), _last_updated_sequence_number FROM v3 ORDER BY id",
+        &[
+            r#"1|2024-01-01T00:00:00.000000001|{"a":[1,true]}|basic|0|1"#,
+            "3|NULL|NULL|gold|2|3",
+            "4|NULL|NULL|basic|3|3",
+        ],
+    ),
+    ("SELECT file_format, record_count FROM v3.delete_files", &["PUFFIN|2"]),
+    ("SELECT region, total FROM shop.totals ORDER BY 1", &["a/b c|5000000040", "eu|20"]),
+];
+
+const CHANGES: &str = "
+    INSERT INTO v1 (id, name) VALUES (4, 'new');
+    UPDATE v1 SET place.zip = 151 WHERE id = 1;
+    ALTER TABLE v1 SET TBLPROPERTIES ('format-version' = '2');
+    CALL system.fast_forward('shop.v2', 'main', 'audit');
+    INSERT INTO shop.v2 VALUES (6, 'eu', 60);
+    UPDATE shop.v2 SET amount = amount + 1 WHERE id = 2;
+    CREATE OR REPLACE VIEW shop.totals AS SELECT sum(amount) AS total FROM shop.v2;
+    DELETE FROM v3 WHERE id = 4;
+    INSERT INTO v3 (id) VALUES (5);
+    CREATE TABLE shop.fresh AS SELECT id FROM v3";
+
+const AFTER_CHANGES: &[(&str, &[&str])] = &[
+    (
+        "SELECT id, name, place.zip FROM v1 ORDER BY id",
+        &["1|日本語|151", "2|NULL|NULL", "4|new|NULL"],
+    ),
+    (
+        "SELECT id, amount FROM shop.v2 ORDER BY id",
+        &["2|21", "3|5000000000", "4|40", "5|50", "6|60"],
+    ),
+    ("SELECT sum(qty) FROM shop.v2.tag_opening", &["100"]),
+    ("SELECT * FROM shop.totals", &["5000000171"]),
+    (
+        "SELECT id, tier, least(_row_id, 3) FROM v3 ORDER BY id",
+        &["1|basic|0", "3|gold|2", "5|basic|3"],
+    ),
+    ("SELECT sum(id) FROM shop.fresh", &["9"]),
+];
+
+const TABLES: [&str; 3] = ["v1", "shop.v2", "v3"];
+
+fn copy_folder(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for entry in from.read_dir().unwrap().map(Result::unwrap) {
+        let (from, to) = (entry.path(), to.join(entry.file_name()));
+        if from.is_dir() {
+            copy_folder(&from, &to);
+        } else {
+            fs::write(to, fs::read(from).unwrap()).unwrap();
+        }
+    }
+}
+
+fn copy() -> Warehouse {
+    let warehouse = Warehouse::default();
+    let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/stored/0.1/warehouse");
+    copy_folder(&stored, warehouse.path());
+    warehouse
+}
+
+async fn expect(warehouse: &Warehouse, contents: &[(&str, &[&str])]) {
+    for (query, rows) in contents {
+        assert_eq!(warehouse.run(query).await, *rows, "{query}");
+    }
+    for table in TABLES {
+        assert_eq!(warehouse.run(&format!("CALL system.check_table('{table}')")).await, [""; 0]);
+    }
+}
+
+#[tokio::test]
+async fn a_copy_is_read_where_it_lies() {
+    let warehouse = copy();
+    expect(&warehouse, CONTENTS).await;
+    assert!(warehouse.run("DESCRIBE NAMESPACE shop").await.concat().contains("sales"));
+    assert!(warehouse.error("DELETE FROM v1").await.to_string().contains("copied or moved"));
+}
+
+/// A link at the old path is how the docs have users write to a moved warehouse.
+#[cfg(unix)]
+#[tokio::test]
+async fn a_copy_takes_writes_through_a_link_at_its_old_path() {
+    // Other runs of this test need the same path, and a failed one leaves its link behind.
+    let lock = format!("{ORIGIN}.lock");
+    let lock = File::open(&lock).or_else(|_| File::create(&lock)).unwrap();
+    lock.lock().unwrap();
+    if Path::new(ORIGIN).is_symlink() {
+        fs::remove_file(ORIGIN).unwrap();
+    }
+    let warehouse = copy();
+    std::os::unix::fs::symlink(warehouse.path(), ORIGIN).expect(ORIGIN);
+
+    warehouse.run(CHANGES).await;
+    expect(&warehouse, AFTER_CHANGES).await;
+    for table in TABLES {
+        let upkeep = format!(
+            "CALL system.rewrite_data_files('{table}', options => map('rewrite-all', 'true'));
+             CALL system.expire_snapshots('{table}', older_than => TIMESTAMP '2999-01-01 00:00:00');
+             SELECT count(*) FROM {table}.delete_files"
+        );
+        assert_eq!(warehouse.run(&upkeep).await, ["0"]);
+    }
+    expect(&warehouse, AFTER_CHANGES).await;
+    fs::remove_file(ORIGIN).unwrap();
+}
