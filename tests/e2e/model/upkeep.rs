@@ -98,7 +98,7 @@ impl Model {
         self.states.iter_mut().for_each(|state| state.parent = None);
         let (count, cleans) = (dice.pick([1, 2, 5]), dice.one_in(2));
         let arguments = format!(
-            ", older_than => CAST('2999-01-01' AS TIMESTAMP_LTZ), retain_last => {count}, clean_expired_metadata => {cleans}"
+            ", older_than => TIMESTAMP '2999-01-01 00:00:00', retain_last => {count}, clean_expired_metadata => {cleans}"
         );
         Some(Step { retains: Some(count), ..call("expire_snapshots", &arguments) })
     }
