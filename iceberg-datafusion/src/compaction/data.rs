@@ -1,6 +1,7 @@
 //! Rewrites data files: merges small ones, splits large ones, applies deletes, and moves rows to the current spec.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::{DataFusionError, Result};
@@ -15,7 +16,6 @@ use iceberg_core::scan::FileScanTask;
 use iceberg_core::spec::{FormatVersion, Operation};
 use iceberg_core::write;
 use itertools::Itertools;
-use std::sync::Arc;
 
 use super::groups::{Group, Policy};
 use super::{Options, Strategy};

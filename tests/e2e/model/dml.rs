@@ -17,7 +17,8 @@ fn random_rows(dice: &mut Dice, columns: &[Column]) -> Vec<Row> {
             None => (column.id, column.random_value(dice)),
         };
         let mut row: Row = columns.iter().map(value).collect();
-        if dice.one_in(8) {
+        // Spark 3.5 can misread the row after a NULL struct, also in its own files.
+        if !dice.for_spark && dice.one_in(8) {
             let fields = columns.iter().filter(|column| column.is_nested()).map(|column| column.id);
             row.extend(fields.chain([NO_STRUCT]).map(|id| (id, None)));
         }
@@ -206,7 +207,9 @@ impl Model {
         let sql = format!("DELETE FROM {} WHERE {condition}", on_branch(branch));
         let step = changing(branch, old.len() - rows.len(), sql);
         self.commit(branch, rows);
-        Some(Step { only_ours: filter.compares_floats, ..step })
+        // Where Spark drops whole files for `x <> 1`, it takes the rows whose `x` is NULL too.
+        let negates = ["<>", "NOT", "DISTINCT"].iter().any(|word| condition.contains(word));
+        Some(Step { only_ours: filter.compares_floats || negates, ..step })
     }
 
     pub fn update(&mut self, dice: &mut Dice) -> Option<Step> {

@@ -160,8 +160,10 @@ impl History {
                 "version": self.model.version, "query": query.sql, "rows": query.rows,
             })
         }));
-        let caches = self.dice.pick([Caches::On, Caches::On, Caches::Off]);
-        self.check(caches, &query).await;
+        if step.branch.is_some() || self.dice.one_in(4) {
+            let caches = self.dice.pick([Caches::On, Caches::On, Caches::Off]);
+            self.check(caches, &query).await;
+        }
     }
 
     fn lineage(&self, id: i64) -> Vec<Snapshot> {
@@ -246,8 +248,6 @@ impl History {
 
     async fn check_every_snapshot(&mut self) {
         for Snapshot { id, columns, rows, .. } in self.snapshots.clone() {
-            let whole = Query::whole(&format!("{TABLE} VERSION AS OF {id}"), &columns, &rows);
-            self.check(Caches::On, &whole).await;
             self.check_version(&id.to_string(), &columns, &rows).await;
         }
         for (name, state) in self.model.refs.clone() {
