@@ -15,6 +15,7 @@ use serde_json::json;
 
 use crate::commit::keys;
 use crate::manifest::avro::MAGIC;
+use crate::progress::Stage;
 use crate::spec::{FieldId, TableMetadata};
 use crate::{Error, Result};
 
@@ -184,6 +185,7 @@ impl<T> Container<T> {
         let long = Schema::Long;
         let lengths = GenericDatumWriter::builder(&long).build().map_err(fault)?;
         let (mut block, mut flushed) = (Vec::new(), 0);
+        let stage = Stage::begin("manifest entries written", Some(items.len() as u64));
         for (count, item) in (1..).zip(items) {
             records.write_ser(&mut block, &self.columns.cells(item)).map_err(fault)?;
             let is_full = |file: &[u8]| file.len() as u64 >= target_bytes;
@@ -196,6 +198,7 @@ impl<T> Container<T> {
             }
             file.extend(block);
             file.extend(marker);
+            stage.advance(count - flushed);
             flushed = count;
             if is_full(&file) {
                 break;
