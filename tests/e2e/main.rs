@@ -3,6 +3,7 @@
 
 mod catalogs;
 mod changes;
+mod embedding;
 mod examples;
 mod files;
 mod limits;
