@@ -33,7 +33,7 @@ async fn statements_past_a_limit_are_refused() {
         (format!("SELECT {}", "CASE WHEN a THEN ".repeat(40)), "syntax error near here"),
         (format!("SELECT {})", "INTERVAL ".repeat(40)), "syntax error near here"),
         (format!("{}+", "SELECT * FROM ((".repeat(14)), "more than one pair of parentheses"),
-        (format!("SELECT {}", nested(13, "coalesce(", "a", ", 1)")), "12 levels of coalesce"),
+        (format!("SELECT {}", nested(14, "coalesce(", "a", ", 1)")), "12 levels of coalesce"),
         (format!("SELECT {}", nested(13, "map(1, ", "a", ")")), "12 levels of coalesce"),
         (format!("SELECT 1 GROUP BY CUBE({})", joined(13, ", ", |n| format!("c{n}"))), "12 terms"),
         (format!("CREATE TABLE t (a INT DEFAULT (1{}))", "+1".repeat(300)), "256 levels"),
@@ -72,6 +72,12 @@ async fn long_statements_within_the_limits_give_the_right_answer() {
     assert_eq!(
         warehouse.run(&format!("SELECT count(*) FROM range(1000) WHERE {ors} AND false")).await,
         ["299"]
+    );
+    let fallbacks = nested(40, "coalesce(value, ", "0", ")");
+    let casts = nested(40, "CAST(", "value", " AS INT)");
+    assert_eq!(
+        warehouse.run(&format!("SELECT {fallbacks}, {casts} FROM range(7, 8)")).await,
+        ["7|7"]
     );
     let union = joined(200, " UNION ALL ", |n| format!("SELECT {n} AS c{n}"));
     assert_eq!(warehouse.run(&format!("SELECT sum(c0) FROM ({union})")).await, ["19900"]);

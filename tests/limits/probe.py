@@ -104,7 +104,7 @@ def sql_past_limits(runner: Runner) -> Iterator[Case]:
     for opening in ["CAST(", "CASE WHEN true THEN ", "INTERVAL ", "a IN ((SELECT "]:
         yield Case(f"a syntax error in nested {opening}", "SELECT " + opening * 30 + "+", "nest")
     yield Case("a syntax error in doubled parentheses", "SELECT * FROM ((" * 30 + "+", "pair of parentheses")
-    for opening in ["coalesce(", "map(1, "]:
+    for opening in ["coalesce(-a, ", "map(1, "]:
         yield Case(f"nested {opening}", "SELECT " + nested(60, opening, "1", ")"), "12 levels of coalesce")
     yield Case("CUBE", f"SELECT 1 GROUP BY CUBE({joined(40, ', ', 'c{n}')})", "12 terms")
     yield Case("chain in a DEFAULT", f"CREATE TABLE t (a INT DEFAULT (1{' + 1' * many}))", "256 levels of operators")
@@ -296,7 +296,7 @@ def sql_at_limits(runner: Runner) -> Iterator[Case]:
         ("64 CASEs", f"{count} " + nested(64, "CASE WHEN v < 5 THEN ", "true", " END"), "5"),
         ("12 subqueries", nested(12, "SELECT max(v) FROM ten WHERE v IN (", "SELECT 3", ")"), "3"),
         ("60 CASTs", f"SELECT max({nested(60, 'CAST(', 'v', ' AS INT)')}) AS m FROM ten", "9"),
-        ("12 coalesces", f"SELECT max({nested(12, 'coalesce(nullif(', 'v', ', 9), v - 1)')}) AS m FROM ten", "8"),
+        ("12 coalesces", f"SELECT max({nested(12, 'coalesce(', 'nullif(v, 9)', ', v - 1)')}) AS m FROM ten", "8"),
         ("250 additions", f"SELECT max({joined(250, ' + ', 'v')}) AS m FROM ten", "2250"),
         ("10,000 ORs", f"{count} {joined(10_000, ' OR ', 'v = {next}')}", "9"),
         ("10,000 ORs of pairs", f"{count} {joined(10_000, ' OR ', '(v = {next} AND v + 1 > {n})')}", "9"),

@@ -7,8 +7,8 @@ use datafusion::common::plan_err;
 use datafusion::error::Result;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast::{
-    Expr, Query, Select, SetExpr, SetOperator, SetQuantifier, TableFactor, Value, Values, VisitMut,
-    VisitorMut,
+    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Query, Select, SetExpr,
+    SetOperator, SetQuantifier, TableFactor, Value, Values, VisitMut, VisitorMut,
 };
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan};
@@ -239,11 +239,21 @@ impl VisitorMut for Depth {
 }
 
 fn doubles_operands(expr: &Expr) -> bool {
-    match expr {
-        Expr::Function(call) => {
-            matches!(names::of_function(call).as_str(), "coalesce" | "nvl" | "ifnull" | "map")
-        }
-        other => matches!(other, Expr::Between { .. }),
+    let Expr::Function(call @ Function { args: FunctionArguments::List(list), .. }) = expr else {
+        return matches!(expr, Expr::Between { .. });
+    };
+    let is_column = |argument: &FunctionArg| {
+        matches!(
+            argument,
+            FunctionArg::Unnamed(FunctionArgExpr::Expr(
+                Expr::Identifier(_) | Expr::CompoundIdentifier(_)
+            ))
+        )
+    };
+    match names::of_function(call).as_str() {
+        // The last argument is not tested, and so not copied.
+        "coalesce" | "nvl" | "ifnull" => !list.args.iter().rev().skip(1).all(is_column),
+        name => name == "map",
     }
 }
 
