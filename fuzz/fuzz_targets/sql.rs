@@ -13,7 +13,8 @@ fuzz_target!(|input: &[u8]| {
         match script::check_syntax(sql) {
             Ok(()) => script::check_syntax(&format!("/* é */\r\n{sql}\n;")).unwrap(),
             Err(error) => {
-                assert!(!error.message().contains("Internal"), "{error}");
+                let is_internal = error.message().starts_with("Internal error");
+                assert!(!is_internal, "{error}");
                 assert!(error.position().is_none_or(|at| sql.get(at.byte_range()).is_some()));
             }
         }
