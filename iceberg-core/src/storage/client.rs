@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use object_store::client::{
-    HttpClient, HttpConnector, HttpError, HttpRequest, HttpResponse, HttpService, ReqwestConnector,
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
+    ReqwestConnector,
 };
 use object_store::{BackoffConfig, ClientOptions, RetryConfig};
 
@@ -13,6 +14,8 @@ use crate::error::with_causes;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// For a whole request, which may carry a row group or an upload part.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
+/// For the start of the reply to a read. A write has to be sent first, which may take long.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(15);
 const DEFAULT_RETRIES: usize = 5;
 
 pub(super) fn failure(
@@ -62,7 +65,13 @@ struct Discreet(HttpClient);
 #[async_trait]
 impl HttpService for Discreet {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        let response = self.0.execute(request).await.map_err(|error| {
+        let patience = if request.method().is_safe() { REPLY_TIMEOUT } else { REQUEST_TIMEOUT };
+        let response =
+            tokio::time::timeout(patience, self.0.execute(request)).await.map_err(|_| {
+                let cause = std::io::Error::other(format!("no answer within {patience:?}"));
+                HttpError::new(HttpErrorKind::Timeout, cause)
+            })?;
+        let response = response.map_err(|error| {
             // Its own message says only that sending failed.
             let cause =
                 std::error::Error::source(&error).map_or_else(|| error.to_string(), with_causes);

@@ -200,3 +200,10 @@ async fn an_unreachable_store_gives_the_cause() {
         "Connection refused",
     );
 }
+
+#[tokio::test]
+async fn a_silent_store_is_given_up_on() {
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let storage = s3_at(&format!("http://{}", silent.local_addr().unwrap()), &[]);
+    assert_fails(storage.read("s3://b/f").await, "no answer within 15s");
+}
