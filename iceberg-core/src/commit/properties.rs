@@ -24,6 +24,7 @@ pub(crate) mod keys {
     pub(crate) const MANIFEST_MERGE: &str = "commit.manifest-merge.enabled";
     pub(crate) const AVRO_CODEC: &str = "write.avro.compression-codec";
 
+    pub(crate) const SUMMARY_PARTITION_LIMIT: &str = "write.summary.partition-limit";
     pub(crate) const DATA_PATH: &str = "write.data.path";
     pub(crate) const METADATA_PATH: &str = "write.metadata.path";
     pub(crate) const PREVIOUS_VERSIONS_MAX: &str = "write.metadata.previous-versions-max";
@@ -122,6 +123,7 @@ fn check(table: &TableMetadata, key: &str) -> Result<()> {
         keys::RETRIES
         | keys::STATUS_CHECKS
         | keys::MANIFEST_MIN_COUNT
+        | keys::SUMMARY_PARTITION_LIMIT
         | keys::PREVIOUS_VERSIONS_MAX => parses::<u32>(table, key),
         keys::RETRY_MIN_WAIT
         | keys::RETRY_MAX_WAIT

@@ -162,6 +162,7 @@ impl Step for Producer {
             &removed,
             parent.filter(|_| self.change.scope != Scope::All),
         );
+        summary.count_by_partition(table.metadata(), &self.change.added, &removed)?;
         summary.count_manifests(self.snapshot_id, &inherited, &manifests);
         if matches!(self.change.scope, Scope::Partitions | Scope::UnchangedPartitions) {
             summary.set(Summary::REPLACE_PARTITIONS, true);

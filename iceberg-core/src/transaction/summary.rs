@@ -2,11 +2,17 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use itertools::{Itertools, izip};
+use url::form_urlencoded;
+
+use crate::Result;
+use crate::commit::keys;
 use crate::manifest::{DataFile, FileContent, ManifestFile};
-use crate::spec::{Operation, Properties, Snapshot};
+use crate::spec::{Operation, Partition, PartitionSpec, Properties, Snapshot, TableMetadata};
 
 /// A quantity's keys: how much was added, how much removed, and the total if summaries keep one.
 type Keys = (&'static str, &'static str, Option<&'static str>);
+type Tally = BTreeMap<Keys, u64>;
 
 const DATA_FILES: Keys = ("added-data-files", "deleted-data-files", Some("total-data-files"));
 const RECORDS: Keys = ("added-records", "deleted-records", Some("total-records"));
@@ -60,14 +66,10 @@ impl Summary {
         parent: Option<&Snapshot>,
     ) {
         let (gains, losses) = (tally(added), tally(removed));
-        for keys @ (added_key, removed_key, total_key) in QUANTITIES {
-            let (gain, loss) =
-                (gains.get(&keys).copied().unwrap_or(0), losses.get(&keys).copied().unwrap_or(0));
-            for (key, amount) in [(added_key, gain), (removed_key, loss)] {
-                if amount > 0 {
-                    self.set(key, amount);
-                }
-            }
+        changes(&gains, &losses).for_each(|(key, amount)| self.set(key, amount));
+        for keys @ (_, _, total_key) in QUANTITIES {
+            let [gain, loss] =
+                [&gains, &losses].map(|tally| tally.get(&keys).copied().unwrap_or(0));
             // A total that the parent lacks stays unknown.
             let total = |key| match parent {
                 Some(parent) => parent.summary_count(key)?.checked_add(gain)?.checked_sub(loss),
@@ -77,9 +79,37 @@ impl Summary {
                 self.set(key, total);
             }
         }
-        let partitions: HashSet<_> =
-            added.iter().chain(removed).map(|file| (file.spec_id, &file.partition)).collect();
-        self.set("changed-partition-count", partitions.len());
+        self.set("changed-partition-count", partitions(added, removed).len());
+    }
+
+    /// Records the changes in each partition, if the table asks for that and they are few enough.
+    pub(super) fn count_by_partition(
+        &mut self,
+        table: &TableMetadata,
+        added: &[DataFile],
+        removed: &[DataFile],
+    ) -> Result<()> {
+        let limit: usize = table.property(keys::SUMMARY_PARTITION_LIMIT)?.unwrap_or(0);
+        let changed = partitions(added, removed);
+        if changed.len() > limit {
+            return Ok(());
+        }
+        for (spec_id, partition) in changed {
+            let spec = table.spec_by_id(spec_id)?;
+            if spec.is_unpartitioned() {
+                continue;
+            }
+            let is_here =
+                |file: &&DataFile| file.spec_id == spec_id && file.partition == *partition;
+            let [gains, losses] = [added, removed].map(|files| tally(files.iter().filter(is_here)));
+            let counts = changes(&gains, &losses).map(|(key, amount)| format!("{key}={amount}"));
+            self.set(
+                &format!("partitions.{}", partition_path(table, spec, partition)),
+                counts.format(","),
+            );
+            self.set("partition-summaries-included", true);
+        }
+        Ok(())
     }
 
     pub(crate) fn count_manifests(
@@ -101,7 +131,30 @@ impl Summary {
     }
 }
 
-fn tally(files: &[DataFile]) -> BTreeMap<Keys, u64> {
+fn partitions<'a>(added: &'a [DataFile], removed: &'a [DataFile]) -> HashSet<(i32, &'a Partition)> {
+    added.iter().chain(removed).map(|file| (file.spec_id, &file.partition)).collect()
+}
+
+/// `name=value/name=value`, form-encoded. Unlike a folder's name, it is never cut short.
+fn partition_path(table: &TableMetadata, spec: &PartitionSpec, partition: &Partition) -> String {
+    let fields = izip!(&spec.fields, table.partition_type(spec), partition);
+    let mut pairs = fields.map(|(field, typed, value)| {
+        let text = value.as_ref().map(|value| field.transform.display_value(value, &typed.ty));
+        form_urlencoded::Serializer::new(String::new())
+            .append_pair(&field.name, text.as_deref().unwrap_or("null"))
+            .finish()
+    });
+    pairs.join("/")
+}
+
+/// The key and the amount of each quantity that was added or removed.
+fn changes(gains: &Tally, losses: &Tally) -> impl Iterator<Item = (&'static str, u64)> {
+    let gains = gains.iter().map(|(keys, amount)| (keys.0, *amount));
+    let losses = losses.iter().map(|(keys, amount)| (keys.1, *amount));
+    gains.chain(losses).filter(|(_, amount)| *amount > 0)
+}
+
+fn tally<'a>(files: impl IntoIterator<Item = &'a DataFile>) -> Tally {
     let mut amounts = BTreeMap::new();
     let mut add = |keys: Keys, amount: u64| {
         let sum: &mut u64 = amounts.entry(keys).or_default();

@@ -313,3 +313,25 @@ async fn a_transaction_is_one_version_and_one_log_entry() {
     );
     assert_eq!(table.metadata().metadata_log(), []);
 }
+
+#[tokio::test]
+async fn few_enough_partitions_get_a_summary_each() {
+    let warehouse = Warehouse::new();
+    let table = warehouse.table(&[("write.summary.partition-limit", "2")]).await;
+    let by_partition = |table: &Table| {
+        let mut summary = table.metadata().current_snapshot().unwrap().summary().clone();
+        summary.retain(|key, _| key.starts_with("partition"));
+        summary
+    };
+    let [a, b, c] = ["a", "b", "c"].map(|name| data(&table, name, name));
+    let table = append(&table, &[&a, &b, &c]).await;
+    assert_eq!(by_partition(&table), properties(&[]));
+
+    let change = adding(Overwrite, &[&data(&table, "d", "x/y z")]).remove_files([a]);
+    let expected = [
+        ("partition-summaries-included", "true"),
+        ("partitions.region=a", "deleted-data-files=1,removed-files-size=100,deleted-records=10"),
+        ("partitions.region=x%2Fy+z", "added-data-files=1,added-files-size=100,added-records=10"),
+    ];
+    assert_eq!(by_partition(&commit(&table, change).await), properties(&expected));
+}
