@@ -61,6 +61,15 @@ pub enum Error {
     /// A commit may or may not have taken effect, so its files were left in place.
     #[error("the outcome of the commit is unknown: {0}")]
     CommitUnknown(String),
+    /// The change took effect, but files that it made needless could not be deleted.
+    #[error("{done}, but files were left behind: {cause}")]
+    #[non_exhaustive]
+    CleanUp {
+        /// What took effect.
+        done: String,
+        /// Why the files stay.
+        cause: Box<Error>,
+    },
     /// The table or catalog does not accept writes.
     #[error("{0}")]
     ReadOnly(String),
@@ -85,6 +94,16 @@ impl Error {
     #[doc(hidden)]
     pub fn storage(location: &str, cause: object_store::Error) -> Self {
         Self::Storage { location: location.to_owned(), cause: Box::new(cause) }
+    }
+
+    /// Keeps a failure that follows a change from passing for a failure of the change.
+    pub(crate) fn after(done: String) -> impl FnOnce(Self) -> Self {
+        |cause| Self::CleanUp { done, cause: Box::new(cause) }
+    }
+
+    /// For a failure that leaves open whether a change took effect.
+    pub(crate) fn into_unknown(self) -> Self {
+        Self::CommitUnknown(self.to_string())
     }
 
     /// Whether storage reported that a file does not exist.

@@ -86,12 +86,7 @@ impl Glue {
             .build();
         let mut request = request.map_err(|_| "glue.endpoint is not a valid URL".to_owned())?;
         account.sign(&mut request, "glue").await?;
-        let reply = http::send(
-            client,
-            &request,
-            if action.starts_with("Get") { Effect::Read } else { Effect::Change },
-        )
-        .await?;
+        let reply = http::send(client, &request, effect(action)).await?;
 
         let body = if reply.body.is_empty() {
             Ok(json!({}))
@@ -128,7 +123,10 @@ impl Glue {
     }
 
     async fn call(&self, action: &str, body: Value) -> Result<Answer> {
-        self.send(action, body).boxed().await.map_err(|failure| failure.of_request(&self.name))
+        self.send(action, body).boxed().await.map_err(|failure| match effect(action) {
+            Effect::Read => failure.of_request(&self.name),
+            Effect::Change => failure.of_commit(&self.name),
+        })
     }
 
     async fn get(&self, action: &str, body: Value, field: &str) -> Result<Option<Value>> {
@@ -182,17 +180,16 @@ impl Glue {
                 .unwrap_or(true)
                 .into();
         }
-        match self
-            .send(if read.is_some() { "UpdateTable" } else { "CreateTable" }, body)
-            .boxed()
-            .await
-        {
-            Ok(Answer::Done(_)) => Ok(true),
-            Ok(Answer::Missing) if read.is_none() => Err(name.namespace().missing()),
-            Ok(Answer::Missing | Answer::Lost) => Ok(false),
-            Err(failure) => Err(failure.of_commit(&self.name)),
+        match self.call(if read.is_some() { "UpdateTable" } else { "CreateTable" }, body).await? {
+            Answer::Done(_) => Ok(true),
+            Answer::Missing if read.is_none() => Err(name.namespace().missing()),
+            Answer::Missing | Answer::Lost => Ok(false),
         }
     }
+}
+
+fn effect(action: &str) -> Effect {
+    if action.starts_with("Get") { Effect::Read } else { Effect::Change }
 }
 
 fn key(name: &TableIdent) -> Value {
@@ -295,15 +292,12 @@ impl Metastore for Glue {
         }
     }
 
-    async fn entries(&self, namespace: &Namespace) -> Result<Vec<(String, Kind)>> {
+    async fn entries(&self, namespace: &Namespace) -> Result<Vec<(String, Pointer)>> {
         let tables = self
             .list("GetTables", json!({"DatabaseName": namespace.to_string()}), "TableList")
             .await?;
         let entry = |table: &Value| {
-            Some((
-                table["Name"].as_str()?.to_owned(),
-                hive_layout::pointer(&parameters(table)).kind,
-            ))
+            Some((table["Name"].as_str()?.to_owned(), hive_layout::pointer(&parameters(table))))
         };
         Ok(tables.iter().filter_map(entry).collect())
     }

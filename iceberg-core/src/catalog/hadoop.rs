@@ -7,18 +7,20 @@ use bytes::Bytes;
 use itertools::Itertools;
 
 use super::metastore::{Kind, updated};
-use super::{Catalog, Namespace, TableIdent, View, ViewDefinition, in_catalog, placement};
+use super::{Catalog, Namespace, TableIdent, in_catalog, placement};
 use crate::commit::{Commit, TableCreation, keys};
 use crate::spec::{Properties, TableMetadata};
-use crate::storage::{Storage, absolute, canonical, local_path};
+use crate::storage::{Storage, absolute, canonical, file_name, local_path, parent};
 use crate::table::{
     FileName, MetadataCache, TableState, encode, hint_location, is_gzipped, latest_in,
-    metadata_files, read_hint,
+    metadata_files, nested_tables, read_hint,
 };
 use crate::{Error, Result};
 
 /// Holds a namespace's properties, and stands for its folder where folders cannot be empty.
 const NAMESPACE_FILE: &str = ".namespace.json";
+/// How often a folder is listed while other writers keep deleting the version found.
+const LISTINGS: usize = 8;
 
 pub(super) struct HadoopCatalog {
     name: String,
@@ -109,15 +111,21 @@ impl HadoopCatalog {
 
     async fn save_namespace(&self, folder: &str, properties: &Properties) -> Result<()> {
         let file = format!("{folder}/{NAMESPACE_FILE}");
-        self.storage
-            .put(&file, encode(properties, false)?)
-            .await
-            .map_err(in_catalog(&self.name))?;
+        let written = self.storage.put(&file, encode(properties, false)?).await;
+        written.map_err(self.unless_refused())?;
         // Spark drops only an empty folder, and local disk can keep one.
         if properties.is_empty() && local_path(folder).is_some() {
-            self.storage.delete(&file).await
-        } else {
-            Ok(())
+            self.storage.discard(&file).await;
+        }
+        Ok(())
+    }
+
+    /// Here a write to storage is the change itself, and one that fails may have happened all the same.
+    fn unless_refused(&self) -> impl Fn(Error) -> Error {
+        let in_catalog = in_catalog(&self.name);
+        move |error| match is_refusal(&error) {
+            true => in_catalog(error),
+            false => in_catalog(error).into_unknown(),
         }
     }
 
@@ -131,7 +139,7 @@ impl HadoopCatalog {
         Ok(None)
     }
 
-    /// Starts from the hint, which may lag, and reads on until a version is missing. Lists only without a usable hint.
+    /// Starts from the hint, which may lag, and reads on until a version is missing. Lists only where that proves nothing.
     async fn latest(&self, table_folder: &str) -> Result<Option<TableState>> {
         let folder = format!("{table_folder}/metadata");
         let mut latest = None;
@@ -149,7 +157,12 @@ impl HadoopCatalog {
                 Some(file),
                 self.storage.clone(),
             )),
-            None => latest_in(&folder, &self.storage, &self.cache).await?,
+            None => None,
+        };
+        let state = match state {
+            Some(state) if !state.metadata.deletes_old_versions() => Some(state),
+            // The version that was missing may be one that has been deleted already.
+            state => self.highest(&folder).await?.or(state),
         };
         Ok(state.map(|mut state| {
             if sequential_version(&state).is_none() {
@@ -160,6 +173,47 @@ impl HadoopCatalog {
             }
             state.in_place()
         }))
+    }
+
+    async fn highest(&self, metadata_folder: &str) -> Result<Option<TableState>> {
+        for _ in 1..LISTINGS {
+            match latest_in(metadata_folder, &self.storage, &self.cache).await {
+                Err(error) if error.is_missing_file() => {}
+                found => return found,
+            }
+        }
+        latest_in(metadata_folder, &self.storage, &self.cache).await
+    }
+
+    /// Whether the version just created is part of the table's history.
+    ///
+    /// Its name is also free once the table is dropped, and once later commits have deleted a rival's
+    /// file of that name. A slow writer would then start a history of its own.
+    async fn is_in_line(&self, base: &TableState, file: &str) -> Result<bool> {
+        let base_file = base.metadata_file().unwrap_or_default();
+        let has_base = match self.cache.read(&self.storage, base_file).await {
+            Err(error) if error.is_missing_file() => false,
+            read => read?.uuid == base.metadata.uuid,
+        };
+        if has_base && !base.metadata.deletes_old_versions() {
+            return Ok(true);
+        }
+        Ok(self.highest(parent(file)).await?.is_some_and(|highest| {
+            let mut logged = highest.metadata.metadata_log.iter();
+            match highest.metadata_file() == Some(file) {
+                true => has_base,
+                false => {
+                    highest.metadata.uuid == base.metadata.uuid
+                        && logged.any(|entry| file_name(&entry.metadata_file) == file_name(file))
+                }
+            }
+        }))
+    }
+
+    /// The folder of a table, in this catalog or another, that lies inside `folder`.
+    async fn table_inside(&self, folder: &str) -> Result<Option<String>> {
+        let tables = nested_tables(&self.storage, folder, &format!("{folder}/metadata")).await;
+        Ok(tables.map_err(in_catalog(&self.name))?.pop())
     }
 
     async fn check_free(&self, table: &TableIdent) -> Result<String> {
@@ -175,16 +229,12 @@ impl HadoopCatalog {
             return Ok(true);
         };
         // The store's client resends a request whose reply was lost, so the file in the way may be our own.
-        let is_refused = matches!(&error, Error::Storage { cause, .. } if matches!(
-            **cause,
-            object_store::Error::PermissionDenied { .. } | object_store::Error::NotFound { .. }
-        ));
         match self.storage.read_if_present(file).await {
             Ok(Some(found)) => Ok(found == contents),
-            Ok(None) if is_refused || local_path(file).is_some() => {
+            Ok(None) if is_refusal(&error) || local_path(file).is_some() => {
                 Err(in_catalog(&self.name)(error))
             }
-            _ => Err(Error::CommitUnknown(error.to_string())),
+            _ => Err(error.into_unknown()),
         }
     }
 
@@ -204,6 +254,13 @@ impl HadoopCatalog {
         }
         Ok(())
     }
+}
+
+fn is_refusal(error: &Error) -> bool {
+    matches!(error, Error::Storage { cause, .. } if matches!(
+        **cause,
+        object_store::Error::PermissionDenied { .. } | object_store::Error::NotFound { .. }
+    ))
 }
 
 fn version_file(metadata_folder: &str, version: u64, gzip: bool) -> String {
@@ -277,7 +334,7 @@ impl Catalog for HadoopCatalog {
         if *namespace == Namespace::initial() {
             return Err(namespace.permanent());
         }
-        self.storage.delete(&file).await?;
+        self.storage.delete(&file).await.map_err(self.unless_refused())?;
         self.storage.remove_empty_folders(&folder).await
     }
 
@@ -330,6 +387,7 @@ impl Catalog for HadoopCatalog {
         let children = self.storage.children(&folder).await?;
         if !children.files.is_empty()
             || children.folder_names.iter().any(|name| name != "data" && name != "metadata")
+            || (!children.folder_names.is_empty() && self.table_inside(&folder).await?.is_some())
         {
             return Err(Error::Invalid(format!(
                 "cannot create table {table}: {folder} holds a namespace or other files"
@@ -341,19 +399,17 @@ impl Catalog for HadoopCatalog {
     }
 
     async fn commit_table(&self, table: &TableIdent, commit: Commit) -> Result<TableState> {
-        let (next, version, gzip) = if commit.creates() {
+        let (base, next, version, gzip) = if commit.creates() {
             self.check_free(table).await?;
-            (commit.apply(None)?, 1, false)
+            (None, commit.apply(None)?, 1, false)
         } else {
             let base = self.load_table(table).await?;
             base.check_writable(table)?;
             let next = commit.apply(base.metadata_file().map(|file| (&*base.metadata, file)))?;
             // Rivals must aim at one name, so the codec is that of the version they share.
-            (
-                next,
-                sequential_version(&base).unwrap_or(0).saturating_add(1),
-                is_gzipped(&base.metadata),
-            )
+            let gzip = is_gzipped(&base.metadata);
+            let version = sequential_version(&base).unwrap_or(0).saturating_add(1);
+            (Some(base), next, version, gzip)
         };
         let folder = self.table_folder(table)?;
         self.check_placement(&folder, &next)?;
@@ -364,6 +420,14 @@ impl Catalog for HadoopCatalog {
                 "another writer has committed version {version} of {table}"
             ));
             return Err(if commit.creates() { Kind::Table.taken(table) } else { conflict });
+        }
+        if let Some(base) = &base
+            && !self.is_in_line(base, &file).await.map_err(Error::into_unknown)?
+        {
+            self.storage.discard(&file).await;
+            return Err(Error::CommitUnknown(format!(
+                "while version {version} of {table} was written, other writers dropped the table or deleted its older versions"
+            )));
         }
         if let Err(error) =
             self.storage.put_unsynced(&hint_location(&folder), version.to_string().into()).await
@@ -391,6 +455,12 @@ impl Catalog for HadoopCatalog {
         let state = self.load_table(table).await?;
         state.check_writable(table)?;
         let folder = self.table_folder(table)?;
+        let deletes_files = state.metadata.property(keys::GC_ENABLED)?.unwrap_or(true);
+        if deletes_files && let Some(other) = self.table_inside(&folder).await? {
+            return Err(Error::Invalid(format!(
+                "cannot drop table {table}: its folder would go, and with it the table in {other}"
+            )));
+        }
         let metadata_folder = format!("{folder}/metadata");
         self.storage.delete(&hint_location(&metadata_folder)).await?;
         let versions = metadata_files(&self.storage, &metadata_folder)
@@ -399,23 +469,12 @@ impl Catalog for HadoopCatalog {
             .map(|file| file.location);
         let (latest, earlier) = versions.partition(|file| state.metadata_file() == Some(file));
         self.storage.delete_all(earlier).await?;
-        self.storage.delete_all(latest).await?;
-        if state.metadata.property(keys::GC_ENABLED)?.unwrap_or(true) {
-            self.storage.delete_folder(&folder).await?;
+        self.storage.delete_all(latest).await.map_err(self.unless_refused())?;
+        if deletes_files {
+            let deleted = self.storage.delete_folder(&folder).await;
+            deleted.map_err(Error::after(format!("table {table} is dropped")))?;
         }
         Ok(())
-    }
-
-    async fn load_view(&self, view: &TableIdent) -> Result<View> {
-        Err(Kind::View.missing(view))
-    }
-
-    async fn create_view(&self, _: &TableIdent, _: ViewDefinition, _: bool) -> Result<()> {
-        Err(super::no_views(&self.name))
-    }
-
-    async fn drop_view(&self, view: &TableIdent) -> Result<()> {
-        Err(Kind::View.missing(view))
     }
 }
 

@@ -58,7 +58,7 @@ impl Failure {
 
     pub(super) fn of_commit(self, catalog: &str) -> Error {
         if self.is_inconclusive {
-            Error::CommitUnknown(self.of_request(catalog).to_string())
+            self.of_request(catalog).into_unknown()
         } else {
             self.of_request(catalog)
         }

@@ -65,10 +65,10 @@ impl Metastore for Memory {
         Ok(())
     }
 
-    async fn entries(&self, namespace: &Namespace) -> Result<Vec<(String, Kind)>> {
+    async fn entries(&self, namespace: &Namespace) -> Result<Vec<(String, Pointer)>> {
         let pointers = self.pointers.lock();
         let inside = pointers.iter().filter(|(name, _)| name.namespace() == namespace);
-        Ok(inside.map(|(name, pointer)| (name.name().to_owned(), pointer.kind)).collect())
+        Ok(inside.map(|(name, pointer)| (name.name().to_owned(), pointer.clone())).collect())
     }
 
     async fn pointer(&self, name: &TableIdent) -> Result<Option<Pointer>> {

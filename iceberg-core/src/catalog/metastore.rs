@@ -85,6 +85,8 @@ pub(super) struct Traits {
 }
 
 /// The caller has checked that names are well-formed and that namespaces exist, or are empty, as a call needs.
+///
+/// After any error but [`Error::CommitUnknown`], a change has not happened.
 #[async_trait]
 pub(super) trait Metastore: Send + Sync {
     fn traits(&self) -> Traits;
@@ -107,11 +109,12 @@ pub(super) trait Metastore: Send + Sync {
 
     async fn drop_namespace(&self, namespace: &Namespace) -> Result<()>;
 
-    async fn entries(&self, namespace: &Namespace) -> Result<Vec<(String, Kind)>>;
+    /// Their pointers do not say whether they have an original.
+    async fn entries(&self, namespace: &Namespace) -> Result<Vec<(String, Pointer)>>;
 
     async fn pointer(&self, name: &TableIdent) -> Result<Option<Pointer>>;
 
-    /// Atomic. False if another writer came first. Any error but [`Error::CommitUnknown`] means no change.
+    /// Atomic. False if another writer came first.
     async fn swap(&self, name: &TableIdent, swap: &Swap<'_>) -> Result<bool>;
 
     async fn rename(&self, from: &TableIdent, to: &TableIdent) -> Result<()>;

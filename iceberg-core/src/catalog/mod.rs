@@ -30,6 +30,7 @@ pub use self::connect::connect;
 #[doc(hidden)]
 pub use self::connect::connect_with_storage;
 pub use self::ident::{Namespace, TableIdent};
+use self::metastore::Kind;
 pub use self::view::{View, ViewDefinition};
 use crate::commit::{Commit, TableCreation};
 use crate::spec::Properties;
@@ -41,6 +42,8 @@ use crate::{Error, Result};
 /// A set of namespaces, and of the tables and views in them.
 ///
 /// Names are case-sensitive, except in Hive and Glue. [`Table`](crate::Table) loads, creates and registers tables.
+///
+/// A change that fails has not happened, unless its error is [`Error::CommitUnknown`] or [`Error::CleanUp`].
 ///
 /// [`connect`] is the only way to get one. The trait is not for implementing: it has hidden methods, and may gain more.
 #[async_trait]
@@ -85,8 +88,6 @@ pub trait Catalog: Debug + Send + Sync {
     async fn stage_table(&self, table: &TableIdent, creation: TableCreation) -> Result<TableState>;
 
     /// Checks the requirements and applies the updates, atomically.
-    ///
-    /// After any error but an unknown outcome, the table is as it was.
     #[doc(hidden)]
     async fn commit_table(&self, table: &TableIdent, commit: Commit) -> Result<TableState>;
 
@@ -106,18 +107,24 @@ pub trait Catalog: Debug + Send + Sync {
     }
 
     /// The current version of a view.
-    async fn load_view(&self, view: &TableIdent) -> Result<View>;
+    async fn load_view(&self, view: &TableIdent) -> Result<View> {
+        Err(Kind::View.missing(view))
+    }
 
     /// Creates a view or, with `replace`, makes `definition` the current version of an existing one.
     async fn create_view(
         &self,
-        view: &TableIdent,
-        definition: ViewDefinition,
-        replace: bool,
-    ) -> Result<()>;
+        _view: &TableIdent,
+        _definition: ViewDefinition,
+        _replace: bool,
+    ) -> Result<()> {
+        Err(no_views(self.name()))
+    }
 
     /// Drops a view.
-    async fn drop_view(&self, view: &TableIdent) -> Result<()>;
+    async fn drop_view(&self, view: &TableIdent) -> Result<()> {
+        Err(Kind::View.missing(view))
+    }
 }
 
 /// Adds the catalog's name to a failure of its storage, such as a missing bucket.

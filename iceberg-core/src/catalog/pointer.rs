@@ -10,9 +10,10 @@ use super::view::ViewMetadata;
 use super::{Catalog, Namespace, TableIdent, View, ViewDefinition, in_catalog, placement};
 use crate::commit::{Commit, TableCreation};
 use crate::spec::{Properties, TableMetadata};
-use crate::storage::{Settings, Storage, absolute, local_path, parent};
+use crate::storage::{Settings, Storage, absolute, canonical, local_path, parent};
 use crate::table::{
     FileName, MetadataCache, TableState, encode, hint_location, is_gzipped, metadata_folder,
+    read_version,
 };
 use crate::{Error, Result};
 
@@ -68,8 +69,12 @@ impl PointerCatalog {
 
     async fn names(&self, namespace: &Namespace, kind: Kind) -> Result<Vec<TableIdent>> {
         self.namespace_properties(namespace).await?;
-        let entries =
-            self.metastore.entries(namespace).await?.into_iter().filter(|entry| entry.1 == kind);
+        let entries = self
+            .metastore
+            .entries(namespace)
+            .await?
+            .into_iter()
+            .filter(|entry| entry.1.kind == kind);
         Ok(entries.map(|(name, _)| TableIdent::new(namespace.clone(), name)).sorted().collect())
     }
 
@@ -84,7 +89,8 @@ impl PointerCatalog {
     }
 
     fn namespace_folder(&self, namespace: &Namespace) -> Option<String> {
-        let folder = placement::folder_name(&namespace.to_string());
+        // A folder named `catalog.db-journal` would keep SQLite from opening the catalog beside it.
+        let folder = placement::folder_name(&namespace.to_string()).replace(".db-", "_db-");
         Some(format!(
             "{}/{folder}{}",
             self.warehouse.as_ref()?,
@@ -221,6 +227,27 @@ impl PointerCatalog {
         self.publish(name, None, metadata).await?.ok_or_else(|| Kind::Table.taken(name))
     }
 
+    /// Refuses a second name for a table: maintenance through either would delete the other's files.
+    async fn check_unregistered(&self, file: &str, table: &TableMetadata) -> Result<()> {
+        let folders = [canonical(parent(file)), canonical(&metadata_folder(table))];
+        for namespace in self.metastore.namespaces().await? {
+            // Few users may list every namespace.
+            for (name, pointer) in self.metastore.entries(&namespace).await.unwrap_or_default() {
+                if pointer.kind == Kind::Table
+                    && folders.contains(&canonical(parent(&pointer.file)))
+                    && let Some(other) = read_version(&self.storage, &pointer.file).await?
+                    && other.is_version_of(table)
+                {
+                    return Err(Error::Invalid(format!(
+                        "{file} is a version of table {namespace}.{name}, and under two names each would delete \
+                         the other's files: drop that one without PURGE first, or read the file with iceberg_scan"
+                    )));
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn check_views(&self) -> Result<()> {
         if self.metastore.traits().views { Ok(()) } else { Err(super::no_views(&self.name)) }
     }
@@ -311,10 +338,13 @@ impl Catalog for PointerCatalog {
     async fn update_namespace_properties(
         &self,
         namespace: &Namespace,
-        set: Properties,
+        mut set: Properties,
         remove: &[String],
     ) -> Result<()> {
         self.namespace_properties(namespace).await?;
+        if let Some(location) = set.get_mut("location") {
+            *location = absolute(location);
+        }
         self.metastore.update_namespace(namespace, set, remove).await
     }
 
@@ -376,6 +406,7 @@ impl Catalog for PointerCatalog {
         self.check_free(table).await?;
         let pointer = Pointer::new(Kind::Table, absolute(metadata_file));
         let state = self.read_table(&pointer).await.map_err(in_catalog(&self.name))?;
+        self.check_unregistered(&pointer.file, &state.metadata).await?;
         let swap = Swap { from: None, to: &pointer.file, table: Some(&state.metadata) };
         if self.swap(table, &swap).await? { Ok(state) } else { Err(Kind::Table.taken(table)) }
     }

@@ -12,6 +12,7 @@ use crate::spec::{
     Field, FieldId, FormatVersion, MAIN_BRANCH, NameMapping, PartitionSpec, Properties, Schema,
     Snapshots, TableMetadata,
 };
+use crate::storage::absolute;
 
 /// What `CREATE TABLE` says about a table.
 #[derive(Clone, Debug)]
@@ -100,7 +101,7 @@ impl Draft {
 
     pub(crate) fn set_location(&mut self, location: &str) -> Result<()> {
         properties::require_text(keys::LOCATION, location.trim_end_matches('/'))?;
-        self.push(TableUpdate::SetLocation { location: location.to_owned() })
+        self.push(TableUpdate::SetLocation { location: absolute(location) })
     }
 }
 

@@ -1,5 +1,6 @@
 //! Expiring snapshots, and deleting the files that only they reached.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -8,13 +9,18 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::Territory;
 use super::reach::{self, IfMissing};
 use super::retention::Retention;
+use super::survey::Survey;
 use super::territory::check_collectable;
 use crate::commit::{Draft, now_ms};
 use crate::manifest::FileContent;
 use crate::spec::{Snapshot, TableMetadata};
 use crate::storage::canonical;
+use crate::table::metadata_files;
 use crate::transaction::Transaction;
 use crate::{Error, Result, Table};
+
+/// Commits through another catalog show among this many of the newest metadata files.
+const SURVEYED_VERSIONS: usize = 16;
 
 /// What [`expire_snapshots`] expires. A branch's own retention settings come first, and the table's properties last.
 #[derive(Clone, Debug, Default)]
@@ -85,8 +91,13 @@ pub async fn expire_snapshots(table: &Table, options: ExpireOptions) -> Result<E
     if options.retain_last == Some(0) {
         return Err(Error::invalid("retain_last must be at least 1"));
     }
+    let mut versions = metadata_files(table.storage(), &table.metadata_folder()).await?;
+    versions.sort_by_key(|file| Reverse(file.modified_ms));
+    versions.truncate(SURVEYED_VERSIONS);
+    Survey::take(table, &versions, "expire snapshots").await?;
+
     let retention = Retention { options: options.clone(), now_ms: now_ms() };
-    let (before, mut after) = if options.dry_run {
+    let (before, after) = if options.dry_run {
         let mut draft = Draft::new(TableMetadata::clone(table.metadata()));
         retention.apply(table, &mut draft).await?;
         (table.clone(), table.with_metadata(draft.into_metadata()))
@@ -95,14 +106,23 @@ pub async fn expire_snapshots(table: &Table, options: ExpireOptions) -> Result<E
         transaction.push(retention);
         transaction.commit_with_base().await?
     };
+    match collect(&before, after, &options).await {
+        Err(error) if !options.dry_run => {
+            Err(Error::after(format!("the snapshots of {} are expired", table.name()))(error))
+        }
+        report => report,
+    }
+}
 
+/// Deletes the files that only the snapshots in `before` reached.
+async fn collect(before: &Table, mut after: Table, options: &ExpireOptions) -> Result<Expired> {
     let is_gone = |snapshot: &&Arc<Snapshot>| after.metadata().snapshot(snapshot.id).is_none();
     let expired: Vec<_> = before.metadata().snapshots().iter().filter(is_gone).cloned().collect();
     if expired.is_empty() {
         return Ok(Expired::default());
     }
     let garbage = loop {
-        match unreachable(&before, &expired, &after).await {
+        match unreachable(before, &expired, &after).await {
             // Another expiry may have taken one of the remaining snapshots.
             Err(error) if error.is_missing_file() && !options.dry_run => {
                 let latest = after.refresh().await?;
@@ -117,7 +137,7 @@ pub async fn expire_snapshots(table: &Table, options: ExpireOptions) -> Result<E
         }
     };
 
-    let territory = Territory::of(&after);
+    let territory = Territory::of(&after).await?;
     let mut report = Expired { snapshots: expired.len() as u64, ..Expired::default() };
     let mut locations = Vec::new();
     for file in garbage
@@ -130,7 +150,7 @@ pub async fn expire_snapshots(table: &Table, options: ExpireOptions) -> Result<E
         locations.push(file.location);
     }
     if !options.dry_run {
-        table.storage().delete_all(locations).await?;
+        after.storage().delete_all(locations).await?;
     }
     Ok(report)
 }

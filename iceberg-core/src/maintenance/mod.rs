@@ -10,6 +10,7 @@ mod orphans;
 mod purge;
 mod reach;
 mod retention;
+mod survey;
 mod territory;
 
 pub use self::check::{Problem, ProblemKind, check_table};
@@ -18,4 +19,4 @@ pub use self::manifests::{RewriteManifestsOptions, RewrittenManifests, rewrite_m
 pub use self::orphans::{OrphanOptions, PrefixMismatch, remove_orphan_files};
 pub use self::purge::drop_and_purge;
 pub(crate) use self::retention::count_expirable;
-pub(crate) use self::territory::Territory;
+pub(crate) use self::territory::{Territory, check_collectable};

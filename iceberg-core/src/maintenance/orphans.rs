@@ -1,22 +1,20 @@
 //! Deleting files in a table's folder that nothing refers to.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::TryStreamExt;
 
 use super::Territory;
 use super::reach::{self, IfMissing};
-use super::territory::{check_collectable, is_inside};
+use super::survey::Survey;
+use super::territory::check_collectable;
 use crate::commit::now_ms;
 use crate::progress::counted;
-use crate::spec::TableMetadata;
-use crate::storage::{FileInfo, canonical, file_name, parent};
-use crate::table::{FileName, hint_location};
+use crate::storage::{FileInfo, canonical, file_name, is_inside};
+use crate::table::hint_location;
 use crate::{Error, Result, Table};
 
 const DAY_MS: i64 = 86_400_000;
-/// Each holds a whole version of the metadata in memory.
-const CONCURRENT_VERSIONS: usize = 8;
 
 /// What [`remove_orphan_files`] looks at.
 #[derive(Clone, Debug, Default)]
@@ -88,13 +86,14 @@ pub async fn remove_orphan_files(table: &Table, options: OrphanOptions) -> Resul
     }
 
     // Listed first, so that whatever was committed while listing is in the version that says what is live.
-    let listed: Vec<FileInfo> =
+    let mut listed: Vec<FileInfo> =
         counted("files listed", table.storage().list(home)).try_collect().await?;
-    let latest = table.refresh().await?;
-    if latest.metadata().uuid != table.metadata().uuid {
-        return Err(Error::Conflict(format!(
-            "{} has been dropped and created again",
-            table.name()
+    listed.extend(table.storage().unfinished_uploads(home).await?);
+    let Survey { latest, foreign, .. } =
+        Survey::take(table, &listed, "remove orphan files").await?;
+    if let Some(file) = foreign.first() {
+        return Err(Error::Invalid(format!(
+            "cannot remove orphan files: {home} holds another table's metadata, such as {file}"
         )));
     }
     let mut live: HashMap<String, Vec<String>> = HashMap::new();
@@ -125,7 +124,6 @@ pub async fn remove_orphan_files(table: &Table, options: OrphanOptions) -> Resul
             }
         }
     }
-    check_sole_owner(&latest, &unknown).await?;
 
     let is_swept = |file: &str| {
         territory.holds(file) && (options.location.is_none() || is_inside(&canonical(file), &swept))
@@ -149,60 +147,4 @@ fn is_hidden(location: &str, home: &str) -> bool {
     names.any(|name| {
         (name.starts_with(['.', '_']) && !name.contains('=')) || name.starts_with("catalog.db")
     })
-}
-
-/// Refuses if metadata among `unknown` shows that another table keeps its files here.
-async fn check_sole_owner(table: &Table, unknown: &[FileInfo]) -> Result<()> {
-    let ours = table.metadata();
-    let own_folder = canonical(&table.metadata_folder());
-    let refusal = |what: &str, file: &str| {
-        Err(Error::Invalid(format!(
-            "cannot remove orphan files: {} holds {what}, such as {file}",
-            ours.location()
-        )))
-    };
-    let versions = unknown.iter().filter(|file| FileName::of(&file.location).is_some());
-    let reads: Vec<_> =
-        versions
-            .map(|file| async move {
-                Ok::<_, Error>((file, read_version(table, &file.location).await?))
-            })
-            .collect();
-    let mut reads = stream::iter(reads).buffered(CONCURRENT_VERSIONS);
-
-    let (mut later, mut built_upon) = (Vec::new(), HashSet::new());
-    while let Some((file, metadata)) = reads.try_next().await? {
-        match metadata {
-            Some(other)
-                if other.uuid == ours.uuid
-                    || other.uuid.is_nil() && other.location == ours.location =>
-            {
-                later.extend(
-                    (other.last_updated_ms > ours.last_updated_ms).then_some(&file.location),
-                );
-                built_upon.extend(
-                    other
-                        .metadata_log
-                        .last()
-                        .map(|entry| file_name(&entry.metadata_file).to_owned()),
-                );
-            }
-            // What a crash left half written.
-            None if canonical(parent(&file.location)) == own_folder => {}
-            _ => return refusal("another table's metadata", &file.location),
-        }
-    }
-    // Nothing is ever built upon a commit that failed.
-    match later.into_iter().find(|file| built_upon.contains(file_name(file))) {
-        Some(file) => {
-            refusal("later versions of the table that were committed through another catalog", file)
-        }
-        None => Ok(()),
-    }
-}
-
-/// `None` if the file is gone, or is not table metadata.
-pub(super) async fn read_version(table: &Table, location: &str) -> Result<Option<TableMetadata>> {
-    let contents = table.storage().read_if_present(location).await?;
-    Ok(contents.and_then(|contents| TableMetadata::parse(location, &contents).ok()))
 }

@@ -1,56 +1,57 @@
 //! Where a table's files may be deleted.
 
 use crate::commit::keys;
-use crate::storage::canonical;
+use crate::spec::NameMapping;
+use crate::storage::{canonical, is_inside};
+use crate::table::{data_folder, nested_tables};
 use crate::{Error, Result, Table};
 
 /// The folders that a table writes its files to. A file elsewhere was brought in, and is somebody else's.
-pub(crate) struct Territory(Vec<String>);
+pub(crate) struct Territory {
+    folders: Vec<String>,
+    /// Folders of other tables inside those.
+    enclaves: Vec<String>,
+}
 
 impl Territory {
-    /// The table's location, and the folders that its properties send files to.
-    pub(crate) fn of(table: &Table) -> Self {
-        let mut territory = Self::at(table.metadata().location());
-        let paths = [
-            keys::DATA_PATH,
-            keys::METADATA_PATH,
-            "write.object-storage.path",
-            "write.folder-storage.path",
-        ];
-        territory.0.extend(
-            paths
-                .iter()
-                .filter_map(|key| table.metadata().properties.get(*key))
-                .map(|path| canonical(path)),
-        );
-        territory
-    }
-
     /// A table's location alone. Its two folders may be links to other disks.
     pub(super) fn at(location: &str) -> Self {
         let location = location.trim_end_matches('/');
-        Self(
-            ["", "/data", "/metadata"]
-                .iter()
-                .map(|folder| canonical(&format!("{location}{folder}")))
-                .collect(),
-        )
+        let folders = ["", "/data", "/metadata"].map(|end| canonical(&format!("{location}{end}")));
+        Self { folders: folders.into(), enclaves: Vec::new() }
+    }
+
+    /// Where a table's metadata files may be deleted.
+    pub(crate) fn of_metadata(table: &Table) -> Self {
+        let mut territory = Self::at(table.metadata().location());
+        territory.folders.push(canonical(&table.metadata_folder()));
+        territory
+    }
+
+    /// Where any file that a table refers to may be deleted.
+    ///
+    /// No manifest says which files were imported, but every engine leaves a name mapping when it imports.
+    /// Such a table may refer to others' files in a shared data folder, or in a table inside its own.
+    pub(super) async fn of(table: &Table) -> Result<Self> {
+        let (metadata, mut territory) = (table.metadata(), Self::of_metadata(table));
+        if metadata.properties.contains_key(NameMapping::PROPERTY) {
+            let own = table.metadata_folder();
+            territory.enclaves = nested_tables(table.storage(), metadata.location(), &own).await?;
+        } else {
+            territory.folders.push(canonical(&data_folder(metadata)));
+        }
+        Ok(territory)
     }
 
     pub(crate) fn holds(&self, file: &str) -> bool {
         let file = canonical(file);
-        self.0.iter().any(|folder| is_inside(&file, folder))
+        let is_in = |folders: &[String]| folders.iter().any(|folder| is_inside(&file, folder));
+        is_in(&self.folders) && !is_in(&self.enclaves)
     }
 }
 
-/// Compares canonical locations by whole names, so that `t` does not hold `t2`.
-pub(super) fn is_inside(file: &str, folder: &str) -> bool {
-    file.strip_prefix(folder)
-        .is_some_and(|rest| rest.starts_with('/') && !rest.split('/').any(|name| name == ".."))
-}
-
 /// Refuses a table whose files may belong to another as well.
-pub(super) fn check_collectable(table: &Table, action: &str) -> Result<()> {
+pub(crate) fn check_collectable(table: &Table, action: &str) -> Result<()> {
     table.check_writable()?;
     if table.metadata().property(keys::GC_ENABLED)? == Some(false) {
         return Err(Error::Invalid(format!(

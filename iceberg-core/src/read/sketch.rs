@@ -71,8 +71,11 @@ impl Table {
             key_metadata: None,
             blob_metadata,
         };
-        self.storage().put(&statistics.statistics_path, file.bytes).await?;
-        Ok(statistics)
+        let written = self.storage().put(&statistics.statistics_path, file.bytes).await;
+        if written.is_err() {
+            self.storage().discard(&statistics.statistics_path).await;
+        }
+        written.map(|()| statistics)
     }
 
     async fn sketch(

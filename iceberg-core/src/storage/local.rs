@@ -4,8 +4,10 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use chrono::{DateTime, Utc};
+
 use super::client::failure;
-use super::local_path;
+use super::{FileInfo, file_name, local_path};
 use crate::{Error, Result};
 
 /// A local file about to be written, and the folders whose entries that will change.
@@ -58,4 +60,35 @@ pub(super) fn remove_empty_folders(folder: &Path) -> bool {
         }
     }
     fs::remove_dir(folder).is_ok()
+}
+
+/// The local store writes `NAME#1` and renames it. It neither lists nor deletes such a file.
+pub(super) fn is_unfinished(location: &str) -> bool {
+    let number = file_name(location).split_once('#').map(|(_, number)| number);
+    number.is_some_and(|number| !number.is_empty() && number.bytes().all(|c| c.is_ascii_digit()))
+}
+
+/// The unfinished files under `folder`, whose location is `location`. It follows no link.
+pub(super) fn unfinished_uploads(folder: &Path, location: &str) -> Vec<FileInfo> {
+    let mut found = Vec::new();
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let location = format!("{location}/{}", entry.file_name().to_string_lossy());
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            found.extend(unfinished_uploads(&entry.path(), &location));
+        } else if is_unfinished(&location)
+            && let Ok(details) = entry.metadata()
+            && let Ok(modified) = details.modified()
+        {
+            let modified_ms = DateTime::<Utc>::from(modified).timestamp_millis();
+            found.push(FileInfo { location, size: details.len(), modified_ms });
+        }
+    }
+    found
+}
+
+pub(super) async fn remove_file(path: PathBuf) -> object_store::Result<()> {
+    match tokio::fs::remove_file(path).await {
+        Err(cause) if cause.kind() != ErrorKind::NotFound => Err(failure("local", cause)),
+        _ => Ok(()),
+    }
 }

@@ -97,6 +97,12 @@ pub(crate) fn absolute(folder: &str) -> String {
     }
 }
 
+/// Compares canonical locations by whole names, so that `t` does not hold `t2`.
+pub(crate) fn is_inside(file: &str, folder: &str) -> bool {
+    file.strip_prefix(folder)
+        .is_some_and(|rest| rest.starts_with('/') && !rest.split('/').any(|name| name == ".."))
+}
+
 pub(crate) fn parent(location: &str) -> &str {
     location.rsplit_once('/').map_or(".", |(parent, _)| parent)
 }

@@ -33,7 +33,7 @@ use self::local::PendingSync;
 #[doc(hidden)]
 pub use self::location::canonical;
 use self::location::{Location, Relocation};
-pub(crate) use self::location::{absolute, file_name, local_path, parent};
+pub(crate) use self::location::{absolute, file_name, is_inside, local_path, parent};
 pub(crate) use self::settings::Settings;
 use self::stores::Stores;
 #[doc(hidden)]
@@ -187,10 +187,14 @@ impl Storage {
         }
         // The contents must be on disk before the name is, or a power cut leaves an empty file.
         let draft = format!("{}/{}.tmp", parent(location), Uuid::new_v4());
-        self.put(&draft, contents).await?;
-        let linked = store.copy_if_not_exists(&self.resolve(&draft)?.1, &key).await;
+        let link = async {
+            self.put(&draft, contents).await?;
+            let linked = store.copy_if_not_exists(&self.resolve(&draft)?.1, &key).await;
+            linked.map_err(|cause| self.failed(location, cause))
+        };
+        let linked = link.await;
         self.discard(&draft).await;
-        linked.map_err(|cause| self.failed(location, cause))?;
+        linked?;
         PendingSync::before_writing(location).run().await
     }
 
@@ -216,6 +220,15 @@ impl Storage {
                 Err(cause) => Err(Error::storage(&folder, cause)),
             })
             .boxed()
+    }
+
+    /// What killed writers left half written under a local folder, which [`list`](Self::list) hides.
+    pub(crate) async fn unfinished_uploads(&self, folder: &str) -> Result<Vec<FileInfo>> {
+        let Some(path) = local_path(folder) else { return Ok(Vec::new()) };
+        let location = folder.trim_end_matches('/').to_owned();
+        let found =
+            tokio::task::spawn_blocking(move || local::unfinished_uploads(&path, &location));
+        Ok(found.await?)
     }
 
     pub(crate) async fn children(&self, folder: &str) -> Result<Children> {
@@ -251,12 +264,17 @@ impl Storage {
     pub async fn delete_all(&self, locations: Vec<String>) -> Result<()> {
         // By store: the store itself, a location to name in errors, and the keys.
         let mut batches = HashMap::new();
+        let mut outcome = Ok(());
         for location in &locations {
+            if let Some(path) = local_path(location).filter(|_| local::is_unfinished(location)) {
+                let removed = local::remove_file(path).await;
+                outcome = outcome.and(removed.map_err(|cause| self.failed(location, cause)));
+                continue;
+            }
             let (store, key) = self.resolve(location)?;
             let id = self.stores.id(&Location::parse(&self.actual_location(location)));
             batches.entry(id).or_insert_with(|| (store, location, Vec::new())).2.push(Ok(key));
         }
-        let mut outcome = Ok(());
         let stage = Stage::begin("files deleted", Some(locations.len() as u64));
         for (store, first, keys) in batches.into_values() {
             let mut deleted = store.delete_stream(stream::iter(keys).boxed());

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{FileName, MetadataCache, TableState};
+use super::{FileName, MetadataCache, TableState, read_version};
 use crate::spec::TableMetadata;
 use crate::storage::{FileInfo, Storage, file_name, local_path};
 use crate::{Error, Result};
@@ -136,8 +136,7 @@ async fn check_single_table(
             continue;
         }
         // An old file that is gone or damaged says nothing about the latest.
-        let Some(contents) = storage.read_if_present(file).await? else { continue };
-        let Ok(other) = TableMetadata::parse(file, &contents) else { continue };
+        let Some(other) = read_version(storage, file).await? else { continue };
         if other.uuid() != latest.uuid() && !other.uuid().is_nil() {
             return Err(Error::Invalid(format!(
                 "{folder} holds the metadata of more than one table ({} and {} differ in UUID): \

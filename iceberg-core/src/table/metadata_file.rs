@@ -66,10 +66,21 @@ impl FileName {
     }
 }
 
-pub(crate) fn metadata_folder(metadata: &TableMetadata) -> String {
-    match metadata.properties().get(keys::METADATA_PATH) {
-        Some(folder) => folder.trim_end_matches('/').to_owned(),
-        None => format!("{}/metadata", metadata.location().trim_end_matches('/')),
+/// `None` if the file is gone, or is not table metadata.
+pub(crate) async fn read_version(storage: &Storage, file: &str) -> Result<Option<TableMetadata>> {
+    let contents = storage.read_if_present(file).await?;
+    Ok(contents.and_then(|contents| TableMetadata::parse(file, &contents).ok()))
+}
+
+impl TableMetadata {
+    /// Whether both describe one table. In format version 1, only the location may say so.
+    pub(crate) fn is_version_of(&self, table: &Self) -> bool {
+        if self.uuid.is_nil() { self.location == table.location } else { self.uuid == table.uuid }
+    }
+
+    /// Whether commits delete the metadata files that leave the log.
+    pub(crate) fn deletes_old_versions(&self) -> bool {
+        matches!(self.property(keys::DELETE_AFTER_COMMIT), Ok(Some(true)))
     }
 }
 

@@ -1,14 +1,14 @@
 //! One version of a table, and the way to its next.
 
 mod folder;
+mod layout;
 mod metadata_file;
 
 use std::sync::Arc;
 
 pub(crate) use self::folder::{hint_location, latest_in, metadata_files, read_hint};
-pub(crate) use self::metadata_file::{
-    FileName, MetadataCache, encode, is_gzipped, metadata_folder,
-};
+pub(crate) use self::layout::{check_apart, data_folder, metadata_folder, nested_tables};
+pub(crate) use self::metadata_file::{FileName, MetadataCache, encode, is_gzipped, read_version};
 use crate::catalog::{Catalog, TableIdent};
 use crate::commit::{Commit, TableCreation};
 use crate::spec::{Properties, TableMetadata};
@@ -107,7 +107,9 @@ impl Table {
         ident: &TableIdent,
         creation: TableCreation,
     ) -> Result<Self> {
-        Ok(Self::of_catalog(catalog.stage_table(ident, creation).await?, catalog, ident))
+        let state = catalog.stage_table(ident, creation).await?;
+        check_apart(&state.storage, None, &state.metadata).await?;
+        Ok(Self::of_catalog(state, catalog, ident))
     }
 
     /// Adds an existing table to a catalog by its metadata file.

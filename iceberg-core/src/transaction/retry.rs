@@ -9,8 +9,9 @@ use futures::future::BoxFuture;
 
 use super::{Attempt, Transaction};
 use crate::commit::keys;
-use crate::maintenance::Territory;
+use crate::maintenance::{Territory, check_collectable};
 use crate::spec::TableMetadata;
+use crate::table::check_apart;
 use crate::write::NewFiles;
 use crate::{Error, Result, Table};
 
@@ -29,6 +30,8 @@ impl Transaction {
     pub(crate) fn commit_with_base(mut self) -> BoxFuture<'static, Result<(Table, Table)>> {
         async move {
             self.base.check_writable()?;
+            let (before, after) = (self.base.metadata(), self.preview.metadata());
+            check_apart(self.base.storage(), Some(before), after).await?;
             let new_files = NewFiles::new(&self.base);
             let outcome = self.attempt_until_settled(&new_files).await;
             if let Ok((base, committed)) = &outcome {
@@ -172,12 +175,12 @@ async fn reload(table: &Table) -> Result<Table> {
 /// The metadata files that a commit pushed out of the log, if the table asks for those to be deleted.
 fn unlogged_versions(base: &Table, committed: &Table) -> Vec<String> {
     let metadata = committed.metadata();
-    if !matches!(metadata.property(keys::DELETE_AFTER_COMMIT), Ok(Some(true))) {
+    if !metadata.deletes_old_versions() || check_collectable(committed, "delete").is_err() {
         return Vec::new();
     }
     let logged: HashSet<_> =
         metadata.metadata_log.iter().map(|entry| &entry.metadata_file).collect();
-    let territory = Territory::of(committed);
+    let territory = Territory::of_metadata(committed);
     let before = base.metadata().metadata_log.iter().map(|entry| &entry.metadata_file);
     before.filter(|file| !logged.contains(file) && territory.holds(file)).cloned().collect()
 }

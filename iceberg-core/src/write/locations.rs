@@ -24,13 +24,7 @@ pub(super) struct Locations {
 impl Locations {
     pub(super) fn new(table: &TableMetadata) -> Result<Self> {
         let spread = flag(table, "write.object-storage.enabled")?.unwrap_or(false);
-        let keys = ["write.data.path", "write.object-storage.path", "write.folder-storage.path"];
-        let path =
-            keys.iter().find_map(|key| table.properties().get(*key)).map_or("data", String::as_str);
-        let base = match path.trim_end_matches('/') {
-            absolute if absolute.starts_with('/') || absolute.contains(":/") => absolute.to_owned(),
-            relative => format!("{}/{relative}", table.location().trim_end_matches('/')),
-        };
+        let base = crate::table::data_folder(table);
         let partition_folders =
             !spread || flag(table, "write.object-storage.partitioned-paths")?.unwrap_or(true);
         Ok(Self { base, spread, partition_folders, write_id: Uuid::new_v4(), count: 0 })

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
 use datafusion::error::Result;
+use iceberg_core::Error;
 use iceberg_core::scan::Version;
 use iceberg_core::spec::{Field, FieldId, Schema};
 use iceberg_core::transaction::Transaction;
@@ -42,7 +43,12 @@ impl Procedure for ComputeTableStats {
             written.push(statistics.path().to_owned());
             let mut transaction = Transaction::new(&table);
             transaction.set_statistics(statistics).map_err(external)?;
-            transaction.commit().await.map_err(external)?;
+            let outcome = transaction.commit().await;
+            if outcome.as_ref().is_err_and(|error| !matches!(error, Error::CommitUnknown(_))) {
+                // A file that stays is only an orphan, and must not hide the commit's error.
+                drop(table.storage().delete_all(written.clone()).await);
+            }
+            outcome.map_err(external)?;
         }
         Ok(RecordBatch::try_from_iter([(
             "statistics_file",

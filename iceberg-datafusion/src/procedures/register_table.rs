@@ -29,11 +29,8 @@ impl Procedure for RegisterTable {
 
     async fn call(&self, context: &StatementContext, arguments: &Arguments) -> Result<RecordBatch> {
         let name = ddl::name_to_create(context, &arguments.dotted_name("table")?).await?;
-        name.catalog
-            .register_table(&name.ident, arguments.text("metadata_file").unwrap_or_default())
-            .await
-            .map_err(external)?;
-        let table = Table::load(name.catalog, &name.ident).await.map_err(external)?;
+        let file = arguments.text("metadata_file").unwrap_or_default();
+        let table = Table::register(name.catalog, &name.ident, file).await.map_err(external)?;
         let snapshot = table.metadata().current_snapshot();
         let total =
             |key| snapshot.and_then(|snapshot| i64::try_from(snapshot.summary_count(key)?).ok());

@@ -13,7 +13,7 @@ use self::ids::{alter_table, database, storage, table};
 use self::wire::{Struct, Value};
 use super::hive_layout::{self, Database};
 use super::http::Failure;
-use super::metastore::{Kind, Metastore, Pointer, Swap, Traits, updated};
+use super::metastore::{Metastore, Pointer, Swap, Traits, updated};
 use super::{Namespace, TableIdent};
 use crate::spec::Properties;
 use crate::storage::Settings;
@@ -82,6 +82,13 @@ impl Hive {
         self.try_with(calls).await.map_err(|failure| failure.of_request(&self.name))
     }
 
+    async fn change<T: Send + 'static>(
+        &self,
+        calls: impl FnOnce(&mut Client) -> Result<T, Failure> + Send + 'static,
+    ) -> Result<T> {
+        self.try_with(calls).await.map_err(|failure| failure.of_commit(&self.name))
+    }
+
     async fn database(&self, namespace: &Namespace) -> Result<Option<Struct>> {
         let name = namespace.to_string();
         self.with(move |client| {
@@ -98,7 +105,7 @@ impl Hive {
     ) -> Result<bool> {
         let (database, name, patience) =
             (name.namespace().to_string(), name.name().to_owned(), self.lock_patience);
-        let altered = self.try_with(move |client| {
+        let altered = self.change(move |client| {
             let unchanged = |failure: Failure| Failure::from(failure.message);
             let lock = patience
                 .map(|patience| client.lock(&database, &name, patience))
@@ -116,7 +123,7 @@ impl Hive {
             lock.into_iter().for_each(|lock| client.unlock(lock));
             outcome
         });
-        altered.await.map_err(|failure| failure.of_commit(&self.name))
+        altered.await
     }
 }
 
@@ -217,7 +224,7 @@ impl Metastore for Hive {
             .with(database::NAME, namespace.to_string().as_str())
             .with(database::OWNER, user().as_str())
             .with(database::OWNER_TYPE, Value::Int(database::OWNED_BY_USER));
-        self.with(move |client| {
+        self.change(move |client| {
             match client.call_with("create_database", with_properties(entry, properties))? {
                 Outcome::Threw(database::TAKEN, _) => Ok(false),
                 outcome => outcome.value().map(|_| true),
@@ -240,7 +247,7 @@ impl Metastore for Hive {
         let arguments = Struct::default()
             .with(FIRST, namespace.to_string().as_str())
             .with(database::REPLACEMENT, with_properties(entry, properties.clone()));
-        self.with(move |client| client.call("alter_database", &arguments)?.value().map(drop))
+        self.change(move |client| client.call("alter_database", &arguments)?.value().map(drop))
             .await?;
 
         // Hive 2 silently keeps both.
@@ -261,10 +268,10 @@ impl Metastore for Hive {
             .with(FIRST, namespace.to_string().as_str())
             .with(database::DROP_DELETES_DATA, Value::Bool(false))
             .with(database::DROP_CASCADES, Value::Bool(false));
-        self.with(move |client| client.call("drop_database", &arguments)?.value().map(drop)).await
+        self.change(move |client| client.call("drop_database", &arguments)?.value().map(drop)).await
     }
 
-    async fn entries(&self, namespace: &Namespace) -> Result<Vec<(String, Kind)>> {
+    async fn entries(&self, namespace: &Namespace) -> Result<Vec<(String, Pointer)>> {
         let database = namespace.to_string();
         self.with(move |client| {
             let mut entries = Vec::new();
@@ -278,8 +285,8 @@ impl Metastore for Hive {
                 let tables =
                     reply.iter().filter_map(Value::as_struct).flat_map(|reply| reply.list(FIRST));
                 entries.extend(tables.filter_map(Value::as_struct).filter_map(|entry| {
-                    let kind = hive_layout::pointer(&entry.properties(table::PARAMETERS)).kind;
-                    Some((entry.text(table::NAME)?.to_owned(), kind))
+                    let pointer = hive_layout::pointer(&entry.properties(table::PARAMETERS));
+                    Some((entry.text(table::NAME)?.to_owned(), pointer))
                 }));
             }
             Ok(entries)
@@ -320,15 +327,14 @@ impl Metastore for Hive {
             return self.alter(name, move |old| is_current(old).then(|| advance(old))).await;
         }
         let entry = advance(&new_entry(name));
-        let created =
-            self.try_with(move |client| match client.call_with("create_table", entry)? {
-                Outcome::Returned(_) => Ok(true),
-                Outcome::Threw(table::TAKEN, _) => Ok(false),
-                Outcome::Threw(id, message) => {
-                    Err(Failure { message, is_inconclusive: id == table::CREATE_FAILED })
-                }
-            });
-        created.await.map_err(|failure| failure.of_commit(&self.name))
+        let created = self.change(move |client| match client.call_with("create_table", entry)? {
+            Outcome::Returned(_) => Ok(true),
+            Outcome::Threw(table::TAKEN, _) => Ok(false),
+            Outcome::Threw(id, message) => {
+                Err(Failure { message, is_inconclusive: id == table::CREATE_FAILED })
+            }
+        });
+        created.await
     }
 
     async fn rename(&self, from: &TableIdent, to: &TableIdent) -> Result<()> {
@@ -344,6 +350,6 @@ impl Metastore for Hive {
             .with(table::REQUEST_DATABASE, name.namespace().to_string().as_str())
             .with(table::REQUEST_NAME, name.name())
             .with(table::DROP_DELETES_DATA, Value::Bool(false));
-        self.with(move |client| client.call("drop_table", &arguments)?.value().map(drop)).await
+        self.change(move |client| client.call("drop_table", &arguments)?.value().map(drop)).await
     }
 }

@@ -95,7 +95,7 @@ impl RestCatalog {
     fn namespace_error(&self, namespace: &Namespace, refusal: Refusal) -> Error {
         match refusal {
             Refusal::Missing { .. } => namespace.missing(),
-            other => other.into_failure().of_request(&self.name),
+            other => other.into_error(&self.name),
         }
     }
 
@@ -103,7 +103,7 @@ impl RestCatalog {
     fn existing_error(&self, kind: Kind, name: &TableIdent, refusal: Refusal) -> Error {
         match refusal {
             Refusal::Missing { .. } => kind.missing(name),
-            other => other.into_failure().of_request(&self.name),
+            other => other.into_error(&self.name),
         }
     }
 
@@ -112,7 +112,7 @@ impl RestCatalog {
         match refusal {
             Refusal::Conflict(_) => kind.taken(name),
             Refusal::Missing { namespace: true, .. } => name.namespace().missing(),
-            other => other.into_failure().of_request(&self.name),
+            other => other.into_error(&self.name),
         }
     }
 
@@ -169,7 +169,11 @@ impl RestCatalog {
             .await?
             .fetch::<Loaded>(Call::post(TABLES, body).within(table.namespace()))
             .await;
-        let loaded = loaded.map_err(|refusal| self.new_name_error(Kind::Table, table, refusal))?;
+        let loaded = loaded.map_err(|refusal| match refusal {
+            // Staging commits nothing.
+            Refusal::Other(failure) => failure.of_request(&self.name),
+            other => self.new_name_error(Kind::Table, table, other),
+        })?;
         // Some servers write a first metadata file even for a staged table.
         let has_own_file = loaded.metadata_location.is_some();
         let state = TableState { metadata_file: None, ..self.accept(table, loaded).await? };
@@ -229,7 +233,7 @@ impl RestCatalog {
         match refusal {
             Refusal::Missing { .. } => kind.missing(name),
             Refusal::Conflict(message) => Error::Conflict(message),
-            Refusal::Other(failure) => failure.of_commit(&self.name),
+            other => other.into_error(&self.name),
         }
     }
 }
@@ -370,15 +374,14 @@ impl Catalog for RestCatalog {
             Err(refusal) => return Err(self.commit_error(Kind::Table, table, refusal)),
         };
         // The commit has happened, so no error from here on may pass for a refusal.
-        let unknown = |error: Error| Error::CommitUnknown(error.to_string());
-        let metadata = self.parse(table, &loaded).map_err(unknown)?;
+        let metadata = self.parse(table, &loaded).map_err(Error::into_unknown)?;
         match access.known(table, metadata.uuid()) {
             Some(storage) => Ok(TableState::new(
                 metadata,
                 Some(loaded.metadata_location.unwrap_or_default()),
                 storage,
             )),
-            None => self.load_table(table).await.map_err(unknown),
+            None => self.load_table(table).await.map_err(Error::into_unknown),
         }
     }
 

@@ -88,10 +88,12 @@ pub(super) enum Refusal {
 }
 
 impl Refusal {
-    pub(super) fn into_failure(self) -> Failure {
+    pub(super) fn into_error(self, catalog: &str) -> Error {
         match self {
-            Self::Missing { message, .. } | Self::Conflict(message) => message.into(),
-            Self::Other(failure) => failure,
+            Self::Missing { message, .. } | Self::Conflict(message) => {
+                Failure::from(message).of_request(catalog)
+            }
+            Self::Other(failure) => failure.of_commit(catalog),
         }
     }
 }
@@ -134,7 +136,7 @@ impl Session {
         };
         let call = Call::get("/v1/config").with_query("warehouse", properties.text(&["warehouse"]));
         let config: Config =
-            session.fetch(call).await.map_err(|refusal| failed(refusal.into_failure()))?;
+            session.fetch(call).await.map_err(|refusal| refusal.into_error(catalog))?;
         let overrides = config.overrides.unwrap_or_default();
         if let Some(uri) = overrides.text(&["uri"]) {
             uri.trim_end_matches('/').clone_into(&mut session.base_url);
@@ -170,11 +172,17 @@ impl Session {
 
     pub(super) async fn fetch<T: DeserializeOwned>(&self, call: Call<'_>) -> Result<T, Refusal> {
         let (method, route) = (call.method.clone(), call.route);
+        // Whatever became of a read, it changed nothing.
+        let is_inconclusive = method != Method::GET;
+        let reply = self.send(call).await.map_err(|refusal| match refusal {
+            Refusal::Other(failure) if !is_inconclusive => failure.message.into(),
+            other => other,
+        })?;
         // serde's message could quote a credential from the reply, so only its position is shown.
-        serde_json::from_slice(&self.send(call).await?.body).map_err(|cause| {
+        serde_json::from_slice(&reply.body).map_err(|cause| {
             let (line, column) = (cause.line(), cause.column());
             let message = format!("the reply to {method} {route} is not what an Iceberg catalog sends (line {line}, column {column})");
-            Failure { message, is_inconclusive: true }.into()
+            Failure { message, is_inconclusive }.into()
         })
     }
 
@@ -309,6 +317,6 @@ impl Session {
     }
 
     pub(super) fn error(&self, refusal: Refusal) -> Error {
-        refusal.into_failure().of_request(&self.catalog)
+        refusal.into_error(&self.catalog)
     }
 }

@@ -74,6 +74,13 @@ impl Sql {
         Error::Catalog { catalog: self.name.clone(), cause: failure.message }
     }
 
+    fn change_error(&self, failure: Failure) -> Error {
+        match failure.cause {
+            Cause::Interrupted => self.error(failure).into_unknown(),
+            _ => self.error(failure),
+        }
+    }
+
     /// A statement whose last three values are the key of `name`.
     fn about(&self, name: &TableIdent, sql: String, leading: &[&str]) -> Statement {
         Statement::new(
@@ -170,11 +177,11 @@ impl Sql {
     }
 }
 
-fn kind(row: &Row) -> Kind {
-    match row.text(&["iceberg_type"]) {
-        None | Some("TABLE") => Kind::Table,
-        Some("VIEW") => Kind::View,
-        Some(_) => Kind::Foreign,
+fn pointer(row: &Row) -> Pointer {
+    match (row.text(&["iceberg_type"]), row.text(&["metadata_location"])) {
+        (None | Some("TABLE"), Some(file)) => Pointer::new(Kind::Table, file),
+        (Some("VIEW"), Some(file)) => Pointer::new(Kind::View, file),
+        _ => Pointer::new(Kind::Foreign, ""),
     }
 }
 
@@ -240,7 +247,7 @@ impl Metastore for Sql {
         match self.change(&inserts).await {
             Ok(_) => Ok(true),
             Err(failure) if failure.cause == Cause::Collision => Ok(false),
-            Err(failure) => Err(self.error(failure)),
+            Err(failure) => Err(self.change_error(failure)),
         }
     }
 
@@ -259,22 +266,22 @@ impl Metastore for Sql {
             |key: &String| Statement::new(&sql, &[&self.stored_name, &namespace.to_string(), key]);
         let inserts = set.iter().map(|(key, value)| self.set_property(namespace, key, value));
         let statements: Vec<_> = set.keys().chain(remove).map(delete).chain(inserts).collect();
-        self.change(&statements).await.map(drop).map_err(|failure| self.error(failure))
+        self.change(&statements).await.map(drop).map_err(|failure| self.change_error(failure))
     }
 
     async fn drop_namespace(&self, namespace: &Namespace) -> Result<()> {
         let sql = format!("DELETE FROM iceberg_namespace_properties WHERE {BY_NAMESPACE}");
         let delete = Statement::new(sql, &[&self.stored_name, &namespace.to_string()]);
-        self.change(&[delete]).await.map(drop).map_err(|failure| self.error(failure))
+        self.change(&[delete]).await.map(drop).map_err(|failure| self.change_error(failure))
     }
 
-    async fn entries(&self, namespace: &Namespace) -> Result<Vec<(String, Kind)>> {
+    async fn entries(&self, namespace: &Namespace) -> Result<Vec<(String, Pointer)>> {
         let sql = "SELECT * FROM iceberg_tables WHERE catalog_name = ? AND table_namespace = ?";
         let rows =
             self.rows(Statement::new(sql, &[&self.stored_name, &namespace.to_string()])).await?;
         Ok(rows
             .iter()
-            .filter_map(|row| Some((row.get("table_name")?.clone(), kind(row))))
+            .filter_map(|row| Some((row.get("table_name")?.clone(), pointer(row))))
             .collect())
     }
 
@@ -283,18 +290,11 @@ impl Metastore for Sql {
         let rows = self
             .rows(self.about(name, format!("SELECT * FROM iceberg_tables WHERE {BY_NAME}"), &[]))
             .await?;
-        let Some(row) = rows.first() else { return Ok(None) };
-        let Some(file) = row.text(&["metadata_location"]) else {
-            return Ok(Some(Pointer::new(Kind::Foreign, "")));
-        };
-        let mut pointer = Pointer::new(kind(row), file);
-        if let Some(home) = &self.home {
-            let owners = self.rows(owners::lookup(file)).await?;
-            pointer.original = owners::original(
-                file,
-                owners.first().and_then(|row| row.text(&["warehouse"])),
-                home,
-            );
+        let Some(mut pointer) = rows.first().map(pointer) else { return Ok(None) };
+        if let Some(home) = self.home().filter(|_| pointer.kind != Kind::Foreign) {
+            let owners = self.rows(owners::lookup(&pointer.file)).await?;
+            let owner = owners.first().and_then(|row| row.text(&["warehouse"]));
+            pointer.original = owners::original(&pointer.file, owner, home);
         }
         Ok(Some(pointer))
     }
@@ -322,10 +322,7 @@ impl Metastore for Sql {
         match outcome {
             Ok(changed) => Ok(changed > 0),
             Err(failure) if failure.cause == Cause::Collision => Ok(false),
-            Err(failure) if failure.cause == Cause::Interrupted => {
-                Err(Error::CommitUnknown(self.error(failure).to_string()))
-            }
-            Err(failure) => Err(self.error(failure)),
+            Err(failure) => Err(self.change_error(failure)),
         }
     }
 
@@ -338,12 +335,12 @@ impl Metastore for Sql {
             Ok(0) => Err(Kind::Table.missing(from)),
             Ok(_) => Ok(()),
             Err(failure) if failure.cause == Cause::Collision => Err(Kind::Table.taken(to)),
-            Err(failure) => Err(self.error(failure)),
+            Err(failure) => Err(self.change_error(failure)),
         }
     }
 
     async fn remove(&self, name: &TableIdent) -> Result<()> {
         let delete = self.about(name, format!("DELETE FROM iceberg_tables WHERE {BY_NAME}"), &[]);
-        self.change(&[delete]).await.map(drop).map_err(|failure| self.error(failure))
+        self.change(&[delete]).await.map(drop).map_err(|failure| self.change_error(failure))
     }
 }

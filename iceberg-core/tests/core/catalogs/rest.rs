@@ -204,6 +204,19 @@ async fn a_commit_is_sent_again_only_if_it_was_turned_away() {
 }
 
 #[tokio::test]
+async fn only_a_change_has_an_unknown_outcome() {
+    let server = Server::start(async |request| match request.segments().last().unwrap().as_str() {
+        "config" => (200, "{}".to_owned()),
+        _ => (502, String::new()),
+    });
+    let Place { catalog, namespace } = Place::at(&server.url());
+    let name = iceberg_core::catalog::TableIdent::new(namespace, "t");
+    assert!(matches!(catalog.drop_table(&name).await, Err(Error::CommitUnknown(_))));
+    assert!(matches!(catalog.rename_table(&name, &name).await, Err(Error::CommitUnknown(_))));
+    assert!(matches!(catalog.load_table(&name).await, Err(Error::Catalog { .. })));
+}
+
+#[tokio::test]
 async fn a_commit_that_succeeded_behind_an_error_counts_once() {
     let mock = RestMock::plain();
     let place = mock.client(&[]).open().await;

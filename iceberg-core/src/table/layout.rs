@@ -1,0 +1,101 @@
+//! The folders that a table writes to, and keeping them apart from other tables'.
+
+use futures::TryStreamExt;
+
+use super::{FileName, metadata_files};
+use crate::commit::keys;
+use crate::spec::TableMetadata;
+use crate::storage::{Storage, canonical, is_inside, parent};
+use crate::{Error, Result};
+
+/// The properties that name the data folder, of which the first that is set counts.
+const DATA_PATHS: [&str; 3] =
+    [keys::DATA_PATH, "write.object-storage.path", "write.folder-storage.path"];
+
+/// The folder for new metadata files, manifests and statistics.
+pub(crate) fn metadata_folder(table: &TableMetadata) -> String {
+    resolved(table, table.properties().get(keys::METADATA_PATH).map_or("metadata", String::as_str))
+}
+
+/// The folder for new data and delete files.
+pub(crate) fn data_folder(table: &TableMetadata) -> String {
+    let path = DATA_PATHS.iter().find_map(|key| table.properties().get(*key));
+    resolved(table, path.map_or("data", String::as_str))
+}
+
+/// A relative path starts from the table's location, and never from the working directory.
+fn resolved(table: &TableMetadata, path: &str) -> String {
+    match path.trim_end_matches('/') {
+        absolute if absolute.starts_with('/') || absolute.contains(":/") => absolute.to_owned(),
+        relative => format!("{}/{relative}", table.location().trim_end_matches('/')),
+    }
+}
+
+/// The canonical folder of each table or view that lies inside `location`, at any depth.
+pub(crate) async fn nested_tables(
+    storage: &Storage,
+    location: &str,
+    own_metadata_folder: &str,
+) -> Result<Vec<String>> {
+    let own = [canonical(own_metadata_folder), canonical(&format!("{location}/metadata"))];
+    let (mut files, mut tables) = (storage.list(location), Vec::new());
+    while let Some(file) = files.try_next().await? {
+        if FileName::of(&file.location).is_some() {
+            let folder = canonical(parent(&file.location));
+            let table = folder.strip_suffix("/metadata").unwrap_or(&folder).to_owned();
+            if !own.contains(&folder) && !tables.contains(&table) {
+                tables.push(table);
+            }
+        }
+    }
+    Ok(tables)
+}
+
+/// Refuses to send a table's files where another table would take them for its own, or for orphans.
+///
+/// `before` is the table as it is now, or `None` if it is new.
+pub(crate) async fn check_apart(
+    storage: &Storage,
+    before: Option<&TableMetadata>,
+    after: &TableMetadata,
+) -> Result<()> {
+    let folders = |table: &TableMetadata| {
+        [resolved(table, "metadata"), metadata_folder(table), data_folder(table)]
+    };
+    let (old, new) = (before.map(folders), folders(after));
+    if old.as_ref() == Some(&new) {
+        return Ok(());
+    }
+    let [usual, chosen, data] = &new;
+    // The metadata folders of a new table are for its catalog to choose and check.
+    let is_new = |folder: &&String| old.as_ref().is_some_and(|old| !old.contains(*folder));
+    let mut suspects: Vec<String> = [usual, chosen].into_iter().filter(is_new).cloned().collect();
+    if chosen != usual || *data != resolved(after, "data") {
+        // A table around both the data and the metadata sees the metadata, and keeps away.
+        let (data, metadata) = (canonical(data), canonical(chosen));
+        let around = std::iter::successors(Some(data.as_str()), |folder| Some(parent(folder)));
+        suspects.extend(
+            around
+                .take_while(|folder| folder.contains("://") && !is_inside(&metadata, folder))
+                .map(|folder| format!("{folder}/metadata")),
+        );
+    }
+    for folder in suspects {
+        if holds_another(storage, &folder, after).await {
+            return Err(Error::Invalid(format!(
+                "{} belongs to another table, whose maintenance would delete this one's files: \
+                 choose a folder outside it",
+                folder.strip_suffix("/metadata").unwrap_or(&folder)
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// Credentials often reach no further than the table, so a folder that cannot be read counts as free.
+async fn holds_another(storage: &Storage, metadata_folder: &str, table: &TableMetadata) -> bool {
+    let files = metadata_files(storage, metadata_folder).await.unwrap_or_default();
+    let Some(newest) = files.iter().max_by_key(|file| file.modified_ms) else { return false };
+    let other = super::read_version(storage, &newest.location).await;
+    other.is_ok_and(|other| other.is_some_and(|other| !other.is_version_of(table)))
+}
