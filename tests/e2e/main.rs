@@ -4,7 +4,9 @@
 mod catalogs;
 mod changes;
 mod embedding;
+mod containment;
 mod examples;
+mod faults;
 mod files;
 mod limits;
 mod model;

@@ -2,10 +2,14 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod equality;
+mod folders;
 mod slt;
 mod warehouse;
 mod watched;
+mod watched_catalog;
 
+pub use folders::{backdate, files_under};
 pub use slt::run_slt;
 pub use warehouse::{Warehouse, cells};
 pub use watched::{Call, Recorder, Watcher, watched};
+pub use watched_catalog::watched_catalog;

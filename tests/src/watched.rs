@@ -14,13 +14,21 @@ use object_store::{
     ObjectStoreExt, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
 };
 
-/// One request to storage.
+/// One request to storage, or to a catalog.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Call {
-    /// `GET`, `HEAD`, `LIST`, `PUT`, `COPY` or `DELETE`.
+    /// `GET`, `HEAD`, `LIST`, `PUT`, `COPY` or `DELETE`, or the name of a catalog's method.
     pub method: &'static str,
     /// The key.
     pub path: String,
+}
+
+impl Call {
+    /// Whether it changes nothing.
+    pub fn is_read(&self) -> bool {
+        let reads = ["GET", "HEAD", "LIST", "list_", "load_", "namespace_", "stage_", "storage"];
+        reads.iter().any(|start| self.method.starts_with(start))
+    }
 }
 
 /// Sees each call. An error from either method becomes the call's result.
