@@ -4,9 +4,12 @@
 mod commands;
 mod config;
 mod contention;
+mod crashes;
 mod docs;
 mod flags;
 mod formats;
 mod lakehouse;
+mod ledger;
 mod sandbox;
 mod scripts;
+mod transfers;

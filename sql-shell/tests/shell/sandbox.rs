@@ -1,10 +1,17 @@
 //! A folder that is the binary's home and working directory.
 
+use std::env;
+use std::ffi::OsStr;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
 use tempfile::TempDir;
+
+/// A count from the environment, by which a test is made longer.
+pub fn setting(variable: &str, default: usize) -> usize {
+    env::var(variable).map_or(default, |text| text.parse().expect(variable))
+}
 
 pub struct Sandbox(TempDir);
 
@@ -17,6 +24,10 @@ pub struct Run {
 impl Sandbox {
     pub fn new() -> Self {
         Self(TempDir::new().unwrap())
+    }
+
+    pub fn within(folder: &Path) -> Self {
+        Self(TempDir::new_in(folder).unwrap())
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -33,10 +44,18 @@ impl Sandbox {
         std::fs::read_to_string(self.path(name)).unwrap()
     }
 
-    /// The binary, with none of the caller's configuration or credentials.
+    /// The binary, or the one that `ICESQL_BINARY` names.
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_icesql"));
-        command.args(args).current_dir(self.0.path()).env_clear().env("HOME", self.0.path());
+        let binary = env::var_os("ICESQL_BINARY").unwrap_or(env!("CARGO_BIN_EXE_icesql").into());
+        let mut command = self.program(binary);
+        command.args(args);
+        command
+    }
+
+    /// A program, with none of the caller's configuration or credentials.
+    pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.0.path()).env_clear().env("HOME", self.0.path());
         command.env("AWS_EC2_METADATA_DISABLED", "true");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
