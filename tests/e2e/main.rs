@@ -3,8 +3,8 @@
 
 mod catalogs;
 mod changes;
-mod embedding;
 mod containment;
+mod embedding;
 mod examples;
 mod faults;
 mod files;
