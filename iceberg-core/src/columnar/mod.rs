@@ -13,6 +13,7 @@ pub use to_arrow::schema_to_arrow;
 pub use to_arrow::{Layout, field_to_arrow, type_to_arrow};
 #[doc(hidden)]
 pub use transform::transform_array;
+pub(crate) use values::masked;
 #[doc(hidden)]
 pub use values::{DefaultKind, datum_at, datums_to_array, default_array, nested_column, repeat};
 

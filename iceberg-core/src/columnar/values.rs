@@ -5,10 +5,10 @@ use std::sync::Arc;
 use arrow::array::{
     Array, ArrayRef, AsArray, BinaryArray, BooleanArray, Decimal128Array, FixedSizeBinaryArray,
     Float32Array, Float64Array, Int32Array, Int64Array, ListArray, MapArray, StringArray,
-    StructArray, UInt32Array, make_array, new_empty_array, new_null_array,
+    StructArray, UInt32Array, new_empty_array, new_null_array,
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::compute::{cast, concat, take};
+use arrow::compute::{cast, concat, nullif, take};
 use arrow::datatypes::{
     DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type,
     Time64MicrosecondType, TimeUnit, TimestampMicrosecondType, TimestampNanosecondType,
@@ -122,12 +122,18 @@ pub fn nested_column<'a>(
         let child = parent.as_struct_opt().and_then(|parent| parent.column_by_name(name));
         let child = child
             .ok_or_else(|| Error::Invalid(format!("{} has no field {name}", parent.data_type())))?;
-        if parent.null_count() == 0 || child.data_type().is_null() {
-            return Ok(Arc::clone(child));
-        }
-        let nulls = NullBuffer::union(parent.nulls(), child.nulls());
-        Ok(make_array(child.to_data().into_builder().nulls(nulls).build()?))
+        masked(child, parent.nulls())
     })
+}
+
+/// The values of a struct's field, null also wherever the struct is.
+pub(crate) fn masked(values: &ArrayRef, parent: Option<&NullBuffer>) -> Result<ArrayRef> {
+    let has_null_buffer =
+        !matches!(values.data_type(), DataType::Null | DataType::RunEndEncoded(..));
+    match parent.filter(|nulls| nulls.null_count() > 0 && has_null_buffer) {
+        Some(nulls) => Ok(nullif(values.as_ref(), &BooleanArray::new(!nulls.inner(), None))?),
+        None => Ok(Arc::clone(values)),
+    }
 }
 
 /// One of a field's two defaults.

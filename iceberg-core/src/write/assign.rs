@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, AsArray, FixedSizeBinaryArray, ListArray, MapArray, StringArray, StructArray,
-    make_array, new_null_array,
+    new_null_array,
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::kernels::cmp::distinct;
@@ -18,7 +18,7 @@ use arrow::datatypes::{
 use arrow::error::ArrowError;
 use arrow::util::display::array_value_to_string;
 
-use crate::columnar::{self, DefaultKind};
+use crate::columnar::{self, DefaultKind, masked};
 use crate::spec::{Field, Type};
 use crate::{Error, Result};
 
@@ -288,18 +288,6 @@ fn in_use(offsets: &OffsetBuffer<i32>, values: &ArrayRef) -> (OffsetBuffer<i32>,
     let offsets =
         if start == 0 { offsets.clone() } else { OffsetBuffer::from_lengths(offsets.lengths()) };
     (offsets, values.slice(start, end - start))
-}
-
-/// `values`, null also wherever their parent is.
-fn masked(values: &ArrayRef, parent: Option<&NullBuffer>) -> Result<ArrayRef, ArrowError> {
-    let lacks_null_buffer =
-        matches!(values.data_type(), DataType::Null | DataType::RunEndEncoded(..));
-    if parent.is_none_or(|nulls| nulls.null_count() == 0) || lacks_null_buffer {
-        return Ok(Arc::clone(values));
-    }
-    Ok(make_array(
-        values.to_data().into_builder().nulls(NullBuffer::union(parent, values.nulls())).build()?,
-    ))
 }
 
 /// Casts to integers or dates, refusing to drop a fraction or a time of day.
