@@ -143,7 +143,7 @@ fn a_few_transfers() {
 }
 
 #[test]
-#[ignore = "takes a minute or two without optimisation"]
+#[ignore = "takes minutes without optimisation"]
 fn transfers_in_every_mode_and_catalog() {
     for setup in &setups() {
         the_total_never_changes(setup, setting("ICESQL_TRANSFERS", 2));

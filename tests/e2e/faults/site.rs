@@ -46,7 +46,8 @@ impl Site {
             let statements =
                 statements.replace("$dir", &path).replace("$properties", case.properties);
             for statement in script::split(&statements) {
-                cells(&session, statement.text()).await.expect(statement.text());
+                let text = statement.text();
+                cells(&session, text).await.expect(text);
             }
         };
         run(SETUP).await;
