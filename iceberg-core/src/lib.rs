@@ -49,4 +49,6 @@ pub use error::{Error, Result};
 pub use futures;
 pub use object_store;
 pub use table::Table;
+#[doc(hidden)]
+pub use table::portable::{PortableTable, TableHome};
 pub use uuid;

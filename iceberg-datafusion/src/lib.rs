@@ -15,6 +15,8 @@
 
 mod catalog;
 mod changes;
+#[cfg(feature = "cluster")]
+pub mod cluster;
 mod compaction;
 mod convert;
 mod ddl;

@@ -105,6 +105,17 @@ impl IcebergTableProvider {
         &self.schema
     }
 
+    /// Its columns, unless it reads a given list of files.
+    #[cfg(feature = "cluster")]
+    pub(crate) fn planned_columns(&self) -> Option<&[Field]> {
+        self.tasks.is_none().then_some(&self.columns)
+    }
+
+    #[cfg(feature = "cluster")]
+    pub(crate) fn follows_commits(&self) -> bool {
+        self.latest.is_some()
+    }
+
     /// The metadata for this statement, which is the same for each of its scans.
     pub(crate) async fn table_for(&self, state: &dyn Session) -> Result<Table> {
         let Some(latest) = &self.latest else { return Ok(self.table.clone()) };

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use bytesize::ByteSize;
 use clap::{ArgMatches, Parser};
 
+use crate::cluster;
 use crate::output::Format;
 
 const EXAMPLES: &str = "\
@@ -27,6 +28,7 @@ Exit status: 0 on success, 1 if a statement failed, 2 for bad usage.";
 /// Starts a REPL on a terminal, and otherwise runs the statements on standard input.
 #[derive(Parser)]
 #[command(name = "icesql", version, after_help = EXAMPLES)]
+#[command(args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
 pub(crate) struct Args {
     /// Run these statements and exit, stopping at the first error
     #[arg(short, long, value_name = "SQL", allow_hyphen_values = true)]
@@ -40,6 +42,43 @@ pub(crate) struct Args {
     #[arg(long, conflicts_with_all = ["warehouse", "catalog"])]
     pub(crate) demo: bool,
 
+    #[command(flatten)]
+    pub(crate) sources: SourceArgs,
+
+    /// Refuse every statement that would write
+    #[arg(long, help_heading = "Catalogs and tables")]
+    pub(crate) read_only: bool,
+
+    /// How to print results
+    #[arg(long, value_enum, default_value = "table", ignore_case = true, help_heading = "Output")]
+    pub(crate) format: Format,
+
+    /// Print each statement's elapsed time on standard error
+    #[arg(long, help_heading = "Output")]
+    pub(crate) timing: bool,
+
+    /// Bound the memory that queries use, such as 4GiB
+    #[arg(long, value_name = "SIZE", value_parser = size, help_heading = "Memory")]
+    pub(crate) memory_limit: Option<usize>,
+
+    /// Bound the cache of column data; 0 turns it off
+    #[arg(long, value_name = "SIZE", value_parser = size, help_heading = "Memory")]
+    pub(crate) data_cache: Option<usize>,
+
+    /// Read and write tables on the cluster whose scheduler is here
+    #[arg(long, value_name = "HOST:PORT", value_parser = cluster::address)]
+    pub(crate) cluster: Option<String>,
+
+    #[command(subcommand)]
+    pub(crate) server: Option<cluster::Server>,
+
+    /// Print a script that completes icesql's flags in this shell, and exit
+    #[arg(long, value_name = "SHELL", exclusive = true)]
+    pub(crate) completions: Option<clap_complete::Shell>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct SourceArgs {
     /// Short for --catalog local=DIR [default: ./warehouse, created on first write]
     #[arg(long, value_name = "DIR", help_heading = "Catalogs and tables")]
     pub(crate) warehouse: Option<String>,
@@ -62,30 +101,6 @@ pub(crate) struct Args {
     /// Read catalogs from this file [default: ~/.config/icesql/config.yaml]
     #[arg(long, value_name = "FILE", env = "ICESQL_CONFIG", help_heading = "Catalogs and tables")]
     pub(crate) config: Option<PathBuf>,
-
-    /// Refuse every statement that would write
-    #[arg(long, help_heading = "Catalogs and tables")]
-    pub(crate) read_only: bool,
-
-    /// How to print results
-    #[arg(long, value_enum, default_value = "table", ignore_case = true, help_heading = "Output")]
-    pub(crate) format: Format,
-
-    /// Print each statement's elapsed time on standard error
-    #[arg(long, help_heading = "Output")]
-    pub(crate) timing: bool,
-
-    /// Bound the memory that queries use, such as 4GiB
-    #[arg(long, value_name = "SIZE", value_parser = size, help_heading = "Memory")]
-    pub(crate) memory_limit: Option<usize>,
-
-    /// Bound the cache of column data; 0 turns it off
-    #[arg(long, value_name = "SIZE", value_parser = size, help_heading = "Memory")]
-    pub(crate) data_cache: Option<usize>,
-
-    /// Print a script that completes icesql's flags in this shell, and exit
-    #[arg(long, value_name = "SHELL", exclusive = true)]
-    pub(crate) completions: Option<clap_complete::Shell>,
 }
 
 /// Somewhere that statements come from.
@@ -110,7 +125,7 @@ impl Args {
     }
 }
 
-fn size(text: &str) -> Result<usize, String> {
+pub(crate) fn size(text: &str) -> Result<usize, String> {
     let bytes = text.parse::<ByteSize>().ok().and_then(|size| usize::try_from(size.as_u64()).ok());
     bytes.ok_or_else(|| "expected a size such as 512MB or 4GiB".to_owned())
 }

@@ -2,6 +2,7 @@
 //! everything about tables is behind `IcebergSession`.
 
 mod args;
+mod cluster;
 mod commands;
 mod config;
 mod demo;
@@ -69,8 +70,15 @@ fn start(args: &Args, inputs: &[Input]) -> Result<()> {
 
 fn run(args: &Args, inputs: &[Input], runtime: &Handle) -> Result<()> {
     let _inside = runtime.enter();
+    if let Some(server) = &args.server {
+        return runtime.block_on(cluster::serve(server));
+    }
     let demo = args.demo.then(|| runtime.block_on(Demo::create())).transpose()?;
-    let session = open_session(args, Sources::gather(args, demo.as_ref().map(Demo::warehouse))?)?;
+    let session =
+        open_session(args, Sources::gather(&args.sources, demo.as_ref().map(Demo::warehouse))?)?;
+    if let Some(address) = &args.cluster {
+        runtime.block_on(cluster::join(&session, address))?;
+    }
     let mut shell = Shell::new(session, runtime.clone(), Output::new(args.format), args.timing);
     if inputs.is_empty() && io::stdin().is_terminal() {
         return repl::run(&mut shell, demo.is_some());

@@ -3,6 +3,8 @@
 
 mod catalogs;
 mod changes;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod containment;
 mod embedding;
 mod examples;

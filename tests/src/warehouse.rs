@@ -62,6 +62,11 @@ impl Warehouse {
 fn open(folder: &Path, options: SessionOptions) -> IcebergSession {
     let session = IcebergSession::new(options).unwrap();
     session.attach("demo", folder.to_str().unwrap(), Default::default()).unwrap();
+    // With a scheduler's `HOST:PORT` here, any test runs its statements on that cluster.
+    #[cfg(feature = "cluster")]
+    if let Ok(scheduler) = std::env::var("ICESQL_TEST_CLUSTER") {
+        iceberg_datafusion::cluster::Cluster::new(scheduler, 3).install(session.context()).unwrap();
+    }
     session
 }
 

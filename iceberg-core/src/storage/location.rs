@@ -129,7 +129,8 @@ fn real_path(path: &std::path::Path) -> PathBuf {
 }
 
 /// Where the files of a table lie now that it has been moved or copied.
-pub(super) struct Relocation {
+#[derive(Debug, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Relocation {
     recorded: String,
     actual: String,
 }

@@ -9,7 +9,7 @@ mod client;
 mod credentials;
 mod gcs;
 mod local;
-mod location;
+pub(crate) mod location;
 mod s3;
 mod settings;
 mod stores;
@@ -88,9 +88,21 @@ impl Storage {
         Self { stores: Arc::new(Stores::new(credentials)), ..self.clone() }
     }
 
+    pub(crate) fn has_vended_credentials(&self) -> bool {
+        self.stores.credentials.is_renewed()
+    }
+
     /// Finds files recorded under `recorded` in the folder `actual` instead.
     pub(crate) fn relocated(&self, recorded: &str, actual: &str) -> Self {
-        Self { relocation: Some(Arc::new(Relocation::new(recorded, actual))), ..self.clone() }
+        self.with_relocation(Some(Arc::new(Relocation::new(recorded, actual))))
+    }
+
+    pub(crate) fn with_relocation(&self, relocation: Option<Arc<Relocation>>) -> Self {
+        Self { relocation, ..self.clone() }
+    }
+
+    pub(crate) fn relocation(&self) -> Option<Arc<Relocation>> {
+        self.relocation.clone()
     }
 
     /// Sends every call through a wrapper, to count, delay or fail it. The result starts with cold caches.

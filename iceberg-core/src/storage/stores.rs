@@ -24,7 +24,7 @@ pub(super) struct StoreId {
 
 #[derive(Default)]
 pub(super) struct Stores {
-    credentials: Arc<Credentials>,
+    pub(super) credentials: Arc<Credentials>,
     clients: Mutex<HashMap<StoreId, Arc<dyn ObjectStore>>>,
 }
 

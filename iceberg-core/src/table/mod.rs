@@ -3,6 +3,7 @@
 mod folder;
 mod layout;
 mod metadata_file;
+pub(crate) mod portable;
 
 use std::sync::Arc;
 

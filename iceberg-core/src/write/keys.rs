@@ -11,7 +11,7 @@ use crate::spec::{
 use crate::{Error, Result, columnar};
 
 /// A transform of a column, or of a field nested in structs.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Term {
     column: String,
     members: Vec<String>,

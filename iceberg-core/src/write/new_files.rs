@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use tokio::sync::RwLock;
 use tokio::task::JoinHandle;
 
+use crate::manifest::DataFile;
 use crate::storage::Storage;
 use crate::transaction::Transaction;
 use crate::{Error, Result, Table};
@@ -48,6 +49,11 @@ impl NewFiles {
             shared.locations.lock().push(location);
             upload.await
         })
+    }
+
+    /// Takes charge of files that another process wrote for the same statement.
+    pub fn adopt(&self, files: &[DataFile]) {
+        self.0.locations.lock().extend(files.iter().map(|file| file.path().to_owned()));
     }
 
     /// Leaves the files written so far in place.

@@ -29,7 +29,7 @@ pub const ROW_LINEAGE: [MetadataColumn; 2] =
     [MetadataColumn::RowId, MetadataColumn::LastUpdatedSequenceNumber];
 
 /// The order of rows within a partition.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub enum RowOrder {
     /// The table's sort order.
     #[default]

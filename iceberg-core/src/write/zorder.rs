@@ -12,7 +12,7 @@ const RANK_BITS: u32 = u16::BITS;
 /// Interleaves the bits of each column's rank among sampled values.
 ///
 /// Ranks give every column the same weight, whatever its type and range; the values' own bits would not.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct ZOrder {
     /// Each term, with its sampled values in order.
     columns: Vec<(Term, Vec<Box<[u8]>>)>,

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use datafusion::error::Result;
+use datafusion::execution::SessionState;
 use iceberg_core::Table;
 use iceberg_core::expr::{Predicate, Rows};
 use iceberg_core::manifest::{DataFile, FileContent, ManifestContent, Metrics};
@@ -56,6 +57,7 @@ fn position_deletes(task: &FileScanTask) -> impl Iterator<Item = &DataFile> {
 
 /// Rewrites the position deletes of `main` in the partitions that may hold rows matching `filter`.
 pub(crate) async fn rewrite(
+    state: &SessionState,
     table: &Table,
     filter: Predicate,
     mut options: Options,
@@ -80,7 +82,7 @@ pub(crate) async fn rewrite(
     let (mut report, mut failures) = (Report::default(), 0);
     for groups in policy.commits(&groups) {
         if let Some(added) =
-            policy.tolerate(commit(&branch, &policy, groups).await, &mut failures)?
+            policy.tolerate(commit(state, &branch, &policy, groups).await, &mut failures)?
         {
             report.rewritten_files += groups.iter().map(Group::file_count).sum::<usize>();
             report.rewritten_bytes += groups.iter().map(Group::bytes).sum::<u64>();
@@ -168,14 +170,19 @@ fn worth_rewriting(
     Ok((is_worth_it && !deletes.files.is_empty()).then_some(deletes))
 }
 
-async fn commit(branch: &Branch, policy: &Policy, groups: &[Deletes]) -> Result<Vec<DataFile>> {
+async fn commit(
+    state: &SessionState,
+    branch: &Branch,
+    policy: &Policy,
+    groups: &[Deletes],
+) -> Result<Vec<DataFile>> {
     let (table, destination) = (&branch.table, Destination::for_deletes(&branch.table));
     let targets: Vec<_> = groups.iter().flat_map(|group| group.targets.iter().cloned()).collect();
     let positions = deleted_positions(table, &targets).await?;
     let deletes = targets.iter().map(FileScanTask::file).zip(&positions).collect();
     let size = usize::try_from(policy.target_size).unwrap_or(usize::MAX);
-    let added = write::write_position_deletes(table, deletes, size, &destination.new_files).await;
-    let added = destination.new_files.discard_on_error(added).await.map_err(external)?;
+    let added = destination.write_deletes(state, deletes, size).await;
+    let added = destination.new_files.discard_on_error(added).await?;
 
     let read = table.metadata().current_snapshot().map_or(0, |snapshot| snapshot.sequence_number());
     let change = (branch.change(Operation::Replace).with_data_sequence_number(read))

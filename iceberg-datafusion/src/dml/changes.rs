@@ -236,10 +236,7 @@ impl Changes {
         }
         let size = write::target_delete_file_size(table.metadata()).map_err(external)?;
         let deletes = deletes.iter().map(|(file, positions)| (*file, positions)).collect();
-        files.added =
-            write::write_position_deletes(table, deletes, size, &self.destination.new_files)
-                .await
-                .map_err(external)?;
+        files.added = self.destination.write_deletes(state, deletes, size).await?;
         files.added.extend(self.destination.finish(&state.task_ctx(), written).await?);
         Ok(files)
     }

@@ -25,6 +25,8 @@ use iceberg_core::spec::Operation;
 use self::changes::Changes;
 pub(crate) use self::changes::{deleted_positions, is_file_scoped};
 pub(crate) use self::insert::create_as;
+#[cfg(feature = "cluster")]
+pub(crate) use self::survivors::Unchanged;
 pub(crate) use self::target::{condition, file_filter};
 use crate::sql::StatementContext;
 use crate::sql::ast::Dml;

@@ -47,9 +47,7 @@ pub(super) async fn carry_over(
 ) -> Result<Vec<DataFile>> {
     if !tasks.is_empty() {
         let state = reading_whole_files(state, tasks.len());
-        let signature = Signature::any(2, Volatility::Immutable);
-        let unchanged =
-            ScalarUDF::from(Unchanged { changed: std::mem::take(&mut written.changed), signature });
+        let unchanged = ScalarUDF::from(Unchanged::new(std::mem::take(&mut written.changed)));
         let place = [MetadataColumn::File, MetadataColumn::Pos];
         let rows = scan_files(branch, tasks, &[&place[..], destination.lineage()].concat())?
             .filter(unchanged.call(place.map(|column| ident(column.name())).into()))?
@@ -67,9 +65,15 @@ pub(super) async fn carry_over(
 
 /// Whether the row at a `_file` and `_pos` is outside the changed ones.
 #[derive(Debug, PartialEq)]
-struct Unchanged {
-    changed: HashMap<String, RoaringTreemap>,
+pub(crate) struct Unchanged {
+    pub(crate) changed: HashMap<String, RoaringTreemap>,
     signature: Signature,
+}
+
+impl Unchanged {
+    pub(crate) fn new(changed: HashMap<String, RoaringTreemap>) -> Self {
+        Self { changed, signature: Signature::any(2, Volatility::Immutable) }
+    }
 }
 
 impl Eq for Unchanged {}

@@ -80,9 +80,11 @@ fn aggregated(expr: Expr) -> Result<Transformed<Expr>> {
     let value = Expr::from(subquery.subquery.schema().qualified_field(0));
     let arguments =
         vec![over_rows(first_value(value, Vec::new()))?, over_rows(count_all().unalias())?];
-    Ok(Transformed::yes(
-        ScalarUDF::from(OnlyValue(Signature::any(2, Volatility::Immutable))).call(arguments),
-    ))
+    Ok(Transformed::yes(only_value().call(arguments)))
+}
+
+pub(crate) fn only_value() -> ScalarUDF {
+    OnlyValue(Signature::any(2, Volatility::Immutable)).into()
 }
 
 /// Its first argument, provided that its second, a count of rows, is at most one.

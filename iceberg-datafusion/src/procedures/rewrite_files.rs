@@ -74,9 +74,13 @@ impl Procedure for RewritePositionDeleteFiles {
     async fn call(&self, context: &StatementContext, arguments: &Arguments) -> Result<RecordBatch> {
         let table = arguments.table(context, "table").await?;
         let filter = filter(context, &table, arguments).await?;
-        let report =
-            compaction::deletes::rewrite(&table, filter, Options::new(arguments.map("options")))
-                .await?;
+        let report = compaction::deletes::rewrite(
+            context.state(),
+            &table,
+            filter,
+            Options::new(arguments.map("options")),
+        )
+        .await?;
         Ok(RecordBatch::try_from_iter([
             ("rewritten_delete_files_count", int(report.rewritten_files)),
             ("added_delete_files_count", int(report.added_files)),

@@ -10,7 +10,7 @@ use iceberg_core::Table;
 use iceberg_core::scan::{FileScanTask, ScanReport};
 use itertools::Itertools;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Explanation(Vec<(&'static str, String)>);
 
 impl Explanation {

@@ -16,6 +16,8 @@ mod footer;
 mod names;
 mod parquet;
 mod plan;
+#[cfg(feature = "cluster")]
+mod portable;
 mod pruning;
 mod row_group;
 mod rows;
@@ -33,6 +35,8 @@ use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use iceberg_core::columnar::{Layout, field_to_arrow};
 use iceberg_core::spec::Field;
 pub(crate) use plan::{ScanRequest, columns_in, plan};
+#[cfg(feature = "cluster")]
+pub(crate) use portable::{PortableScan, ScanParts};
 pub(crate) use runs::in_sort_order;
 
 /// Columns as a scan produces them.

@@ -37,6 +37,12 @@ impl ScanNames {
         names
     }
 
+    /// For a scan that no filter is pushed to.
+    #[cfg(feature = "cluster")]
+    pub(super) fn alone(columns: &SchemaRef) -> Arc<Self> {
+        Arc::new(Self { statement: None, columns: Arc::clone(columns) })
+    }
+
     pub(super) fn is_for_this_scan(&self, filter: &Arc<dyn PhysicalExpr>) -> bool {
         if self.statement.is_none()
             || !DynamicFilterTracking::classify(filter).contains_dynamic_filter()

@@ -101,7 +101,7 @@ pub(crate) async fn plan(
     }
     let explanation = Explanation::new(&table, &report, &tasks, &not_pruning);
     let statistics = statistics::of_scan(&table, report.snapshot_id, &tasks, &columns)?;
-    let context = Arc::new(ScanContext::new(state, table, schema, columns, tasks)?);
+    let context = Arc::new(ScanContext::new(state.config(), table, schema, columns, tasks)?);
     let groups = split::file_groups(&context, state.config())?;
     let names = ScanNames::register(state, &context.output);
     let source = Arc::new(IcebergSource::new(Arc::clone(&context), explanation, names));

@@ -9,7 +9,6 @@ use datafusion::arrow::array::{
 use datafusion::arrow::buffer::{BooleanBuffer, ScalarBuffer};
 use datafusion::arrow::compute::filter_record_batch;
 use datafusion::arrow::datatypes::{Int64Type, SchemaRef};
-use datafusion::catalog::Session;
 use datafusion::common::ScalarValue;
 use datafusion::config::TableParquetOptions;
 use datafusion::datasource::listing::PartitionedFile;
@@ -17,6 +16,7 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::physical_expr::{DynamicFilterTracking, PhysicalExpr};
 use datafusion::physical_optimizer::pruning::FilePruner;
 use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricBuilder};
+use datafusion::prelude::SessionConfig;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use iceberg_core::manifest::FileFormat;
@@ -35,6 +35,9 @@ use crate::error::external;
 /// What every split of a scan needs.
 pub(super) struct ScanContext {
     pub(super) table: Table,
+    /// All columns of the version that is read.
+    #[cfg(feature = "cluster")]
+    pub(super) schema: Schema,
     pub(super) tasks: Vec<FileScanTask>,
     pub(super) columns: Vec<Field>,
     pub(super) output: SchemaRef,
@@ -56,7 +59,7 @@ pub(super) struct ScanContext {
 
 impl ScanContext {
     pub(super) fn new(
-        state: &dyn Session,
+        config: &SessionConfig,
         table: Table,
         schema: &Schema,
         columns: Vec<Field>,
@@ -98,12 +101,14 @@ impl ScanContext {
             readings: stored.iter().map(reading).collect(),
             stored: Schema::new(stored).map_err(external)?,
             mapping: table.metadata().name_mapping().map_err(external)?,
-            cache: state.config().get_extension::<DataCache>().filter(|cache| cache.is_enabled()),
+            cache: config.get_extension::<DataCache>().filter(|cache| cache.is_enabled()),
             parquet_options: TableParquetOptions {
-                global: state.config().options().execution.parquet.clone(),
+                global: config.options().execution.parquet.clone(),
                 ..Default::default()
             },
             table,
+            #[cfg(feature = "cluster")]
+            schema: schema.clone(),
             tasks,
             columns,
             sources,

@@ -41,7 +41,7 @@ pub(super) struct IcebergSource {
     explanation: Arc<Explanation>,
     names: Arc<ScanNames>,
     /// Static and dynamic filters, which only prune.
-    predicate: Option<Arc<dyn PhysicalExpr>>,
+    pub(super) predicate: Option<Arc<dyn PhysicalExpr>>,
     preference: Option<Preference>,
     batch_size: Option<usize>,
     /// Weak, so that splits started ahead are cancelled when the last partition is dropped.

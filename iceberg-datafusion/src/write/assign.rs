@@ -42,7 +42,7 @@ pub(crate) fn column_defaults(fields: &[Field]) -> Result<HashMap<String, Expr>>
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Assign {
-    field: Field,
+    pub(crate) field: Field,
     data_type: DataType,
     signature: Signature,
 }

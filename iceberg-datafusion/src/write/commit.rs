@@ -162,7 +162,7 @@ impl Placement {
     /// Finishes the writing, commits, and returns the number of new rows.
     pub(crate) async fn commit(
         self,
-        context: &TaskContext,
+        context: &Arc<TaskContext>,
         branch: &Branch,
         destination: &Destination,
         written: Result<Written>,

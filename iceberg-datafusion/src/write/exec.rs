@@ -41,11 +41,12 @@ const WORTH_A_FILE: usize = 16 << 20;
 #[derive(Debug, Clone)]
 pub(super) struct WriteExec {
     plan: Arc<dyn ExecutionPlan>,
-    destination: Destination,
-    input: Input,
+    pub(super) destination: Destination,
+    pub(super) input: Input,
     distribution: Distribution,
     /// More rows for the first writer.
-    earlier: Vec<RecordBatch>,
+    pub(super) earlier: Vec<RecordBatch>,
+    pub(super) worth_a_file: usize,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
 }
@@ -62,20 +63,7 @@ impl WriteExec {
         let distribution = distribution(&destination, &plan.schema())?;
         match &distribution {
             Distribution::KeyPartitioned(keys) if writers > 1 => {
-                if !earlier.is_empty() {
-                    let schema = named_as(
-                        &plan.schema(),
-                        plan.schema().fields().iter().map(|field| field.name().as_str()),
-                    );
-                    let renamed = earlier.drain(..).map(|batch| {
-                        RecordBatch::try_new(schema.clone(), batch.columns().to_vec())
-                    });
-                    let renamed = renamed.collect::<Result<_, _>>()?;
-                    plan = UnionExec::try_new(vec![
-                        plan,
-                        MemorySourceConfig::try_new_exec(&[renamed], schema, None)?,
-                    ])?;
-                }
+                plan = with_rows(plan, std::mem::take(&mut earlier))?;
                 plan = Arc::new(RepartitionExec::try_new(
                     plan,
                     Partitioning::Hash(keys.clone(), writers),
@@ -85,17 +73,42 @@ impl WriteExec {
                 if plan.output_partitioning().partition_count() > 0 => {}
             _ => plan = Arc::new(CoalescePartitionsExec::new(plan)),
         }
-        let properties = properties(&plan);
-        Ok(Arc::new(Self {
+        Ok(Arc::new(Self { earlier, ..Self::new(plan, destination, input, distribution) }))
+    }
+
+    pub(super) fn new(
+        plan: Arc<dyn ExecutionPlan>,
+        destination: Destination,
+        input: Input,
+        distribution: Distribution,
+    ) -> Self {
+        Self {
+            properties: properties(&plan),
             plan,
             destination,
             input,
             distribution,
-            earlier,
-            properties,
+            earlier: Vec::new(),
+            worth_a_file: WORTH_A_FILE,
             metrics: Default::default(),
-        }))
+        }
     }
+}
+
+/// The rows of `plan`, and any `more` as a partition of their own.
+pub(super) fn with_rows(
+    plan: Arc<dyn ExecutionPlan>,
+    more: Vec<RecordBatch>,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    if more.is_empty() {
+        return Ok(plan);
+    }
+    let schema =
+        named_as(&plan.schema(), plan.schema().fields().iter().map(|field| field.name().as_str()));
+    let renamed =
+        more.iter().map(|batch| RecordBatch::try_new(schema.clone(), batch.columns().to_vec()));
+    let renamed = renamed.collect::<Result<_, _>>()?;
+    UnionExec::try_new(vec![plan, MemorySourceConfig::try_new_exec(&[renamed], schema, None)?])
 }
 
 /// Follows `write.distribution-mode`: unless it is `none`, no two writers share a partition or a sorted range.
@@ -205,6 +218,7 @@ impl ExecutionPlan for WriteExec {
             context,
             writer: None,
             held_bytes: 0,
+            worth_a_file: self.worth_a_file,
             written: Written::default(),
             rows_written: MetricBuilder::new(&self.metrics).counter("rows_written", partition),
         };
@@ -228,6 +242,7 @@ struct Task {
     /// Absent while the rows are few, and held in `written`.
     writer: Option<DataWriter>,
     held_bytes: usize,
+    worth_a_file: usize,
     written: Written,
     rows_written: Count,
 }
@@ -239,14 +254,17 @@ impl Task {
         input: Input,
         earlier: Vec<RecordBatch>,
     ) -> Result<RecordBatch> {
+        #[cfg(feature = "cluster")]
+        if let Input::Positions { file_size } = input {
+            return self.destination.write_positions(batches, file_size).await;
+        }
         let memory = MemoryConsumer::new("IcebergWriteExec").register(self.context.memory_pool());
         while let Some(batch) = batches.try_next().await? {
-            let rows = match input {
-                Input::Rows => {
-                    self.written.inserted += batch.num_rows() as u64;
-                    batch
-                }
-                Input::Changes { repeats } => self.note_changes(&batch, repeats)?,
+            let rows = if let Input::Changes { repeats } = input {
+                self.note_changes(&batch, repeats)?
+            } else {
+                self.written.inserted += batch.num_rows() as u64;
+                batch
             };
             self.write(&rows).await?;
             memory.resize(self.writer.as_ref().map_or(0, DataWriter::memory_size));
@@ -294,7 +312,7 @@ impl Task {
             Some(writer) => writer,
             absent => {
                 self.held_bytes += write::batch_size(&rows);
-                if self.held_bytes < WORTH_A_FILE {
+                if self.held_bytes < self.worth_a_file {
                     self.written.unwritten.push(write::compact(&rows)?);
                     return Ok(());
                 }

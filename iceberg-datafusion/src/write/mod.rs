@@ -8,6 +8,8 @@ mod commit;
 mod exec;
 mod messages;
 mod partition_value;
+#[cfg(feature = "cluster")]
+mod portable;
 
 use std::sync::Arc;
 
@@ -22,17 +24,24 @@ use iceberg_core::Table;
 use iceberg_core::manifest::DataFile;
 use iceberg_core::scan::FileScanTask;
 use iceberg_core::spec::MetadataColumn;
-use iceberg_core::write::{DataWriter, NewFiles, ROW_LINEAGE, WriteOptions};
+use iceberg_core::write::{
+    DataWriter, NewFiles, ROW_LINEAGE, WriteOptions, write_position_deletes,
+};
+use roaring::RoaringTreemap;
 
 pub(crate) use self::assign::{Assign, assign, column_defaults, default_value};
 pub(crate) use self::commit::{Branch, Placement, insert_into, operation};
 use self::exec::WriteExec;
 pub(crate) use self::messages::Written;
+#[cfg(feature = "cluster")]
+pub(crate) use self::{partition_value::PartitionValue, portable::PortableWrite};
 use crate::IcebergTableProvider;
+#[cfg(feature = "cluster")]
+use crate::cluster::Cluster;
 use crate::error::external;
 
 /// What the columns of a written plan are. They go by position.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Input {
     /// The table's columns, and then those of row lineage if the destination takes them.
     Rows,
@@ -41,6 +50,12 @@ pub(crate) enum Input {
     Changes {
         /// Whether a row may be named twice.
         repeats: bool,
+    },
+    /// [`messages`] that name data files, and the positions to delete in each.
+    #[cfg(feature = "cluster")]
+    Positions {
+        /// The size at which to close a delete file.
+        file_size: usize,
     },
 }
 
@@ -96,6 +111,10 @@ impl Destination {
         input: Input,
         earlier: Vec<RecordBatch>,
     ) -> Result<Written> {
+        #[cfg(feature = "cluster")]
+        if let Some(cluster) = Cluster::of(state.config()) {
+            return self.write_on(&cluster, state.task_ctx(), plan, input, earlier).await;
+        }
         let write = WriteExec::plan(
             plan,
             self.clone(),
@@ -109,9 +128,13 @@ impl Destination {
     /// Writes the rows that are still unwritten, and returns all of the data files.
     pub(crate) async fn finish(
         &self,
-        context: &TaskContext,
+        context: &Arc<TaskContext>,
         written: Written,
     ) -> Result<Vec<DataFile>> {
+        #[cfg(feature = "cluster")]
+        if let Some(cluster) = Cluster::of(context.session_config()) {
+            return self.finish_on(&cluster, Arc::clone(context), written).await;
+        }
         let Written { mut files, unwritten, .. } = written;
         if !unwritten.is_empty() {
             let mut writer = self.writer(context, 1)?;
@@ -121,6 +144,21 @@ impl Destination {
             files.extend(writer.finish().await.map_err(external)?);
         }
         Ok(files)
+    }
+
+    /// Writes position delete files or deletion vectors, of about `file_size` bytes.
+    pub(crate) async fn write_deletes(
+        &self,
+        #[cfg_attr(not(feature = "cluster"), expect(unused_variables))] state: &SessionState,
+        deletes: Vec<(&DataFile, &RoaringTreemap)>,
+        file_size: usize,
+    ) -> Result<Vec<DataFile>> {
+        #[cfg(feature = "cluster")]
+        if let Some(cluster) = Cluster::of(state.config()) {
+            return self.write_deletes_on(&cluster, state.task_ctx(), deletes, file_size).await;
+        }
+        let files = write_position_deletes(&self.table, deletes, file_size, &self.new_files);
+        files.await.map_err(external)
     }
 
     /// One of this many writers that run at once.

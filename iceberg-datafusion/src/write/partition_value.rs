@@ -14,10 +14,10 @@ use iceberg_core::write::Term;
 use crate::error::external;
 
 #[derive(Debug, Eq)]
-pub(super) struct PartitionValue {
-    pub(super) term: Term,
+pub(crate) struct PartitionValue {
+    pub(crate) term: Term,
     /// The top-level column that the term reads.
-    pub(super) column: Arc<dyn PhysicalExpr>,
+    pub(crate) column: Arc<dyn PhysicalExpr>,
 }
 
 impl PartialEq for PartitionValue {

@@ -8,7 +8,7 @@ use std::path::Path;
 use iceberg_core::spec::Properties;
 use iceberg_datafusion::IcebergSession;
 
-use crate::args::Args;
+use crate::args::SourceArgs;
 use crate::error::{Error, Result};
 use crate::output::note;
 use crate::text;
@@ -51,7 +51,7 @@ pub(crate) struct Sources {
 }
 
 impl Sources {
-    pub(crate) fn gather(args: &Args, demo: Option<&Path>) -> Result<Self> {
+    pub(crate) fn gather(args: &SourceArgs, demo: Option<&Path>) -> Result<Self> {
         let stored = if demo.is_some() {
             stored::Stored::default()
         } else {
@@ -151,6 +151,19 @@ impl Sources {
             }
         }
         Ok(())
+    }
+
+    /// The storage credentials of an executor.
+    #[cfg(feature = "cluster")]
+    pub(crate) fn into_codec(self) -> Result<iceberg_datafusion::cluster::IcebergCodec> {
+        let mut codec = iceberg_datafusion::cluster::IcebergCodec::new();
+        for Source { name, uri, properties } in self.others.into_iter().chain(self.chosen) {
+            codec = codec.with_catalog(&name, &uri, properties)?;
+        }
+        Ok(self
+            .tables
+            .into_iter()
+            .fold(codec, |codec, table| codec.with_location(&table.uri, table.properties)))
     }
 
     /// Connects to nothing: each catalog and table is opened on first use.

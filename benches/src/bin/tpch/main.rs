@@ -48,6 +48,9 @@ struct Arguments {
     /// Work in this folder, and keep the generated Parquet files there for later runs
     #[arg(long)]
     dir: Option<PathBuf>,
+    /// Only write the tables to this folder as Parquet files, and the queries as NUMBER.sql
+    #[arg(long, value_name = "DIR")]
+    export: Option<PathBuf>,
     /// Print JSON instead of a table
     #[arg(long)]
     json: bool,
@@ -73,6 +76,14 @@ async fn main() -> ExitCode {
 }
 
 async fn run(arguments: &Arguments) -> Result<()> {
+    if let Some(folder) = &arguments.export {
+        data::generate(folder, arguments.scale)?;
+        for &number in &arguments.queries {
+            let sql = queries::text(number, arguments.scale)?;
+            std::fs::write(folder.join(format!("{number}.sql")), sql)?;
+        }
+        return Ok(());
+    }
     let root = arguments.dir.clone().unwrap_or_else(std::env::temp_dir);
     std::fs::create_dir_all(&root)?;
     let root = root.canonicalize()?;
