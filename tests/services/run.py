@@ -23,7 +23,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "icesql-test-services"
-TESTS = ["cargo", "test", "--workspace", "--test", "core", "--", "--ignored", "services::"]
+TESTS = ["cargo", "test", "--workspace", "--all-features", "--test", "core", "--", "--ignored", "services::"]
 HOST = "127.0.0.1"
 # The tests log in with these too.
 USER, PASSWORD = "icesql", "icesql-password"
