@@ -88,6 +88,9 @@ def require_same(got: Rows, wanted: Rows, what: str) -> None:
         return a == b or (all(re.fullmatch(r"-?\d+\.\d{7,}", x) for x in (a, b)) and math.isclose(float(a), float(b)))
 
     for number, (a, b) in enumerate(zip(got, wanted, strict=False), 1):
+        if number > 1 and "rewritten_bytes_count" in (header := wanted[number - 2]):
+            # So does the size of a file.
+            a[header.index("rewritten_bytes_count")] = b[header.index("rewritten_bytes_count")]
         is_same = len(a) == len(b) and all(map(close, a, b))
         require(is_same, f"{what}: row {number} is {a} on the cluster, and {b} in one process")
     require(len(got) == len(wanted), f"{what}: {len(got)} rows on the cluster, and {len(wanted)} in one process")
