@@ -48,6 +48,8 @@ pub use bytes;
 pub use error::{Error, Result};
 pub use futures;
 pub use object_store;
+#[doc(hidden)]
+pub use spec::json_file::from_exact_json;
 pub use table::Table;
 #[doc(hidden)]
 pub use table::portable::{PortableTable, TableHome};

@@ -212,7 +212,7 @@ def check_kills(setup: Setup) -> None:
     select = f"SELECT sum(n), count(*) FROM (SELECT id, sum(n) AS n FROM ({groups}) GROUP BY id)"
     # The text makes each task's rows worth a file.
     insert = "INSERT INTO t SELECT id, repeat('x', 200) FROM source GROUP BY id"
-    totals = "SELECT count(*), count(DISTINCT id), (SELECT count(*) FROM t.snapshots) FROM t"
+    totals = "SELECT count(*), count(DISTINCT id), (SELECT count(*) FROM t.snapshots) AS commits FROM t"
 
     def run_and_kill(sql: str, stage: int, victims: int) -> tuple[int, str, str]:
         """Kills when the first executor begins its third task of the stage."""

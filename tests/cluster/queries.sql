@@ -14,6 +14,11 @@ SELECT count(*) FROM (SELECT id FROM facts LIMIT 17);
 SELECT count(*) FROM (SELECT id FROM facts WHERE id % 3 = 0 LIMIT 17 OFFSET 190);
 SELECT * FROM nothing;
 
+-- A default of 17 digits.
+CREATE TABLE defaults TBLPROPERTIES ('format-version' = '3') AS SELECT 1 AS id;
+ALTER TABLE defaults ADD COLUMN x DOUBLE DEFAULT 0.21291890726713458;
+SELECT id, 'is ' || x FROM defaults;
+
 -- Order across stages.
 SELECT id, text FROM facts ORDER BY k NULLS FIRST, id DESC LIMIT 7 OFFSET 2;
 SELECT k, count(*) FROM (SELECT * FROM facts ORDER BY id DESC LIMIT 50) GROUP BY k ORDER BY k;

@@ -106,14 +106,14 @@ async fn ballistas_own_client_queries_the_latest_or_a_pinned_version() {
     assert!(error.to_string().contains("register it again"), "{error}");
 }
 
-#[cfg(unix)]
 #[tokio::test(flavor = "multi_thread")]
 async fn the_plan_for_100_000_files_fits_one_message() {
     const FILES: usize = 100_000;
+    const PARTITIONS: usize = 4;
     let warehouse = Warehouse::default();
     warehouse.run("CREATE TABLE t AS SELECT value AS id FROM range(40000)").await;
 
-    // Links to the table's one file, under names as random as a writer's.
+    // Copies of the table's one file, under names as random as a writer's.
     let table = warehouse.session().load_table("t").await.unwrap();
     let original = table.scan().plan().await.unwrap().tasks[0].file().clone();
     let target = std::path::Path::new(original.path().trim_start_matches("file://"));
@@ -121,18 +121,22 @@ async fn the_plan_for_100_000_files_fits_one_message() {
     let random = |seed: usize| BuildHasherDefault::<DefaultHasher>::new().hash_one(seed);
     let copies = (1..FILES).map(|number| {
         let name = format!("{:016x}{:016x}.parquet", random(number), random(!number));
-        let link = target.with_file_name(name);
-        std::os::unix::fs::symlink(target, &link).unwrap();
-        json["path"] = link.to_str().into();
+        json["path"] = target.with_file_name(name).to_str().into();
         serde_json::from_value::<DataFile>(json.clone()).unwrap()
     });
     let mut transaction = Transaction::new(&table);
     transaction.add(SnapshotChange::new(Operation::Append).add_files(copies));
-    transaction.commit().await.unwrap();
+    let table = transaction.commit().await.unwrap();
+    // Only the first file of each partition will be read.
+    for task in table.scan().plan().await.unwrap().tasks.iter().step_by(FILES / PARTITIONS) {
+        if task.file().path() != original.path() {
+            std::fs::copy(target, task.file().path()).unwrap();
+        }
+    }
 
-    let cluster = Cluster::new(deploy(IcebergCodec::new()).await, 4);
+    let cluster = Cluster::new(deploy(IcebergCodec::new()).await, PARTITIONS);
     cluster.install(warehouse.session().context()).unwrap();
-    // Planning cannot tell which files match, so all are sent; each task stops at its first.
+    // Planning cannot tell which files match, so all are sent.
     let plan = warehouse.run("EXPLAIN ANALYZE SELECT id FROM t WHERE id % 2 = 0 LIMIT 1").await;
     let plan = plan.concat();
     assert!(plan.contains(&format!("files_after_column_pruning={FILES}")), "{plan}");

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::io::Read;
 
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -33,6 +34,11 @@ pub(super) fn exact_value(json: &RawValue) -> serde_json::Result<Value> {
     let mut value = serde_json::from_str(json.get())?;
     make_exact(&mut value, json.get())?;
     Ok(value)
+}
+
+/// Deserialises JSON that holds schemas, whose default values must not change on the way.
+pub fn from_exact_json<T: DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
+    serde_json::from_value(exact_value(serde_json::from_slice(json)?)?)
 }
 
 fn make_exact(value: &mut Value, text: &str) -> serde_json::Result<()> {

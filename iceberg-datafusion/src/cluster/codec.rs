@@ -12,6 +12,7 @@ use datafusion::execution::TaskContext;
 use datafusion::logical_expr::{Extension, LogicalPlan};
 use datafusion_proto::logical_plan::LogicalExtensionCodec;
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
+use iceberg_core::from_exact_json;
 use iceberg_core::spec::Properties;
 use prost::Message;
 
@@ -133,7 +134,7 @@ impl LogicalExtensionCodec for IcebergCodec {
         let Some(bytes) = ours(bytes)? else {
             return self.logical.try_decode_table_provider(bytes, name, schema, context);
         };
-        let reference = serde_json::from_slice(bytes).map_err(malformed)?;
+        let reference = from_exact_json(bytes).map_err(malformed)?;
         Ok(Arc::new(ReferencedTable { reference, access: Arc::clone(&self.access) }))
     }
 

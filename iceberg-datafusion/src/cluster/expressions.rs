@@ -155,7 +155,7 @@ impl PhysicalExtensionCodec for Expressions {
     fn try_decode_udf(&self, name: &str, bytes: &[u8]) -> Result<Arc<ScalarUDF>> {
         let described = match bytes {
             [] => Function::Standard,
-            bytes => serde_json::from_slice(bytes).map_err(malformed)?,
+            bytes => iceberg_core::from_exact_json(bytes).map_err(malformed)?,
         };
         match described {
             Function::Standard => self

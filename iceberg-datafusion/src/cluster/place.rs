@@ -74,15 +74,16 @@ async fn place(plan: Plan, cluster: Arc<Cluster>, context: Arc<TaskContext>) -> 
     Candidate::of(plan, &Preparer::new(&context))?.place(&cluster, &context)
 }
 
-/// Gives scalar subqueries their values, and takes them out of the plan, as it does any inner [`ClusterExec`].
+/// Gives scalar subqueries their values, and takes them out of the plan, as it does any earlier placement.
 fn run_subqueries<'a>(
     plan: Plan,
     cluster: &'a Arc<Cluster>,
     context: &'a Arc<TaskContext>,
 ) -> BoxFuture<'a, Result<Plan>> {
     Box::pin(async move {
-        if let Some(inner) = plan.downcast_ref::<ClusterExec>() {
-            return run_subqueries(Arc::clone(&inner.input), cluster, context).await;
+        if plan.is::<ClusterExec>() || plan.is::<RemoteExec>() {
+            let inner = Arc::clone(plan.children()[0]);
+            return run_subqueries(inner, cluster, context).await;
         }
         if let Some(node) = plan.downcast_ref::<ScalarSubqueryExec>() {
             let mut children = vec![Arc::new(EmptyExec::new(plan.schema())) as Plan];
@@ -190,8 +191,10 @@ impl ExecutionPlan for ClusterExec {
         self.input.properties()
     }
 
+    /// Once it has run, this shows what ran where.
     fn children(&self) -> Vec<&Plan> {
-        vec![&self.input]
+        let placed = self.placed.get().and_then(|placed| placed.peek()?.as_ref().ok());
+        vec![placed.unwrap_or(&self.input)]
     }
 
     fn apply_expressions(

@@ -24,7 +24,7 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
 };
 use futures::{FutureExt, TryFutureExt, TryStreamExt};
-use iceberg_core::PortableTable;
+use iceberg_core::{PortableTable, from_exact_json};
 use serde::{Deserialize, Serialize};
 
 use super::Plan;
@@ -86,7 +86,7 @@ impl TableExec {
         context: &TaskContext,
         access: &Arc<Access>,
     ) -> Result<Self> {
-        let work: Work = serde_json::from_slice(&seal.work).map_err(malformed)?;
+        let work: Work = from_exact_json(&seal.work).map_err(malformed)?;
         let schema = match &work.action {
             Action::Scan(scan) => scan.output(),
             Action::Write(_) => PortableWrite::output(),
