@@ -243,6 +243,7 @@ def check_kills(setup: Setup) -> None:
         require(held == (["0", "0", "0"] if status else ["240000", "240000", "1"]), f"the table holds {held}")
         recoveries.update([] if status else ["insert"])
         print(f"{victims} killed in stage {stage} of an INSERT: {stderr.strip() if status else 'each row once'}")
+    require("rows that the statement still needed" in cluster.api("jobs"), "no job had to start over")
     require(recoveries == {"query", "insert"}, f"only these ever went on after a kill: {recoveries}")
 
 

@@ -56,6 +56,7 @@ SELECT sum(n * b) FROM (SELECT b.id AS b, count(*) AS n FROM facts a JOIN facts 
 -- Unions and subqueries.
 SELECT count(*), sum(k) FROM (SELECT k FROM facts UNION ALL SELECT max(k) FROM dims UNION ALL SELECT 1 UNION ALL SELECT k FROM nothing);
 SELECT k, sum(n) FROM (SELECT k, count(*) AS n FROM facts GROUP BY k UNION ALL SELECT k, count(*) FROM dims GROUP BY k) GROUP BY k ORDER BY k;
+SELECT count(*) FROM (SELECT id FROM facts WHERE k = 1 UNION ALL SELECT value FROM range(5));
 SELECT k FROM facts EXCEPT SELECT k FROM dims ORDER BY k;
 SELECT count(*) FROM facts WHERE id > (SELECT avg(id) FROM facts WHERE k > (SELECT min(k + 0) FROM dims));
 SELECT k, (SELECT count(*) FROM facts WHERE facts.k = dims.k) FROM dims ORDER BY k;

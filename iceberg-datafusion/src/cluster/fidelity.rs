@@ -4,6 +4,7 @@ use datafusion::physical_expr::window::{
     PlainAggregateWindowExpr, SlidingAggregateWindowExpr, StandardWindowExpr, WindowExpr,
 };
 use datafusion::physical_plan::limit::GlobalLimitExec;
+use datafusion::physical_plan::memory::LazyMemoryExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 
 use super::Plan;
@@ -13,7 +14,10 @@ pub(super) fn survives(operator: &Plan, decoded: &Plan) -> bool {
     let skip = |plan: &Plan| plan.downcast_ref::<GlobalLimitExec>().map(GlobalLimitExec::skip);
     let windows = (operator.downcast_ref::<WindowAggExec>().map(WindowAggExec::window_expr))
         .or(operator.downcast_ref::<BoundedWindowAggExec>().map(BoundedWindowAggExec::window_expr));
+    // A series forgets that its one column was projected away.
+    let is_bare_series = operator.is::<LazyMemoryExec>() && operator.schema().fields().is_empty();
     same_types(operator, decoded)
+        && !is_bare_series
         && (operator.fetch(), skip(operator)) == (decoded.fetch(), skip(decoded))
         && windows.into_iter().flatten().all(|window| is_plain(window.as_ref()))
 }
