@@ -50,7 +50,7 @@ static STANDARD: LazyLock<SessionState> = LazyLock::new(|| {
 enum Function {
     /// That of [`STANDARD`], under the session's time zone.
     Standard,
-    Assign(iceberg_core::spec::Field),
+    Assign(Box<iceberg_core::spec::Field>),
     /// Each file's bitmap, in hexadecimal.
     Unchanged(Vec<(String, String)>),
 }
@@ -134,7 +134,7 @@ impl PhysicalExtensionCodec for Expressions {
     /// An application's function gets no bytes, and is looked up by name among the executor's own.
     fn try_encode_udf(&self, function: &ScalarUDF, bytes: &mut Vec<u8>) -> Result<()> {
         let described = if let Some(assign) = function.inner().downcast_ref::<Assign>() {
-            Function::Assign(assign.field.clone())
+            Function::Assign(Box::new(assign.field.clone()))
         } else if let Some(unchanged) = function.inner().downcast_ref::<Unchanged>() {
             let bitmaps = unchanged.changed.iter().map(|(file, positions)| {
                 let mut bitmap = Vec::new();

@@ -63,10 +63,13 @@ fn is_table_work(node: &Plan) -> bool {
     PortableScan::is_scan(node.as_ref()) || PortableWrite::is_write(node.as_ref())
 }
 
+/// Started by the first partition to run, and awaited by all.
+type Placing = Shared<BoxFuture<'static, Result<Plan, Arc<DataFusionError>>>>;
+
 struct ClusterExec {
     input: Plan,
     cluster: Arc<Cluster>,
-    placed: OnceLock<Shared<BoxFuture<'static, Result<Plan, Arc<DataFusionError>>>>>,
+    placed: OnceLock<Placing>,
 }
 
 async fn place(plan: Plan, cluster: Arc<Cluster>, context: Arc<TaskContext>) -> Result<Plan> {

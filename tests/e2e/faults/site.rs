@@ -1,5 +1,6 @@
 //! A warehouse that can be put back as it was, and described whole.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::path::PathBuf;
@@ -115,11 +116,11 @@ impl Site {
                 lines.extend(definition(&table));
                 for (reference, head) in table.metadata().refs() {
                     let key = (head.snapshot_id(), table.metadata().schema().id());
-                    if !self.rows.contains_key(&key) {
+                    if let Entry::Vacant(unread) = self.rows.entry(key) {
                         let query = format!("SELECT * FROM {name} VERSION AS OF '{reference}'");
                         let mut rows = cells(&session_on(Arc::clone(&catalog)), &query).await?;
                         rows.sort();
-                        self.rows.insert(key, rows);
+                        unread.insert(rows);
                     }
                     let depth = table.metadata().ancestors(key.0).count();
                     lines.push(format!("{reference} at {depth}: {:?}", self.rows[&key]));
