@@ -334,8 +334,9 @@ impl Catalog for HadoopCatalog {
         if *namespace == Namespace::initial() {
             return Err(namespace.permanent());
         }
-        self.storage.delete(&file).await.map_err(self.unless_refused())?;
-        self.storage.remove_empty_folders(&folder).await
+        let deleted = self.storage.delete(&file).await.map_err(self.unless_refused());
+        // A delete that failed may have happened, and the empty folder would still be a namespace.
+        deleted.and(self.storage.remove_empty_folders(&folder).await)
     }
 
     async fn namespace_properties(&self, namespace: &Namespace) -> Result<Properties> {
