@@ -64,7 +64,9 @@ fn start(args: &Args, inputs: &[Input]) -> Result<()> {
     if matches!(result, Err(Error::Cancelled)) {
         interrupt::await_clean_up(runtime.handle());
     }
-    runtime.shutdown_background();
+    // Dropping it could wait for blocking work. Shutting it down in the background detaches threads as they
+    // end, and glibc's `pthread_detach` can then read a stack that is gone.
+    std::mem::forget(runtime);
     result
 }
 
