@@ -105,9 +105,13 @@ impl Table {
             entry.snapshot_id == snapshot.id && entry.status != EntryStatus::Existing
         });
         // Where the writer named no operation, only the entries tell that it was not an append.
-        if entries.iter().any(|entry| !entry.is_live() || entry.file.content != FileContent::Data) {
+        let adds_rows =
+            |entry: &ManifestEntry| entry.is_live() && entry.file.content == FileContent::Data;
+        if snapshot.operation().is_none() && !entries.iter().all(adds_rows) {
             return Ok(Vec::new());
         }
+        // Writers may drop dangling delete files in an append.
+        entries.retain(adds_rows);
         Ok(entries
             .into_iter()
             .map(|entry| FileScanTask { entry, deletes: Vec::new(), rows: Rows::All })

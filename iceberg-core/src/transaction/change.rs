@@ -126,7 +126,8 @@ impl SnapshotChange {
     /// Also removes every delete file that can match no data file afterwards. This reads all manifests.
     #[doc(hidden)]
     pub fn drop_dangling_deletes(mut self) -> Self {
-        self.drop_dangling_deletes = true;
+        // An append removes no file.
+        self.drop_dangling_deletes = self.operation != Operation::Append;
         self
     }
 

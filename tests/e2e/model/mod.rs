@@ -123,3 +123,9 @@ async fn random_histories_match_the_model() {
         std::fs::write(file, Json::from(histories).to_string()).unwrap();
     }
 }
+
+/// It ends with an overwrite of an empty partition beside a dangling delete file.
+#[tokio::test(flavor = "multi_thread")]
+async fn table_appends_has_the_rows_of_an_overwrite_that_only_adds() {
+    assert!(tokio::spawn(run(151, 40, false)).await.unwrap().is_ok());
+}
