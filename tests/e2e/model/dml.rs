@@ -170,6 +170,7 @@ impl Model {
         let is_mixed = !self.has_one_spec(branch);
         if terms.iter().any(|term| matches!(term.1, Transform::Bucket(_)))
             || is_mixed && dice.for_spark
+            || self.has_stranded_row(branch)
         {
             return None;
         }
@@ -322,7 +323,8 @@ impl Model {
         let mut keys = dice.some(2, self.columns.iter().map(|column| column.id));
         keys.extend(self.partitions.iter().map(|term| term.0));
         let keys: Vec<_> = self.columns.iter().filter(|column| keys.contains(&column.id)).collect();
-        let reaches_all = self.partitions.is_empty() || self.has_one_spec(MAIN);
+        let reaches_all =
+            self.partitions.is_empty() || self.has_one_spec(MAIN) && !self.has_stranded_row(MAIN);
         let has_floats = keys.iter().any(|key| key.kind.is_float());
         if dice.for_spark || self.version == 1 || old.is_empty() || !reaches_all || has_floats {
             return None;

@@ -152,6 +152,17 @@ impl Model {
         self.refs.get(branch).is_none_or(|&state| self.states[state].spec == Some(self.spec))
     }
 
+    /// Whether a row may lie in another partition than its value now gives. Truncating the lowest INT wraps
+    /// around, and no longer does once the column is a BIGINT.
+    pub fn has_stranded_row(&self, branch: &str) -> bool {
+        let (rows, lowest) = (self.rows(branch), Some(i32::MIN.to_string()));
+        self.partitions.iter().any(|&(id, by)| {
+            let column = self.column(id);
+            matches!((by, column.kind), (Transform::Truncate(_), Kind::Long))
+                && rows.iter().any(|row| column.of(row) == lowest)
+        })
+    }
+
     /// A state and its known ancestors.
     pub fn lineage(&self, state: usize) -> Vec<usize> {
         std::iter::successors(Some(state), |&state| self.states[state].parent).collect()
