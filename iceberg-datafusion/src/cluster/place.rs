@@ -30,6 +30,7 @@ use futures::{FutureExt, TryFutureExt};
 use super::prepare::Preparer;
 use super::remote::RemoteExec;
 use super::{Cluster, Plan};
+use crate::error::only_child;
 use crate::scan::PortableScan;
 use crate::write::PortableWrite;
 
@@ -208,7 +209,7 @@ impl ExecutionPlan for ClusterExec {
     }
 
     fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
-        distribute(Arc::clone(&children[0]), &self.cluster)
+        distribute(only_child(children)?, &self.cluster)
     }
 
     fn execute(

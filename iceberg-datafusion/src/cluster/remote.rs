@@ -28,6 +28,7 @@ use super::job::{self, Job};
 use super::prepare::Preparer;
 use super::sealed::SealedExec;
 use super::{Cluster, IcebergCodec, MAX_MESSAGE_BYTES, Plan};
+use crate::error::only_child;
 
 /// Leaves room in a message for settings, and for where a stage finds its inputs.
 const MAX_PLAN_BYTES: usize = MAX_MESSAGE_BYTES / 4 * 3;
@@ -157,7 +158,7 @@ impl ExecutionPlan for RemoteExec {
 
     /// A recursive query resets its plan for each round, and then fetches the same result again.
     fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
-        Ok(Arc::new(Self { plan: Arc::clone(&children[0]), ..Self::clone(&self) }))
+        Ok(Arc::new(Self { plan: only_child(children)?, ..Self::clone(&self) }))
     }
 
     fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {

@@ -32,7 +32,7 @@ use super::access::Access;
 use super::expressions::Expressions;
 use super::failure::malformed;
 use super::sealed::Seal;
-use crate::error::external;
+use crate::error::{external, only_child};
 use crate::scan::PortableScan;
 use crate::write::PortableWrite;
 
@@ -166,7 +166,7 @@ impl ExecutionPlan for TableExec {
     }
 
     fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
-        let input = Arc::clone(&children[0]);
+        let input = only_child(children)?;
         let (properties, metrics) =
             (properties(self.schema(), &input), ExecutionPlanMetricsSet::new());
         Ok(Arc::new(Self { input, properties, metrics, ..Self::clone(&self) }))

@@ -44,6 +44,8 @@ pub(super) struct ScanContext {
     /// The columns to take from files: those that the output needs, then other equality keys.
     pub(super) stored: Schema,
     pub(super) stored_arrow: SchemaRef,
+    /// In the files of all tasks, deleted or not.
+    pub(super) rows: u64,
     /// Roughly, of the stored columns of all tasks once decoded.
     pub(super) bytes: u64,
     /// For each stored column, a hash of all that decides how it decodes.
@@ -94,8 +96,10 @@ impl ScanContext {
             format!("{field:?}").hash(&mut hasher);
             hasher.finish()
         };
+        let rows = tasks.iter().map(|task| task.file().record_count()).fold(0, u64::saturating_add);
         Ok(Self {
-            bytes: statistics::decoded_bytes(&tasks, &stored),
+            rows,
+            bytes: statistics::decoded_bytes(rows, &stored),
             output: arrow_schema(&columns),
             stored_arrow: arrow_schema(&stored),
             readings: stored.iter().map(reading).collect(),

@@ -26,13 +26,13 @@ pub(crate) fn in_sort_order(
         plan.downcast_ref::<DataSourceExec>()?.downcast_to_file_source::<IcebergSource>()?;
     let context = &*source.context;
     let order = context.table.metadata().sort_order();
-    let keys: Vec<_> =
-        order.fields().iter().map_while(|field| sort_key(context, field, other_end)).collect();
     let all_sorted =
         context.tasks.iter().all(|task| task.file().sort_order_id() == Some(order.id()));
-    if keys.is_empty() || !all_sorted || config.limit.is_some() {
+    if !all_sorted || config.limit.is_some() {
         return None;
     }
+    let keys: Vec<_> =
+        order.fields().iter().map_while(|field| sort_key(context, field, other_end)).collect();
     let runs = runs(context, &keys, config.file_groups.len())?;
 
     let mut entries = vec![Vec::<PartitionedFile>::new(); context.tasks.len()];
@@ -77,7 +77,8 @@ struct Run {
 
 /// Exactly `count` runs, of which the last may be empty.
 fn runs(context: &ScanContext, keys: &[SortKey], count: usize) -> Option<Vec<Run>> {
-    let (column, descending) = (&context.columns[keys[0].column], keys[0].options.descending);
+    let first = keys.first()?;
+    let (column, descending) = (&context.columns[first.column], first.options.descending);
     let compare = |a: &Datum, b: &Datum| if descending { b.cmp(a) } else { a.cmp(b) };
     let mut runs = Vec::new();
     let mut bounded = Vec::new();

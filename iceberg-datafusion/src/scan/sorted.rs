@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{RecordBatch, make_comparator};
 use datafusion::arrow::compute::SortOptions;
+use datafusion::common::exec_err;
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::common::{exec_err, internal_err};
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
 use datafusion::physical_expr::expressions::Column;
@@ -20,6 +20,8 @@ use datafusion::physical_plan::{
 };
 use futures::StreamExt;
 use itertools::Itertools;
+
+use crate::error::only_child;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct SortKey {
@@ -111,9 +113,7 @@ impl ExecutionPlan for SortedExec {
         self: Arc<Self>,
         children: Vec<Arc<dyn ExecutionPlan>>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let Ok([input]) = <[_; 1]>::try_from(children) else {
-            return internal_err!("{} has one input", self.name());
-        };
+        let input = only_child(children)?;
         Ok(Arc::new(Self::new(input, self.keys.clone(), self.table.clone())))
     }
 

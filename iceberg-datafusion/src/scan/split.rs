@@ -41,11 +41,7 @@ pub(super) fn file_groups(context: &ScanContext, config: &SessionConfig) -> Resu
             entries.push(entry.with_extension(Split { task, bytes: bytes.clone() }));
         }
     }
-    let rows = context
-        .tasks
-        .iter()
-        .fold(0, |rows: u64, task| rows.saturating_add(task.file().record_count()));
-    let batches = rows.div_ceil(config.batch_size() as u64) as usize;
+    let batches = context.rows.div_ceil(config.batch_size() as u64) as usize;
     let partitions = config.target_partitions().min(entries.len().max(batches)).max(1);
     let helps = partitions > 1
         && batches > 1

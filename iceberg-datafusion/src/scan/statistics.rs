@@ -168,9 +168,8 @@ fn estimated_rows(task: &FileScanTask) -> u64 {
     })
 }
 
-/// Roughly how many bytes these columns of the files take when decoded.
-pub(super) fn decoded_bytes(tasks: &[FileScanTask], columns: &[Field]) -> u64 {
-    let rows = tasks.iter().map(|task| task.file().record_count()).fold(0, u64::saturating_add);
+/// Roughly how many bytes rows of these columns take when decoded.
+pub(super) fn decoded_bytes(rows: u64, columns: &[Field]) -> u64 {
     rows.saturating_mul(columns.iter().map(width).sum::<usize>() as u64)
 }
 

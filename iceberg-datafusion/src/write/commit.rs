@@ -28,7 +28,7 @@ use iceberg_core::spec::{MAIN_BRANCH, Operation, RefKind};
 use iceberg_core::transaction::{SnapshotChange, Transaction};
 
 use super::{Destination, Input, WriteExec, Written};
-use crate::error::external;
+use crate::error::{external, only_child};
 
 /// The branch that a statement changes, as the statement found it.
 #[derive(Clone, Debug)]
@@ -263,7 +263,7 @@ impl ExecutionPlan for CommitExec {
         self: Arc<Self>,
         children: Vec<Arc<dyn ExecutionPlan>>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(Arc::new(Self { write: Arc::clone(&children[0]), ..Self::clone(&self) }))
+        Ok(Arc::new(Self { write: only_child(children)?, ..Self::clone(&self) }))
     }
 
     fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {

@@ -32,7 +32,7 @@ use roaring::RoaringTreemap;
 use super::messages::{self, Written, changed_twice};
 use super::partition_value::PartitionValue;
 use super::{Destination, Input};
-use crate::error::external;
+use crate::error::{external, only_child};
 
 /// A writer that gets less than this passes its rows on, so that a small statement makes one file a partition.
 const WORTH_A_FILE: usize = 16 << 20;
@@ -201,7 +201,7 @@ impl ExecutionPlan for WriteExec {
         self: Arc<Self>,
         children: Vec<Arc<dyn ExecutionPlan>>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let plan = Arc::clone(&children[0]);
+        let plan = only_child(children)?;
         Ok(Arc::new(Self { properties: properties(&plan), plan, ..Self::clone(&self) }))
     }
 

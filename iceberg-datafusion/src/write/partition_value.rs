@@ -11,7 +11,7 @@ use datafusion::logical_expr::ColumnarValue;
 use datafusion::physical_expr::PhysicalExpr;
 use iceberg_core::write::Term;
 
-use crate::error::external;
+use crate::error::{external, only_child};
 
 #[derive(Debug, Eq)]
 pub(crate) struct PartitionValue {
@@ -62,7 +62,7 @@ impl PhysicalExpr for PartitionValue {
         self: Arc<Self>,
         children: Vec<Arc<dyn PhysicalExpr>>,
     ) -> Result<Arc<dyn PhysicalExpr>> {
-        Ok(Arc::new(Self { term: self.term.clone(), column: Arc::clone(&children[0]) }))
+        Ok(Arc::new(Self { term: self.term.clone(), column: only_child(children)? }))
     }
 
     fn fmt_sql(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

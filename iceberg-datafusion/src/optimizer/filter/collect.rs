@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::task::{Poll, ready};
 
 use arrow::array::ArrayRef;
-use datafusion::common::internal_err;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
@@ -20,6 +19,7 @@ use futures::StreamExt;
 use parking_lot::Mutex;
 
 use super::key_set::KeySet;
+use crate::error::only_child;
 use crate::optimizer::Plan;
 
 /// A set of more keys is too slow to build and too large for the processor's caches.
@@ -143,9 +143,7 @@ impl ExecutionPlan for CollectKeysExec {
     }
 
     fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
-        let Ok([input]) = <[_; 1]>::try_from(children) else {
-            return internal_err!("{} has one input", self.name());
-        };
+        let input = only_child(children)?;
         Ok(Arc::new(Self::new(input, self.column, Arc::clone(&self.keys))))
     }
 

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::task::{Poll, ready};
 
 use arrow::compute::BatchCoalescer;
-use datafusion::common::internal_err;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
@@ -20,6 +19,7 @@ use datafusion::physical_plan::{
 use futures::StreamExt;
 
 use super::conjunction::{Condition, Conjunction, KeyTest};
+use crate::error::only_child;
 use crate::optimizer::Plan;
 use crate::optimizer::expressions::is_movable;
 
@@ -132,9 +132,7 @@ impl ExecutionPlan for AdaptiveFilterExec {
     }
 
     fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
-        let Ok([input]) = <[_; 1]>::try_from(children) else {
-            return internal_err!("{} has one input", self.name());
-        };
+        let input = only_child(children)?;
         let properties = if Arc::ptr_eq(input.properties(), self.input.properties()) {
             Arc::clone(&self.properties)
         } else if self.predicates().next().is_none() {
