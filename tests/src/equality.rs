@@ -21,10 +21,12 @@ impl Warehouse {
         let schema = table.metadata().schema();
         let id = |key: &&str| schema.find(&Vec::from_iter(key.split('.'))).unwrap().id();
         let as_deletes = |file: DataFile| -> DataFile {
-            let mut file = serde_json::to_value(file).unwrap();
-            file["content"] = json!("EqualityDeletes");
-            file["equality_ids"] = keys.iter().map(id).collect();
-            serde_json::from_value(file).unwrap()
+            // As text, since a `Value` cannot hold a partition value of 128 bits.
+            let ids = json!(Vec::from_iter(keys.iter().map(id)));
+            let file = (serde_json::to_string(&file).unwrap())
+                .replacen(r#""content":"Data""#, r#""content":"EqualityDeletes""#, 1)
+                .replacen(r#""equality_ids":[]"#, &format!(r#""equality_ids":{ids}"#), 1);
+            serde_json::from_str(&file).unwrap()
         };
         let files = writer.finish().await.unwrap().into_iter().map(as_deletes);
         let mut transaction = Transaction::new(&table);
