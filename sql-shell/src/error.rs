@@ -144,20 +144,26 @@ struct Excerpt {
 }
 
 impl Excerpt {
-    const CONTEXT: usize = 50;
+    const MAX_WIDTH: usize = 150;
+    const MARGIN: usize = 8;
 
     fn new(text: &str, span: Range<usize>, line: usize) -> Option<Self> {
         let (before, rest) = text.split_at_checked(span.start)?;
         let (before, rest) = (before.rsplit('\n').next()?, rest.lines().next().unwrap_or_default());
         let (marked, after) = rest.split_at_checked(span.len().min(rest.len()))?;
-        let show = |part: &str| text::escape(&part.replace('\t', " ")).into_owned();
-        let before = match before.char_indices().nth_back(Self::CONTEXT) {
-            Some((start, _)) if start > 0 => format!("…{}", show(&before[start..])),
-            _ => show(before),
-        };
-        let marked = text::truncate(&show(marked), Self::CONTEXT).into_owned();
-        let text = format!("{before}{marked}{}", text::truncate(&show(after), Self::CONTEXT));
-        Some(Self { line, text, indent: before.width(), width: marked.width().max(1) })
+        let [before, marked, after] =
+            [before, marked, after].map(|part| text::escape(&part.replace('\t', " ")).into_owned());
+        // A line that wrapped would leave its marks behind.
+        let room =
+            terminal_size::terminal_size_of(io::stderr()).map_or(Self::MAX_WIDTH, |(width, _)| {
+                usize::from(width.0).saturating_sub(Self::MARGIN).clamp(12, Self::MAX_WIDTH)
+            });
+        let marked = text::truncate(&marked, room / 3);
+        let room = room - marked.width();
+        let before = text::truncate_start(&before, room - after.width().min(room / 2));
+        let after = text::truncate(&after, room - before.width());
+        let (indent, width) = (before.width(), marked.width().max(1));
+        Some(Self { line, text: format!("{before}{marked}{after}"), indent, width })
     }
 }
 

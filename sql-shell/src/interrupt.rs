@@ -60,9 +60,8 @@ impl Interrupts {
 
 /// A cancelled write removes its files in the background. Gives that a chance before the process ends.
 pub(crate) fn await_clean_up(runtime: &Handle) {
-    const LISTENERS: usize = 1;
     let started = Instant::now();
-    while runtime.metrics().num_alive_tasks() > LISTENERS && started.elapsed() < PATIENCE {
+    while runtime.metrics().num_alive_tasks() > 0 && started.elapsed() < PATIENCE {
         std::thread::sleep(Duration::from_millis(10));
     }
 }

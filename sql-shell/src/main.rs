@@ -16,6 +16,7 @@ mod shell;
 mod text;
 
 use std::io::{self, IsTerminal};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches};
@@ -40,10 +41,10 @@ fn main() -> ExitCode {
     let matches = Args::command().get_matches();
     let args = Args::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let inputs = args.inputs(&matches);
-    let thread =
-        std::thread::Builder::new().stack_size(STACK_SIZE).spawn(move || start(&args, &inputs));
-    match thread.map_err(Error::System).and_then(|thread| thread.join().unwrap_or(Err(Error::Bug)))
-    {
+    // The line editor must stay on the main thread, which is the one that learns of a resized terminal.
+    let outcome =
+        stacker::grow(STACK_SIZE, || catch_unwind(AssertUnwindSafe(|| start(&args, &inputs))));
+    match outcome.unwrap_or(Err(Error::Bug)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             error.report();
@@ -60,17 +61,20 @@ fn start(args: &Args, inputs: &[Input]) -> Result<()> {
     }
     let runtime = Builder::new_multi_thread().thread_stack_size(STACK_SIZE).enable_all().build();
     let runtime = runtime.map_err(Error::System)?;
-    let result = run(args, inputs, runtime.handle());
+    // Ctrl-C and the progress line need a thread that no statement can keep busy.
+    let attendant = Builder::new_multi_thread().worker_threads(1).enable_all().build();
+    let attendant = attendant.map_err(Error::System)?;
+    let result = run(args, inputs, runtime.handle(), attendant.handle());
     if matches!(result, Err(Error::Cancelled)) {
         interrupt::await_clean_up(runtime.handle());
     }
-    // Dropping it could wait for blocking work. Shutting it down in the background detaches threads as they
+    // Dropping one could wait for blocking work. Shutting it down in the background detaches threads as they
     // end, and glibc's `pthread_detach` can then read a stack that is gone.
-    std::mem::forget(runtime);
+    std::mem::forget([runtime, attendant]);
     result
 }
 
-fn run(args: &Args, inputs: &[Input], runtime: &Handle) -> Result<()> {
+fn run(args: &Args, inputs: &[Input], runtime: &Handle, attendant: &Handle) -> Result<()> {
     let _inside = runtime.enter();
     if let Some(server) = &args.server {
         return runtime.block_on(cluster::serve(server));
@@ -81,7 +85,8 @@ fn run(args: &Args, inputs: &[Input], runtime: &Handle) -> Result<()> {
     if let Some(address) = &args.cluster {
         runtime.block_on(cluster::join(&session, address))?;
     }
-    let mut shell = Shell::new(session, runtime.clone(), Output::new(args.format), args.timing);
+    let mut shell = Shell::new(session, runtime, attendant, Output::new(args.format));
+    shell.timing = args.timing;
     if inputs.is_empty() && io::stdin().is_terminal() {
         return repl::run(&mut shell, demo.is_some());
     }

@@ -24,19 +24,29 @@ pub(crate) struct Shell {
     pub(crate) timing: bool,
     /// How many scripts are running, each inside the last.
     pub(crate) script_depth: usize,
+    attendant: Handle,
     interrupts: Interrupts,
     watcher: Option<Arc<Watcher>>,
 }
 
 impl Shell {
+    /// Statements run on `runtime`, and `attendant` watches over them.
     pub(crate) fn new(
         session: IcebergSession,
-        runtime: Handle,
+        runtime: &Handle,
+        attendant: &Handle,
         output: Output,
-        timing: bool,
     ) -> Self {
-        let (interrupts, watcher) = (Interrupts::listen(&runtime), Watcher::install(&session));
-        Self { session, runtime, output, timing, script_depth: 0, interrupts, watcher }
+        Self {
+            interrupts: Interrupts::listen(attendant),
+            watcher: Watcher::install(&session),
+            session,
+            runtime: runtime.clone(),
+            attendant: attendant.clone(),
+            output,
+            timing: false,
+            script_depth: 0,
+        }
     }
 
     pub(crate) fn run_statement(&mut self, sql: &str) -> Result<()> {
@@ -55,7 +65,7 @@ impl Shell {
         &mut self,
         work: impl AsyncFnOnce(&IcebergSession, &mut Output, &Progress) -> Result<T>,
     ) -> Result<T> {
-        let progress = Progress::start(self.watcher.clone(), &self.runtime);
+        let progress = Progress::start(self.watcher.clone(), &self.attendant);
         let work =
             AssertUnwindSafe(work(&self.session, &mut self.output, &progress)).catch_unwind();
         match self.runtime.block_on(self.interrupts.unless_cancelled(progress.meter.watch(work))) {

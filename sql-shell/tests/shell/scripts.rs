@@ -80,13 +80,28 @@ fn standard_input_is_answered_as_it_arrives() {
 #[cfg(unix)]
 #[test]
 fn ctrl_c_cancels_the_statement_and_the_rest() {
+    cancel_after("SELECT * FROM generate_series(1, 100000000000)", 50_000);
+}
+
+/// It makes many batches of each that it reads, and prints nothing until the end.
+#[cfg(unix)]
+#[test]
+fn ctrl_c_cancels_a_heavy_join() {
+    let many = "(SELECT value, value % 1 AS k FROM range(30000))";
+    let join = format!("{many} a JOIN {many} b USING (k) JOIN {many} c USING (k)");
+    cancel_after(&format!("SELECT 1; SELECT sum(a.value + b.value + c.value) FROM {join}"), 1);
+}
+
+/// Interrupts `sql` soon after it has printed that line.
+#[cfg(unix)]
+fn cancel_after(sql: &str, line: usize) {
     let sandbox = Sandbox::new();
-    let sql = "SELECT * FROM generate_series(1, 100000000000); CREATE TABLE t (a INT)";
-    let mut child = sandbox.command(&["--format", "csv", "-c", sql]).spawn().unwrap();
+    let sql = format!("{sql}; CREATE TABLE t (a INT)");
+    let mut child = sandbox.command(&["--format", "csv", "-c", &sql]).spawn().unwrap();
     let mut output = BufReader::new(child.stdout.take().unwrap()).lines();
-    output.nth(50_000).unwrap().unwrap();
+    output.nth(line).unwrap().unwrap();
     let kill = std::process::Command::new("sh")
-        .args(["-c", &format!("kill -INT {}", child.id())])
+        .args(["-c", &format!("sleep 1; kill -INT {}", child.id())])
         .status();
     assert!(kill.unwrap().success());
     output.for_each(drop);
