@@ -1,6 +1,7 @@
 //! Conversions between Iceberg's schemas and values and Arrow's.
 
 mod from_arrow;
+mod nulls;
 mod to_arrow;
 mod transform;
 mod values;
@@ -8,12 +9,14 @@ mod values;
 pub use from_arrow::schema_from_arrow;
 #[doc(hidden)]
 pub use from_arrow::type_from_arrow;
+pub(crate) use nulls::masked;
+#[doc(hidden)]
+pub use nulls::spread_nulls;
 pub use to_arrow::schema_to_arrow;
 #[doc(hidden)]
 pub use to_arrow::{Layout, field_to_arrow, type_to_arrow};
 #[doc(hidden)]
 pub use transform::transform_array;
-pub(crate) use values::masked;
 #[doc(hidden)]
 pub use values::{DefaultKind, datum_at, datums_to_array, default_array, nested_column, repeat};
 

@@ -7,15 +7,15 @@ use arrow::array::{
     Float32Array, Float64Array, Int32Array, Int64Array, ListArray, MapArray, StringArray,
     StructArray, UInt32Array, new_empty_array, new_null_array,
 };
-use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::compute::{cast, concat, nullif, take};
+use arrow::buffer::OffsetBuffer;
+use arrow::compute::{cast, concat, take};
 use arrow::datatypes::{
     DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type,
     Time64MicrosecondType, TimeUnit, TimestampMicrosecondType, TimestampNanosecondType,
 };
 use serde_json::Value;
 
-use super::{Layout, type_to_arrow};
+use super::{Layout, masked, type_to_arrow};
 use crate::spec::{Datum, Field, Type};
 use crate::{Error, Result};
 
@@ -124,16 +124,6 @@ pub fn nested_column<'a>(
             .ok_or_else(|| Error::Invalid(format!("{} has no field {name}", parent.data_type())))?;
         masked(child, parent.nulls())
     })
-}
-
-/// The values of a struct's field, null also wherever the struct is.
-pub(crate) fn masked(values: &ArrayRef, parent: Option<&NullBuffer>) -> Result<ArrayRef> {
-    let has_null_buffer =
-        !matches!(values.data_type(), DataType::Null | DataType::RunEndEncoded(..));
-    match parent.filter(|nulls| nulls.null_count() > 0 && has_null_buffer) {
-        Some(nulls) => Ok(nullif(values.as_ref(), &BooleanArray::new(!nulls.inner(), None))?),
-        None => Ok(Arc::clone(values)),
-    }
 }
 
 /// One of a field's two defaults.

@@ -9,7 +9,7 @@ use arrow::compute::{CastOptions, cast, cast_with_options};
 use arrow::datatypes::{DataType, Decimal128Type, Fields, Int64Type, TimeUnit};
 use parquet::variant::{VariantArray, unshred_variant};
 
-use crate::columnar::{DefaultKind, datums_to_array, default_array, repeat};
+use crate::columnar::{DefaultKind, datums_to_array, default_array, repeat, spread_nulls};
 use crate::spec::{Datum, Field, FieldId, Type};
 use crate::{Error, Result};
 
@@ -20,7 +20,7 @@ pub(super) const WIDE_NANOSECONDS: DataType = DataType::Decimal128(38, 9);
 ///
 /// Types are promoted, fields are reordered, and absent ones take their initial default or null. A
 /// conversion that would change a value is an error, except that a timestamp finer than its column is
-/// rounded down, as in other engines.
+/// rounded down, as in other engines. The fields of a null struct become null, as DataFusion expects.
 pub fn conform(array: &ArrayRef, field: &Field, wanted: &DataType) -> Result<ArrayRef> {
     Absent::DEFAULTS.conform(array, field, wanted)
 }
@@ -95,19 +95,16 @@ impl Absent {
 
     fn conform(&self, array: &ArrayRef, field: &Field, wanted: &DataType) -> Result<ArrayRef> {
         if array.data_type() == wanted {
-            return Ok(Arc::clone(array));
+            return spread_nulls(array);
         }
         let nulls = array.nulls().cloned();
         Ok(match (array.data_type(), &field.ty, wanted) {
             (DataType::Null, ..) | (_, Type::Unknown, _) => new_null_array(wanted, array.len()),
             (DataType::Struct(_), Type::Struct(fields), DataType::Struct(wanted)) => {
                 let columns = self.members(array.as_struct(), fields, wanted)?;
-                Arc::new(StructArray::try_new_with_length(
-                    wanted.clone(),
-                    columns,
-                    nulls,
-                    array.len(),
-                )?)
+                let members =
+                    StructArray::try_new_with_length(wanted.clone(), columns, nulls, array.len())?;
+                spread_nulls(&(Arc::new(members) as ArrayRef))?
             }
             (DataType::Struct(_), Type::Variant, DataType::Struct(wanted)) => {
                 variant(array, wanted)?

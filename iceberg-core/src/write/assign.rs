@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use arrow::array::timezone::Tz;
 use arrow::array::{
     Array, ArrayRef, AsArray, FixedSizeBinaryArray, ListArray, MapArray, StringArray, StructArray,
     new_null_array,
@@ -12,11 +13,12 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::kernels::cmp::distinct;
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{
-    DataType, Decimal128Type, Fields, Float32Type, Float64Type, TimeUnit, TimestampMicrosecondType,
-    TimestampNanosecondType,
+    DataType, Decimal128Type, Fields, Float32Type, Float64Type, Int64Type, TimeUnit,
+    TimestampMicrosecondType, TimestampNanosecondType,
 };
 use arrow::error::ArrowError;
 use arrow::util::display::array_value_to_string;
+use chrono::{DateTime, Offset, TimeZone};
 
 use crate::columnar::{self, DefaultKind, masked};
 use crate::spec::{Field, Type};
@@ -381,8 +383,28 @@ fn to_timestamp(
     if matches!(values.data_type(), DataType::Date32 | DataType::Date64) {
         values = cast(&values, &DataType::Timestamp(TimeUnit::Second, None))?;
     }
-    if let (Some(_), Some(local_zone)) = (&zone, local_zone) {
+    if let Some(local_zone) = local_zone
+        && (zone.is_some() || matches!(values.data_type(), DataType::Timestamp(_, Some(_))))
+    {
         values = cast(&values, &DataType::Timestamp(unit, Some(local_zone.into())))?;
+        if zone.is_none() {
+            values = wall_clock(&values, unit, local_zone.parse()?)?;
+        }
     }
     cast(&values, &DataType::Timestamp(unit, zone))
+}
+
+/// What a clock in `zone` shows at each instant, as a count of `unit`. Arrow's cast would give the time in UTC.
+fn wall_clock(instants: &ArrayRef, unit: TimeUnit, zone: Tz) -> Result<ArrayRef, ArrowError> {
+    let per_second: i64 = if unit == TimeUnit::Nanosecond { 1_000_000_000 } else { 1_000_000 };
+    let local = |instant: i64| {
+        let utc = DateTime::from_timestamp(instant.div_euclid(per_second), 0)?.naive_utc();
+        let offset = zone.offset_from_utc_datetime(&utc).fix().local_minus_utc();
+        instant.checked_add(i64::from(offset) * per_second)
+    };
+    let counts = cast(instants, &DataType::Int64)?;
+    let shifted = counts.as_primitive::<Int64Type>().try_unary::<_, Int64Type, _>(|instant| {
+        local(instant).ok_or_else(|| ArrowError::CastError("the time is out of range".into()))
+    });
+    Ok(Arc::new(shifted?))
 }
