@@ -87,6 +87,10 @@ async fn long_statements_within_the_limits_give_the_right_answer() {
             .await,
         ["250"]
     );
+    let mixed = joined(125, "*", |_| "value / 1".into());
+    assert_eq!(warehouse.run(&format!("SELECT {mixed} FROM range(1, 2)")).await, ["1"]);
+    let sums = nested(60, "1 + (", "value", ")");
+    assert_eq!(warehouse.run(&format!("SELECT {sums} FROM range(1, 2)")).await, ["61"]);
     let rows = joined(500, ", ", |n| match n % 3 {
         0 => format!("({n}, NULL, DATE '2024-01-01')"),
         1 => format!("({n}, {n}.25, NULL)"),

@@ -30,7 +30,9 @@ use serde::{Deserialize, Serialize};
 use super::Plan;
 use super::failure::malformed;
 use crate::dml::Unchanged;
-use crate::optimizer::only_value;
+use crate::optimizer::{only_value, struct_fields};
+use crate::sql::checked;
+use crate::sql::uuids::UUID_TEXT;
 use crate::write::{Assign, PartitionValue};
 
 /// Ballista runs tasks on threads with small stacks, and a chain such as `a OR b OR ..` recurses.
@@ -41,7 +43,11 @@ static STANDARD: LazyLock<SessionState> = LazyLock::new(|| {
     let mut state = SessionStateBuilder::new().with_default_features().build();
     // A function that failed to register is reported where it is called.
     crate::files::register_functions(&mut state).ok();
-    state.register_udf(Arc::new(only_value())).ok();
+    for function in
+        [only_value(), struct_fields::function(), checked::function(), UUID_TEXT.clone()]
+    {
+        state.register_udf(Arc::new(function)).ok();
+    }
     state
 });
 

@@ -53,8 +53,9 @@ const MAX_MESSAGE_BYTES: usize = 128 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// More partitions than cores, so that one slow partition does not leave the other cores idle.
 const PARTITIONS_PER_CORE: usize = 2;
-/// The operators that these rules make cannot leave the process.
-const LOCAL_RULES: [&str; 3] = ["adaptive_filters", "narrow_decimals", "sorted_scans"];
+/// The operators that these rules make cannot leave the process, or are of no use outside it.
+const LOCAL_RULES: [&str; 4] =
+    ["adaptive_filters", "narrow_decimals", "sorted_scans", "yielding_joins"];
 
 /// A Ballista cluster, as its client sees it.
 #[derive(Clone, Debug)]

@@ -7,6 +7,8 @@ use iceberg_core::columnar::{Layout, type_to_arrow};
 use iceberg_core::expr::{Column, Comparison, Predicate};
 use iceberg_core::spec::{Datum, Field, Schema, Type};
 
+use crate::optimizer::struct_fields::SPREAD_NULLS;
+
 const NANOS_PER_DAY: i128 = 86_400_000_000_000;
 
 /// Types whose values are whole multiples of a unit.
@@ -159,6 +161,9 @@ impl Operand {
 fn field_of<'a>(expr: &Expr, schema: &'a Schema) -> Option<&'a Field> {
     match expr {
         Expr::Column(column) => schema.fields().iter().find(|field| field.name() == column.name),
+        Expr::ScalarFunction(call) if call.name() == SPREAD_NULLS => {
+            field_of(call.args.first()?, schema)
+        }
         Expr::ScalarFunction(call) if call.name() == "get_field" => {
             let (parent, names) = call.args.split_first()?;
             names.iter().try_fold(field_of(parent, schema)?, |parent, name| {

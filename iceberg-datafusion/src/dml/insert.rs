@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use datafusion::common::{ScalarValue, TableReference, plan_err};
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, lit};
 use datafusion::sql::sqlparser::ast::{self, Ident, SelectItem, SetExpr, SetQuantifier};
 use iceberg_core::columnar::datum_at;
 use iceberg_core::expr::{Column, Comparison, Predicate};
@@ -15,7 +15,7 @@ use iceberg_core::transaction::{SnapshotChange, Transaction};
 use itertools::Itertools;
 
 use super::target::reads;
-use super::{new_row, values};
+use super::{new_row, spelling, values};
 use crate::error::external;
 use crate::sql::ast::{Insert, InsertColumns};
 use crate::sql::error::{error_at, locate};
@@ -100,6 +100,7 @@ pub(super) async fn plan(
         Some(filled) => filled.into_iter().zip(schema.iter().map(Expr::from)).collect_vec(),
     };
     for (index, value) in from_query {
+        spelling::check(context, &value.to_field(schema)?.1, &fields[index])?;
         if given[index].replace(value).is_some() {
             return plan_err!("column {} is given twice, once by PARTITION", fields[index].name());
         }

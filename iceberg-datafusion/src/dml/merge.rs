@@ -11,15 +11,17 @@ use datafusion::logical_expr::{
     BinaryExpr, Case, Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, Operator,
     ident, lit,
 };
+use datafusion::sql::sqlparser::ast::Ident;
 use iceberg_core::expr::Predicate;
 use iceberg_core::spec::{Field, MetadataColumn};
 use itertools::Itertools;
 
 use super::changes::{self, Changes, Settings};
 use super::merge_source::{self, Key};
-use super::new_row;
 use super::target::{TargetRows, condition, is_subquery};
+use super::{new_row, spelling};
 use crate::sql::ast::{Merge, MergeAction, MergeClause, MergeKind};
+use crate::sql::names;
 use crate::write::Destination;
 
 /// True in every source row, so null where the join found none.
@@ -45,6 +47,12 @@ pub(super) async fn plan(
     let destination = Destination::new(table)?.moving_rows();
     let mut source = qualified(context.plan_relation(source.clone()).await?, target)?;
     let source_schema = Arc::clone(source.schema());
+    for column in source_schema.fields() {
+        let name = Ident::new(column.name());
+        let mut namesakes =
+            target.fields().iter().filter(|field| names::matches(&name, field.name()));
+        namesakes.try_for_each(|field| spelling::check(context, column, field))?;
+    }
     let both = source_schema.join(&target.schema)?;
     let on = condition(context, on, &both).await?;
     let mut clauses = Vec::new();

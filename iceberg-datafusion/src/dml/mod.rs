@@ -9,6 +9,7 @@ mod insert;
 mod merge;
 mod merge_source;
 mod new_row;
+mod spelling;
 mod survivors;
 mod target;
 mod values;

@@ -15,6 +15,7 @@ mod variant;
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
+use datafusion::catalog::streaming::StreamingTable;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result, ScalarValue, plan_err};
 use datafusion::execution::SessionState;
@@ -98,6 +99,11 @@ pub(crate) async fn open(
         })
     });
     text_table::provider(sampled.await?, size, state.config().target_partitions())
+}
+
+/// Whether a table that [`open`] gave is of CSV or JSON files.
+pub(crate) fn is_text(table: &dyn TableProvider) -> bool {
+    table.is::<StreamingTable>()
 }
 
 async fn blocking<T: Send + 'static>(

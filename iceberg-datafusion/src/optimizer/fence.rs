@@ -5,6 +5,7 @@
 //! on `a.id` and prune files that hold matching rows. While that rule runs, an operator that lets
 //! no filter through stands above each place where a name could mislead.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use datafusion::common::JoinType;
@@ -36,8 +37,13 @@ impl PhysicalOptimizerRule for Fenced {
                 Transformed::no(node)
             })
         })?;
+        // A join tells its filter the bounds of its keys, and fails on types that have no order.
+        let mut config = Cow::Borrowed(config);
+        if fenced.data.exists(has_nested_key)? {
+            config.to_mut().optimizer.enable_join_dynamic_filter_pushdown = false;
+        }
         self.0
-            .optimize(fenced.data, config)?
+            .optimize(fenced.data, &config)?
             .transform_up(|node| {
                 Ok(match node.downcast_ref::<AdaptiveFilterExec>() {
                     Some(fence) if fence.keeps_all() => Transformed::yes(Arc::clone(fence.input())),
@@ -54,6 +60,12 @@ impl PhysicalOptimizerRule for Fenced {
     fn schema_check(&self) -> bool {
         self.0.schema_check()
     }
+}
+
+fn has_nested_key(node: &Plan) -> Result<bool> {
+    let Some(join) = node.downcast_ref::<HashJoinExec>() else { return Ok(false) };
+    let types = join.on().iter().map(|(key, _)| key.data_type(&join.left().schema()));
+    types.process_results(|mut types| types.any(|data_type| data_type.is_nested()))
 }
 
 fn names_mislead(node: &Plan) -> bool {

@@ -10,12 +10,13 @@ use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::functions_aggregate::count::count_all;
 use datafusion::functions_aggregate::expr_fn::first_value;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, LogicalPlan, LogicalPlanBuilder, ScalarFunctionArgs, ScalarUDF,
     ScalarUDFImpl, Signature, Subquery, Volatility,
 };
 use datafusion::optimizer::AnalyzerRule;
+
+use super::logical::{map_named, mentions};
 
 /// DataFusion joins such a subquery only if it aggregates. This makes two that do: for a value, and for the number
 /// of rows, which must not be above one.
@@ -29,24 +30,15 @@ impl AnalyzerRule for Lookups {
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
         let rewritten = plan.transform_up_with_subqueries(|plan| {
-            if !matches!(plan, LogicalPlan::Projection(_) | LogicalPlan::Filter(_)) {
+            let is_one =
+                |part: &Expr| matches!(part, Expr::ScalarSubquery(subquery) if is_lookup(subquery));
+            if !matches!(plan, LogicalPlan::Projection(_) | LogicalPlan::Filter(_))
+                || !mentions(&plan, is_one)?
+            {
                 return Ok(Transformed::no(plan));
             }
-            let names = NamePreserver::new(&plan);
-            let rewritten = plan.map_expressions(|expr| {
-                if !expr.exists(|part| {
-                    Ok(matches!(part, Expr::ScalarSubquery(subquery) if is_lookup(subquery)))
-                })? {
-                    return Ok(Transformed::no(expr));
-                }
-                let name = names.save(&expr);
-                Ok(expr.transform_up(aggregated)?.update_data(|expr| name.restore(expr)))
-            })?;
-            if rewritten.transformed {
-                rewritten.map_data(LogicalPlan::recompute_schema)
-            } else {
-                Ok(rewritten)
-            }
+            map_named(plan, |expr| expr.transform_up(aggregated))?
+                .map_data(LogicalPlan::recompute_schema)
         });
         rewritten.data()
     }

@@ -1,30 +1,44 @@
 //! Optimizer rules for any DataFusion session. All but `sorted_scans` work on any table.
 //!
-//! | Rule | Effect |
+//! | Rule for speed | Effect |
 //! | --- | --- |
 //! | `join_order` | Orders joins and picks build sides from estimated row counts |
 //! | `narrow_decimals` | Does decimal arithmetic without overflow checks while the operands fit 64 bits |
 //! | `adaptive_filters` | Drops rows that a join will reject right above their scan, also inside aggregated subqueries, and runs each filter's cheapest and most selective condition first |
 //! | `sorted_scans` | Leaves out a sort that an Iceberg table's sort order makes needless |
+//!
+//! These are physical rules. They run once, address columns by position, and see each scan's statistics
+//! after its files were pruned.
+//!
+//! | Other rule | Effect |
+//! | --- | --- |
 //! | `FilterPushdown` | DataFusion's rule, kept from confusing columns that share a name |
-//! | `simplify_expressions` | DataFusion's rule, kept from losing NULL between two `IN` lists, and from telling -0.0 from 0.0 |
+//! | `simplify_expressions` | DataFusion's rule, kept from losing NULL between two `IN` lists, from telling -0.0 from 0.0, and from dropping casts that change values |
+//! | `extract_equijoin_predicate`, `eliminate_cross_join` | DataFusion's rules, kept from confusing `=` with `IS NOT DISTINCT FROM` |
+//! | `padded_constants` | Keeps a sort by a column that is constant only until an outer join adds NULLs |
+//! | `null_structs` | Makes a field of a NULL struct NULL |
 //! | `nulls_in_subqueries` | Makes `x IN (subquery)` NULL where SQL says so, also under `OR` and `NOT` |
+//! | `correlation` | Mends or refuses the correlated subqueries that DataFusion's joins would answer wrongly |
 //! | `lookups` | Runs correlated scalar subqueries that have no aggregate |
 //! | `subqueries_in_projections` | Runs `IN` and `EXISTS` outside a filter |
-//!
-//! All but the last four are physical rules. They run once, address columns by position, and see each scan's
-//! statistics after its files were pruned.
+//! | `yielding_joins` | Lets a join with much output be cancelled |
 
+mod correlation;
 mod decimal;
 mod estimate;
 mod expressions;
 mod fence;
 mod filter;
 mod joins;
+pub(crate) mod logical;
 mod lookups;
+mod null_keys;
+mod padding;
 pub(crate) mod simplify;
 mod sorts;
+pub(crate) mod struct_fields;
 mod subqueries;
+mod yielding;
 
 use std::sync::Arc;
 
@@ -70,17 +84,27 @@ pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
             _ => rules.push(rule),
         }
     }
+    rules.insert(0, Arc::new(padding::PaddedConstants));
     // Last, so that DataFusion's rules never meet operators that they do not know.
-    rules.push(Arc::new(filter::AdaptiveFilters));
+    rules.extend::<[Rule; 2]>([
+        Arc::new(filter::AdaptiveFilters),
+        Arc::new(yielding::YieldingJoins),
+    ]);
 
-    // Before other rules can move a subquery to where no join takes its place.
     let logical = &mut builder.optimizer().get_or_insert_default().rules;
-    for rule in logical.iter_mut().filter(|rule| rule.name() == "simplify_expressions") {
-        *rule = Arc::new(simplify::Guarded(Arc::clone(rule)));
+    for rule in logical.iter_mut() {
+        *rule = match rule.name() {
+            "simplify_expressions" => Arc::new(simplify::Guarded(Arc::clone(rule))),
+            _ => null_keys::guard(Arc::clone(rule)),
+        };
     }
+    // Before other rules can move a subquery to where no join takes its place.
     let position = logical.iter().position(|rule| rule.name() == "decorrelate_predicate_subquery");
     logical.insert(position.unwrap_or(0), Arc::new(subqueries::SubqueriesInProjections));
+    let analyzer = builder.analyzer().get_or_insert_default();
+    analyzer.add_function_rewrite(Arc::new(struct_fields::NullStructs));
     builder
+        .with_analyzer_rule(Arc::new(correlation::Correlation))
         .with_analyzer_rule(Arc::new(subqueries::NullsInSubqueries))
         .with_analyzer_rule(Arc::new(lookups::Lookups))
 }

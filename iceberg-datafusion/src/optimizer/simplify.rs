@@ -3,17 +3,21 @@
 //! - It combines two `IN` lists of one column as sets, which ignores NULL. `x NOT IN (1, 2) OR x NOT IN (3, 4)`
 //!   becomes true, so that a DELETE would lose the rows where `x` is NULL.
 //! - It tells -0.0 from 0.0 in constants and `IN` lists, though the two compare as equal.
+//! - It drops a cast from a comparison even if the cast rounds, shifts a time between zones, or may give NULL.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
-use datafusion::common::{Column, ScalarValue};
+use datafusion::common::{Column, DFSchema, ScalarValue};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::InList;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::{BinaryExpr, Cast, Expr, LogicalPlan, Operator, lit};
+use datafusion::logical_expr::utils::merge_schema;
+use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, Operator, lit};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+
+use super::logical::{map_named, mentions};
 
 /// The simplifier works inside an alias, but matches no pattern across one.
 const FENCE: &str = "$fence";
@@ -43,43 +47,75 @@ impl OptimizerRule for Guarded {
 }
 
 /// Runs `simplify` on one expression, with the same guard.
-pub(crate) fn guarded(expr: Expr, simplify: impl FnOnce(Expr) -> Result<Expr>) -> Result<Expr> {
-    simplify(expr.transform_up(before).data()?)?.transform_up(after).data()
+pub(crate) fn guarded(
+    expr: Expr,
+    schema: &DFSchema,
+    simplify: impl FnOnce(Expr) -> Result<Expr>,
+) -> Result<Expr> {
+    let fenced = expr.transform_up(|part| before(part, schema)).data()?;
+    simplify(fenced)?.transform_up(|part| after(part, schema)).data()
 }
 
 fn rewrite_expressions(
     plan: LogicalPlan,
-    rewrite: fn(Expr) -> Result<Transformed<Expr>>,
+    rewrite: fn(Expr, &DFSchema) -> Result<Transformed<Expr>>,
 ) -> Result<Transformed<LogicalPlan>> {
     // Saving a name prints the expression, which few plans need.
-    let mut is_concerned = false;
-    plan.apply_expressions(|expr| {
-        is_concerned = is_concerned || expr.exists(|part| Ok(may_concern(part)))?;
-        Ok(TreeNodeRecursion::Continue)
-    })?;
-    if !is_concerned {
+    if !mentions(&plan, may_concern)? {
         return Ok(Transformed::no(plan));
     }
-    let names = NamePreserver::new(&plan);
-    let named = |expr: Expr| {
-        let name = names.save(&expr);
-        Ok(expr.transform_up(rewrite)?.update_data(|expr| name.restore(expr)))
+    let schema = merge_schema(&plan.inputs());
+    map_named(plan, |expr| expr.transform_up(|part| rewrite(part, &schema)))
+}
+
+/// Whether comparing the result of this cast can differ from comparing its operand.
+pub(crate) fn changes_values(from: &DataType, to: &DataType) -> bool {
+    let scale = |data_type: &DataType| match *data_type {
+        DataType::Decimal32(_, scale)
+        | DataType::Decimal64(_, scale)
+        | DataType::Decimal128(_, scale)
+        | DataType::Decimal256(_, scale) => scale,
+        _ => 0,
     };
-    plan.map_expressions(|expr| match expr {
-        Expr::GroupingSet(_) => expr.map_children(named),
-        _ => named(expr),
-    })
+    match (from, to) {
+        (DataType::Timestamp(_, None), DataType::Timestamp(_, Some(zone))) => {
+            !matches!(zone.as_ref(), "UTC" | "+00:00")
+        }
+        _ => !to.is_floating() && scale(to) < scale(from),
+    }
 }
 
 fn may_concern(expr: &Expr) -> bool {
     match expr {
         Expr::Alias(alias) => alias.name == FENCE,
         Expr::BinaryExpr(binary) => matches!(binary.op, Operator::And | Operator::Or),
+        Expr::Cast(_) | Expr::TryCast(_) if expr.any_column_refs() => true,
         _ => zero(expr).is_some(),
     }
 }
 
-fn before(mut expr: Expr) -> Result<Transformed<Expr>> {
+fn before(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let fence_cast = |operand: Expr| {
+        let must_stay = match &operand {
+            Expr::Cast(Cast { expr, field }) if expr.any_column_refs() => {
+                !expr.get_type(schema).is_ok_and(|from| !changes_values(&from, field.data_type()))
+            }
+            Expr::TryCast(cast) => cast.expr.any_column_refs(),
+            _ => false,
+        };
+        Ok(if must_stay {
+            Transformed::yes(operand.alias(FENCE))
+        } else {
+            Transformed::no(operand)
+        })
+    };
+    match expr {
+        Expr::Alias(_) => Ok(Transformed::no(expr)),
+        _ => expr.map_children(fence_cast)?.transform_data(fence_lists),
+    }
+}
+
+fn fence_lists(mut expr: Expr) -> Result<Transformed<Expr>> {
     if let Expr::BinaryExpr(BinaryExpr { left, op, right }) = &mut expr
         && may_be_combined(left, *op, right)?
     {
@@ -89,7 +125,7 @@ fn before(mut expr: Expr) -> Result<Transformed<Expr>> {
     settle_zeros(expr)
 }
 
-fn after(expr: Expr) -> Result<Transformed<Expr>> {
+fn after(expr: Expr, _: &DFSchema) -> Result<Transformed<Expr>> {
     match expr {
         Expr::Alias(alias) if alias.name == FENCE => Ok(Transformed::yes(*alias.expr)),
         _ => settle_zeros(expr),
@@ -98,12 +134,7 @@ fn after(expr: Expr) -> Result<Transformed<Expr>> {
 
 /// Whether both sides may simplify to lists of one column that would then be intersected or subtracted.
 fn may_be_combined(left: &Expr, op: Operator, right: &Expr) -> Result<bool> {
-    let is_at_risk = match op {
-        Operator::And => true,
-        Operator::Or => right.exists(|part| Ok(may_negate(part)))?,
-        _ => false,
-    };
-    if !is_at_risk {
+    if !matches!(op, Operator::And | Operator::Or) {
         return Ok(false);
     }
     let mut values = HashMap::<&Column, usize>::new();
@@ -119,7 +150,11 @@ fn may_be_combined(left: &Expr, op: Operator, right: &Expr) -> Result<bool> {
     let is_listed = |(operand, _): (&Expr, usize)| {
         operand.column_refs().iter().any(|column| values.contains_key(column))
     };
-    Ok(!values.is_empty() && left.exists(|part| Ok(listing(part).is_some_and(is_listed)))?)
+    // Lists under OR are only united, unless one is negated.
+    let negates = |side: &Expr| side.exists(|part| Ok(may_negate(part)));
+    Ok(!values.is_empty()
+        && left.exists(|part| Ok(listing(part).is_some_and(is_listed)))?
+        && (op == Operator::And || negates(right)? || negates(left)?))
 }
 
 /// What a test compares with values, and how far that goes toward a list, which takes two equalities.

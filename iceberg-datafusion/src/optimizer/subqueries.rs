@@ -16,6 +16,8 @@ use datafusion::logical_expr::{
 use datafusion::optimizer::decorrelate_predicate_subquery::DecorrelatePredicateSubquery;
 use datafusion::optimizer::{AnalyzerRule, ApplyOrder, OptimizerConfig, OptimizerRule};
 
+use super::logical::{map_named, mentions};
+
 /// DataFusion evaluates most `x IN (subquery)` as true or false, never NULL. So `a OR x NOT IN (subquery)` would
 /// hold although the subquery has a NULL, and a DELETE would lose rows. This spells the NULL case out.
 #[derive(Debug)]
@@ -28,22 +30,12 @@ impl AnalyzerRule for NullsInSubqueries {
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
         let rewritten = plan.transform_up_with_subqueries(|plan| {
-            let mut found = false;
-            plan.apply_expressions(|expr| {
-                found |= expr.exists(|expr| Ok(matches!(expr, Expr::InSubquery(_))))?;
-                Ok(TreeNodeRecursion::Continue)
-            })?;
-            if !found {
+            if !mentions(&plan, |part| matches!(part, Expr::InSubquery(_)))? {
                 return Ok(Transformed::no(plan));
             }
-            let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
-            let is_filter = matches!(plan, LogicalPlan::Filter(_));
-            let plan = plan.map_expressions(|expr| {
-                let name = names.save(&expr);
-                let expr =
-                    if is_filter { in_filter(expr, &schema)? } else { anywhere(expr, &schema)? };
-                Ok(Transformed::yes(name.restore(expr)))
-            })?;
+            let schema = merge_schema(&plan.inputs());
+            let rewrite = if matches!(plan, LogicalPlan::Filter(_)) { in_filter } else { anywhere };
+            let plan = map_named(plan, |expr| rewrite(expr, &schema).map(Transformed::yes))?;
             plan.map_data(LogicalPlan::recompute_schema)
         });
         rewritten.data()
@@ -53,8 +45,12 @@ impl AnalyzerRule for NullsInSubqueries {
 /// Leaves alone what becomes a plain join, where NULL and false both drop the row.
 fn in_filter(predicate: Expr, schema: &DFSchema) -> Result<Expr> {
     let conjunct = |conjunct: Expr| match &conjunct {
-        // DataFusion's anti join knows about NULLs, but not about which of them a correlated subquery has.
-        Expr::InSubquery(test) if test.subquery.outer_ref_columns.is_empty() => Ok(conjunct),
+        // DataFusion's anti join knows about NULLs only if it has exactly one key, and that is this value.
+        Expr::InSubquery(test)
+            if test.subquery.outer_ref_columns.is_empty() && test.expr.any_column_refs() =>
+        {
+            Ok(conjunct)
+        }
         _ => {
             let rewritten = conjunct.transform_down(|part| match part {
                 Expr::BinaryExpr(BinaryExpr { op: Operator::And | Operator::Or, .. })
@@ -86,10 +82,15 @@ fn anywhere(expr: Expr, schema: &DFSchema) -> Result<Expr> {
         if value.nullable(schema)? {
             unknown.push(value.clone().is_null().and(has_row(subquery, lit(true))?));
         }
-        let Some(unknown) = unknown.into_iter().reduce(Expr::or) else {
-            return Ok(Transformed::no(expr));
-        };
         let found = Expr::InSubquery(InSubquery::new(value.clone(), subquery.clone(), false));
+        let Some(unknown) = unknown.into_iter().reduce(Expr::or) else {
+            let is_anti_join = *negated && !subquery.outer_ref_columns.is_empty();
+            return Ok(if is_anti_join {
+                Transformed::yes(found.is_not_true())
+            } else {
+                Transformed::no(expr)
+            });
+        };
         let mut case = when(found, lit(!negated));
         Ok(Transformed::yes(
             case.when(unknown, lit(ScalarValue::Boolean(None))).otherwise(lit(*negated))?,

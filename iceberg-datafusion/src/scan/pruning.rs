@@ -8,7 +8,9 @@ use datafusion::datasource::physical_plan::ParquetFileMetrics;
 use datafusion::datasource::physical_plan::parquet::{ParquetAccessPlan, RowGroupAccessPlanFilter};
 use datafusion::error::Result;
 use datafusion::logical_expr::Operator;
-use datafusion::physical_expr::expressions::{BinaryExpr, Column, InListExpr, Literal, cast};
+use datafusion::physical_expr::expressions::{
+    BinaryExpr, CastExpr, Column, InListExpr, Literal, TryCastExpr, cast,
+};
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalExpr, conjunction, split_conjunction};
 use datafusion::physical_expr_common::physical_expr::{
@@ -19,6 +21,7 @@ use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet};
 use parquet::file::metadata::RowGroupMetaData;
 
 use super::parquet::{Origin, ParquetFile};
+use crate::optimizer::simplify::changes_values;
 
 type Filter = Arc<dyn PhysicalExpr>;
 
@@ -100,7 +103,13 @@ fn over_file(filter: &Filter, file: &ParquetFile) -> Result<Option<Filter>> {
             wanted.clone(),
         )?))
     });
-    rewritten.data().map(Some)
+    // DataFusion drops the casts of a filter that it prunes by.
+    let rewritten = rewritten.data()?;
+    let needs_cast = rewritten.exists(|expr| match expr.downcast_ref::<CastExpr>() {
+        Some(cast) => Ok(changes_values(&cast.expr().data_type(&file.schema)?, cast.cast_type())),
+        None => Ok(expr.is::<TryCastExpr>()),
+    })?;
+    Ok((!needs_cast).then_some(rewritten))
 }
 
 /// A column's position in the file, and its type in the scan.

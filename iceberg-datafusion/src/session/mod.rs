@@ -6,6 +6,7 @@ mod dispatch;
 mod options;
 
 use std::fmt;
+use std::future::poll_fn;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
@@ -129,7 +130,10 @@ impl IcebergSession {
     /// Dropping the future, or the stream of rows, cancels the statement. A change that is cancelled
     /// is either committed whole or not at all.
     pub async fn execute(&self, sql: &str) -> Result<Outcome, SqlError> {
-        dispatch::execute(self, sql).await.map_err(|error| SqlError::new(error, sql))
+        // Not all of DataFusion's optimizer guards its own recursion.
+        let mut statement = Box::pin(dispatch::execute(self, sql));
+        let outcome = poll_fn(|task| parse::with_stack(0, || statement.as_mut().poll(task))).await;
+        outcome.map_err(|error| SqlError::new(error, sql))
     }
 
     /// Plans a query without running it. The data frame keeps reading the snapshots that are current now.

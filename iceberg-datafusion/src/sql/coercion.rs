@@ -6,6 +6,7 @@
 //! | timestamp and text or date | nanoseconds, which end in 2262 | the timestamp's type |
 //! | timestamp and `now()` | nanoseconds | `now()` is in microseconds |
 //! | UUID and text | an error | the text is read as a UUID |
+//! | an instant cast to TIMESTAMP | the time in UTC | the time in the session's zone |
 //!
 //! DataFusion also takes a CASE or UNION to have the type of its first branch until its analyzer has
 //! run. Those are settled here too, so that the types of a plan are final. `zone` is the session's time zone.
@@ -14,19 +15,20 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{DFSchema, ScalarValue, plan_datafusion_err};
+use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
+use datafusion::functions::datetime::expr_fn::to_local_time;
 use datafusion::logical_expr::expr::{InSubquery, SetComparison};
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
     Cast, Expr, ExprSchemable, LogicalPlan, Operator, Projection, Subquery, TryCast, Union, cast,
     lit,
 };
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
-use uuid::Uuid;
 
-const UUID: DataType = DataType::FixedSizeBinary(16);
+use super::uuids::{UUID, UUID_TEXT, uuid_literal};
+use super::{checked, multisets};
+use crate::optimizer::logical::map_named;
 
 /// Functions whose arguments must all have one type.
 const UNIFYING: [&str; 6] = ["coalesce", "greatest", "least", "make_array", "nullif", "nvl"];
@@ -44,18 +46,16 @@ pub(super) fn settle_plan(zone: &str, plan: LogicalPlan) -> Result<LogicalPlan> 
                 stale |= unify(zone, vec![left, right], &schema)?;
             }
         }
-        let names = NamePreserver::new(&plan);
-        let settled = plan.map_expressions(|expr| {
-            let name = names.save(&expr);
-            Ok(expr
-                .transform_up(|expr| settle_node(zone, expr, &schema))?
-                .update_data(|expr| name.restore(expr)))
-        })?;
+        let settled =
+            map_named(plan, |expr| expr.transform_up(|expr| settle_node(zone, expr, &schema)))?;
         stale |= settled.transformed;
         Ok(Transformed::yes(match settled.data {
             LogicalPlan::Union(union) => {
                 stale = true;
                 settle_union(zone, union)?
+            }
+            LogicalPlan::Join(join) if multisets::ignores_counts(&join) => {
+                multisets::with_counts(join)?
             }
             plan if stale => plan.recompute_schema()?,
             plan => plan,
@@ -85,6 +85,9 @@ fn subquery_of(expr: &mut Expr) -> Option<&mut Subquery> {
 }
 
 fn settle_node(zone: &str, mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    if checked::replace(&mut expr, schema)? {
+        return Ok(Transformed::yes(expr));
+    }
     let changed = match &mut expr {
         Expr::BinaryExpr(binary) => {
             let operands = vec![binary.left.as_mut(), binary.right.as_mut()];
@@ -146,12 +149,13 @@ fn settle_node(zone: &str, mut expr: Expr, schema: &DFSchema) -> Result<Transfor
             let coerced = expr.clone().rewrite(&mut TypeCoercionRewriter::new(schema)).data();
             return Ok(Transformed::yes(coerced.unwrap_or(expr)));
         }
-        Expr::Cast(Cast { expr, field }) => prepare_cast(expr, field.data_type(), schema)?,
-        Expr::TryCast(TryCast { expr, field }) => prepare_cast(expr, field.data_type(), schema)
-            .unwrap_or_else(|_| {
+        Expr::Cast(Cast { expr, field }) => prepare_cast(zone, expr, field.data_type(), schema)?,
+        Expr::TryCast(TryCast { expr, field }) => {
+            prepare_cast(zone, expr, field.data_type(), schema).unwrap_or_else(|_| {
                 **expr = lit(ScalarValue::Null);
                 true
-            }),
+            })
+        }
         _ => false,
     };
     Ok(Transformed::new_transformed(expr, changed))
@@ -240,16 +244,8 @@ fn float_literal(expr: &Expr, to: &DataType) -> Option<Expr> {
     }
 }
 
-fn uuid_literal(expr: &Expr) -> Result<Option<Expr>> {
-    let Some(text) = expr.as_literal().and_then(ScalarValue::try_as_str).flatten() else {
-        return Ok(None);
-    };
-    let uuid = Uuid::try_parse(text).map_err(|_| plan_datafusion_err!("'{text}' is not a UUID"))?;
-    Ok(Some(lit(ScalarValue::FixedSizeBinary(16, Some(uuid.as_bytes().to_vec())))))
-}
-
 /// Changes what is about to be cast to `to`, so that the cast gives the right value.
-fn prepare_cast(operand: &mut Expr, to: &DataType, schema: &DFSchema) -> Result<bool> {
+fn prepare_cast(zone: &str, operand: &mut Expr, to: &DataType, schema: &DFSchema) -> Result<bool> {
     let prepared = match to {
         DataType::Float32 | DataType::Float64 => float_literal(operand, to),
         &UUID => uuid_literal(operand)?,
@@ -257,6 +253,16 @@ fn prepare_cast(operand: &mut Expr, to: &DataType, schema: &DFSchema) -> Result<
         DataType::Timestamp(TimeUnit::Microsecond, _) if type_of(operand, schema).is_numeric() => {
             let micros = cast(operand.clone(), DataType::Decimal128(24, 6)) * lit(1_000_000_i32);
             Some(cast(micros, DataType::Int64))
+        }
+        DataType::Timestamp(_, None) if zone != "UTC" => match type_of(operand, schema) {
+            DataType::Timestamp(unit, Some(_)) => {
+                let here = cast(operand.clone(), DataType::Timestamp(unit, Some(zone.into())));
+                Some(to_local_time(vec![here]))
+            }
+            _ => None,
+        },
+        _ if to.is_string() && type_of(operand, schema) == UUID => {
+            Some(UUID_TEXT.call(vec![operand.clone()]))
         }
         _ => None,
     };

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
+use datafusion::arrow::datatypes::{Field, SchemaRef};
 use datafusion::common::{DFSchema, ScalarValue, TableReference, plan_err};
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
@@ -50,6 +51,8 @@ struct Seen {
     /// By name and depth, so that a view only ever waits for deeper ones.
     views: Mutex<HashMap<(String, usize), PlannedView>>,
     reads_once: AtomicBool,
+    /// The schemas of text files, which were inferred from their values.
+    inferred: Mutex<Vec<SchemaRef>>,
 }
 
 type PlannedView = Arc<OnceCell<LogicalPlan>>;
@@ -102,6 +105,18 @@ impl StatementContext {
 
     pub(super) fn note_reads_once(&self) {
         self.seen.reads_once.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether a text file that has been planned has a column of this name and type.
+    pub(crate) fn has_inferred(&self, column: &Field) -> bool {
+        let schemas = self.seen.inferred.lock();
+        let mut found =
+            schemas.iter().filter_map(|schema| schema.field_with_name(column.name()).ok());
+        found.any(|field| field.data_type() == column.data_type())
+    }
+
+    pub(super) fn note_inferred(&self, schema: SchemaRef) {
+        self.seen.inferred.lock().push(schema);
     }
 
     pub(crate) fn check_may_write(&self) -> Result<()> {
@@ -287,7 +302,7 @@ impl StatementContext {
             );
         let simplifier = ExprSimplifier::new(context.build());
         let expr = simplifier.coerce(expr, schema)?;
-        crate::optimizer::simplify::guarded(expr, |expr| simplifier.simplify(expr))
+        crate::optimizer::simplify::guarded(expr, schema, |expr| simplifier.simplify(expr))
     }
 
     async fn binder_for(&self, tree: &mut (impl VisitMut + Send)) -> Result<Binder> {

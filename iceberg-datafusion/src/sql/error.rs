@@ -13,6 +13,8 @@ use super::names;
 
 /// How a syntax error ends when the text ran out. No token is there to give it a position.
 const FOUND_END: &str = "found the end of the statement";
+/// How DataFusion's error starts when no rule has made a join of a subquery.
+const UNPLANNED: &str = "Physical plan does not support logical expression";
 
 /// Why a statement failed.
 ///
@@ -176,6 +178,11 @@ impl Report {
                 }
                 other => self.message += &other.to_string(),
             },
+            // What follows is a dump of its plan.
+            DataFusionError::NotImplemented(what) if what.starts_with(UNPLANNED) => {
+                self.message += "this subquery or reference to an outer row is not supported here";
+                self.hint = Some("write it as a join, or unnest in the select list".to_owned());
+            }
             DataFusionError::NotImplemented(what) if !what.contains("support") => {
                 self.message += &format!("not supported: {what}");
             }
@@ -215,10 +222,10 @@ impl Report {
 }
 
 /// Where in the statement `error` arose, if that is known.
-pub(crate) fn start_of(error: &DataFusionError) -> Option<Location> {
+pub(crate) fn span_of(error: &DataFusionError) -> Option<Span> {
     let mut report = Report::default();
     report.read(error);
-    report.span.map(|span| span.start)
+    report.span
 }
 
 /// The error from the table format, a catalog or storage that lies under `error`, if any.

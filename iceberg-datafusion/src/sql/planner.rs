@@ -28,7 +28,7 @@ use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, Query, SetExpr, T
 use datafusion::sql::sqlparser::tokenizer::Span;
 
 use super::bind::Binder;
-use super::error::{error_at, hinted, locate};
+use super::error::{error_at, hinted, locate, span_of};
 use super::relations::{self, Relation, Source};
 use super::types::{self, IcebergTypes};
 use super::{StatementContext, names, parse, table_functions, values};
@@ -57,12 +57,12 @@ impl<'a> Planner<'a> {
     }
 
     pub(super) fn statement(&self, statement: Statement) -> Result<LogicalPlan> {
-        self.sql_to_rel().statement_to_plan(statement).map_err(|error| self.locate_column(error))
+        self.sql_to_rel().statement_to_plan(statement).map_err(|error| self.reword(error))
     }
 
     pub(super) fn expr(&self, expr: ast::Expr, schema: &DFSchema) -> Result<Expr> {
         let planned = self.sql_to_rel().sql_to_expr(expr, schema, &mut PlannerContext::new());
-        planned.map_err(|error| self.locate_column(error))
+        planned.map_err(|error| self.reword(error))
     }
 
     fn sql_to_rel(&self) -> SqlToRel<'_, Self> {
@@ -73,8 +73,8 @@ impl<'a> Planner<'a> {
         )
     }
 
-    /// Words an unknown column as it was written, and where.
-    fn locate_column(&self, error: DataFusionError) -> DataFusionError {
+    /// Words an unknown column or function as it was written, and where.
+    fn reword(&self, error: DataFusionError) -> DataFusionError {
         if let DataFusionError::SchemaError(cause, _) = error.find_root()
             && let SchemaError::FieldNotFound { field, valid_fields } = cause.as_ref()
             && let Some(ident) =
@@ -94,6 +94,16 @@ impl<'a> Planner<'a> {
                 ident,
                 valid_fields.iter().map(|column| column.name()),
             );
+        }
+        // DataFusion suggests scalar functions only, and the nearest however far it is.
+        if let DataFusionError::Plan(message) = error.find_root()
+            && let Some((name, _)) =
+                message.strip_prefix("Invalid function '").and_then(|rest| rest.split_once('\''))
+        {
+            let known = [self.udf_names(), self.udaf_names(), self.udwf_names()].concat();
+            let hint = names::suggest(name, known.iter().map(String::as_str));
+            let span = span_of(&error).unwrap_or(Span::empty());
+            return hinted(span, format!("unknown function {name}"), hint);
         }
         error
     }

@@ -152,6 +152,9 @@ async fn file(
         context.note_reads_once();
     }
     let provider = files::open(context.state(), function, &location, options).await?;
+    if files::is_text(provider.as_ref()) {
+        context.note_inferred(provider.schema());
+    }
     Source::scan(unique_name(function.unwrap_or("file")), provider)
 }
 

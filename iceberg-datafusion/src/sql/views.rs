@@ -1,8 +1,9 @@
 //! Reading an Iceberg view.
 
+use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::{plan_datafusion_err, plan_err};
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, cast};
 use datafusion::sql::sqlparser::tokenizer::Span;
 use iceberg_core::catalog::View;
 use iceberg_core::columnar;
@@ -92,10 +93,43 @@ fn conform(plan: LogicalPlan, view: &View, dialect: &str) -> Result<LogicalPlan>
             declared.fields().len()
         );
     }
-    let column = |(column, field): (_, &datafusion::arrow::datatypes::FieldRef)| {
-        Ok(Expr::Column(column).cast_to(field.data_type(), plan.schema())?.alias(field.name()))
+    let column = |(column, field): (_, &FieldRef)| {
+        let (column, declared) = (Expr::Column(column), field.data_type());
+        let actual = column.get_type(plan.schema())?;
+        if let Some(member) = lost_member(&actual, declared) {
+            return plan_err!("its column {} no longer has the field {member}", field.name());
+        }
+        Ok(if actual == *declared { column } else { cast(column, declared.clone()) }
+            .alias(field.name()))
     };
     let projection =
         columns.into_iter().zip(declared.fields()).map(column).collect::<Result<Vec<_>>>()?;
     LogicalPlanBuilder::from(plan).project(projection)?.build()
+}
+
+/// A field of a struct in `declared` that `actual` lacks. A cast would make it NULL.
+fn lost_member<'a>(actual: &DataType, declared: &'a DataType) -> Option<&'a str> {
+    match (actual, declared) {
+        (DataType::Struct(actual), DataType::Struct(declared)) => {
+            declared.iter().find_map(|field| match actual.find(field.name()) {
+                Some((_, own)) => lost_member(own.data_type(), field.data_type()),
+                None => Some(field.name().as_str()),
+            })
+        }
+        (DataType::List(actual), DataType::List(declared)) => {
+            lost_member(actual.data_type(), declared.data_type())
+        }
+        (DataType::Map(actual, _), DataType::Map(declared, _)) => {
+            let (DataType::Struct(actual), DataType::Struct(declared)) =
+                (actual.data_type(), declared.data_type())
+            else {
+                return None;
+            };
+            let mut parts = actual.iter().zip(declared);
+            parts.find_map(|(actual, declared)| {
+                lost_member(actual.data_type(), declared.data_type())
+            })
+        }
+        _ => None,
+    }
 }

@@ -17,6 +17,13 @@ fn csv_never_prints_a_row_as_a_blank_line() {
 }
 
 #[test]
+fn csv_gives_nested_values_as_json() {
+    let sql = "SELECT ['a, b', NULL] AS l, {'x': 'NULL'} AS s";
+    let row = r#""[""a, b"",null]","{""x"":""NULL""}""#;
+    assert_eq!(Sandbox::new().print("csv", sql), format!("l,s\n{row}\n"));
+}
+
+#[test]
 fn an_empty_result_is_still_a_valid_document() {
     let (sandbox, sql) = (Sandbox::new(), "SELECT 1 AS a WHERE false");
     assert_eq!(

@@ -80,7 +80,25 @@ async fn a_column_gets_a_type_that_loses_nothing() {
 
 #[tokio::test]
 async fn what_is_in_doubt_is_refused_with_the_option_that_mends_it() {
-    let cases: [(&[u8], &str, &str, &str); 25] = [
+    let cases: [(&[u8], &str, &str, &str); 28] = [
+        (
+            b"a;b\nx;3,5\ny;1 250,5\n",
+            "line 3",
+            "decimal => ',', thousands => ' '",
+            "{\"a\":\"y\",\"b\":1250.5}",
+        ),
+        (
+            b"a;b\n1.5;2,5\n",
+            "line 2",
+            "decimal => ',', text_columns => 'a'",
+            "{\"a\":\"1.5\",\"b\":2.5}",
+        ),
+        (
+            b"a,b\n31.01.2025,31 Jan 2025\n",
+            "line 2",
+            "text_columns => 'a'",
+            "{\"a\":\"31.01.2025\",\"b\":\"2025-01-31\"}",
+        ),
         (b"a,b\nx,1.5\ny,(3.25)\n", "line 3", "amounts => true", "{\"a\":\"y\",\"b\":-3.25}"),
         (b"a,b\nx,1\ny,3-\n", "line 3", "amounts => true", "{\"a\":\"y\",\"b\":-3}"),
         (
@@ -133,6 +151,21 @@ async fn what_is_in_doubt_is_refused_with_the_option_that_mends_it() {
 }
 
 #[tokio::test]
+async fn fractions_are_not_respelled_on_their_way_into_a_text_column() {
+    let folder = Folder::new().with("f.csv", "id,version\n1,1.10\n");
+    folder.rows("CREATE TABLE t (id STRING, version STRING)").await;
+    for sql in [
+        "INSERT INTO t SELECT * FROM '@/f.csv'",
+        "INSERT INTO t BY NAME FROM '@/f.csv'",
+        "MERGE INTO t USING '@/f.csv' s ON t.id = s.id WHEN NOT MATCHED THEN INSERT *",
+    ] {
+        folder.refuses(sql, &["text_columns => 'version'"]).await;
+    }
+    folder.rows("INSERT INTO t FROM read_csv('@/f.csv', text_columns => 'version')").await;
+    assert_eq!(folder.rows("FROM t").await, r#"{"id":"1","version":"1.10"}"#);
+}
+
+#[tokio::test]
 async fn a_row_with_too_many_cells_is_refused() {
     let folder = Folder::new().with("f.csv", "a,b\n1,\"x\ny\"\n2,p,q\n");
     folder.refuses("SELECT * FROM '@/f.csv'", &["line 4", "3 cells"]).await;
@@ -159,6 +192,7 @@ async fn a_local_notation_with_one_reading_needs_no_option() {
     let texts = [
         "day,at,sum\n31/01/2025,01/02/2025 20:30,\"-1,250.5\"\n",
         "day,at,sum\n1/31/2025,2/1/2025 8:30:00 PM,−1250.5\n",
+        "day,at,sum\n31-Jan-25,1-Feb-25 20:30,-1250.5\n",
         "day;at;sum\n31.01.2025;01.02.2025 20:30:00;-1.250,5\n",
         "day;at;sum\n31 Jan 2025;1 February 2025 20:30;-1\u{a0}250,5\n",
     ];

@@ -89,3 +89,9 @@ async fn variants_give_up_their_fields() {
         )
         .await;
 }
+
+#[tokio::test]
+async fn what_is_not_json_is_quoted() {
+    let folder = Folder::new().with("f.jsonl", "{\"a\":1}\n{\"a\":NaN}\n{\"a\":2}\n");
+    folder.refuses("SELECT * FROM '@/f.jsonl'", &["line 2", "at NaN}"]).await;
+}

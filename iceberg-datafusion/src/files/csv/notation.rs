@@ -20,7 +20,7 @@ const MARKS: [(bool, Option<char>); 9] = [
     (true, Some('\u{202f}')),
 ];
 
-const DATE_FORMATS: [&str; 13] = [
+const DATE_FORMATS: [&str; 14] = [
     "%d/%m/%Y",
     "%m/%d/%Y",
     "%Y/%m/%d",
@@ -32,9 +32,12 @@ const DATE_FORMATS: [&str; 13] = [
     "%d.%m.%Y",
     "%d %B %Y",
     "%d-%B-%Y",
+    "%d-%B-%y",
     "%B %d, %Y",
     "%Y年%m月%d日",
 ];
+
+const MARK_OPTIONS: &str = "decimal => '.' or ',', or thousands => '.' or ','";
 
 fn in_each_marks(amounts: bool) -> [Notation; MARKS.len()] {
     MARKS.map(|(decimal_comma, thousands)| Notation {
@@ -48,6 +51,15 @@ fn in_each_marks(amounts: bool) -> [Notation; MARKS.len()] {
 /// Whether this is a number with any of the marks in use around the world.
 pub(super) fn is_number_somewhere(text: &str) -> bool {
     in_each_marks(false).iter().any(|notation| notation.plain_number(text).is_some())
+}
+
+/// The options that read this cell, if it is a fraction with spaces between its thousands. A whole
+/// number that is spaced so could as well be a telephone number.
+pub(super) fn options_for_spaces(text: &str) -> Option<String> {
+    let mark = text.chars().find(|c| matches!(c, '.' | ','))?;
+    let notation =
+        Notation { decimal_comma: mark == ',', thousands: Some(' '), ..Notation::default() };
+    notation.plain_number(text).map(|_| format!("decimal => '{mark}', thousands => ' '"))
 }
 
 /// The values of one column in the first rows, each with its line.
@@ -116,7 +128,11 @@ impl<'a> Sample<'a> {
         let plain = notations[0].clone();
         let (columns, notations) =
             self.narrow(notations.into(), |notation, cell| notation.plain_number(cell).is_some());
-        let Some(first) = notations.first() else { return Ok(MARKS[0]) };
+        let Some(first) = notations.first() else {
+            let place = find(&columns, |cell| plain.plain_number(cell).is_none());
+            return place
+                .map_or(Ok(MARKS[0]), |place| Err(self.clash(place, "number", MARK_OPTIONS)));
+        };
         let marks = (first.decimal_comma, first.thousands);
         // Semicolons come from where 1,5 is 1.5 and 1.234 is 1234. Elsewhere a point is just a point.
         if marks == MARKS[0] && delimiter != b';' {
@@ -134,11 +150,7 @@ impl<'a> Sample<'a> {
                 || (!is_expected && plain.plain_number(cell) != number)
         };
         match find(&columns, is_doubtful) {
-            Some(place) => Err(self.doubt(
-                place,
-                "number",
-                "decimal => '.' or ',', or thousands => '.' or ','",
-            )),
+            Some(place) => Err(self.doubt(place, "number", MARK_OPTIONS)),
             None => Ok(marks),
         }
     }
@@ -156,7 +168,8 @@ impl<'a> Sample<'a> {
         let formats: Vec<_> =
             notations.into_iter().filter_map(|notation| notation.date_format).collect();
         match &formats[..] {
-            [] | [_] => Ok(formats.into_iter().next()),
+            [] => Err(self.clash(place, "date", "the date_format of the column that matters")),
+            [_] => Ok(formats.into_iter().next()),
             _ => Err(self.doubt(
                 place,
                 "date",
@@ -165,28 +178,31 @@ impl<'a> Sample<'a> {
         }
     }
 
-    fn doubt(
-        &self,
-        (column, line, cell): (&str, u64, &str),
-        kind: &str,
-        options: &str,
-    ) -> DataFusionError {
+    fn doubt(&self, place: Place, kind: &str, options: &str) -> DataFusionError {
+        self.refusal(place, &format!("can be read as a {kind} in more than one way"), options)
+    }
+
+    fn clash(&self, place: Place, kind: &str, options: &str) -> DataFusionError {
+        self.refusal(
+            place,
+            &format!("is a {kind} in another notation than other columns use"),
+            options,
+        )
+    }
+
+    fn refusal(&self, (column, line, cell): Place, cause: &str, options: &str) -> DataFusionError {
         let remedy = format!(
             "use read_csv with {options}, or keep it as text with text_columns => '{column}'"
         );
-        fault(
-            self.file,
-            line,
-            format!("{cell} can be read as a {kind} in more than one way; {remedy}"),
-        )
+        fault(self.file, line, format!("{cell} {cause}; {remedy}"))
     }
 }
 
-/// The column, line and text of the first cell that passes a test.
-fn find<'a>(
-    columns: &[&Column<'a>],
-    test: impl Fn(&str) -> bool,
-) -> Option<(&'a str, u64, &'a str)> {
+/// The column, line and text of a cell.
+type Place<'a> = (&'a str, u64, &'a str);
+
+/// The first cell that passes a test.
+fn find<'a>(columns: &[&Column<'a>], test: impl Fn(&str) -> bool) -> Option<Place<'a>> {
     columns.iter().find_map(|column| {
         column
             .cells

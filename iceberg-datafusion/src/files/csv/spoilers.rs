@@ -2,7 +2,7 @@
 
 use datafusion::common::{DataFusionError, Result};
 
-use super::notation::is_number_somewhere;
+use super::notation::{is_number_somewhere, options_for_spaces};
 use super::settings::Settings;
 use crate::files::text_table::{excerpt, fault};
 use crate::files::values::{Evidence, Kind, Notation, bare_amount};
@@ -47,8 +47,9 @@ impl Spoilers {
             return;
         }
         let is_amount = is_number_somewhere(&bare_amount(text));
-        self.has_values |= is_amount;
-        if is_amount || PLACEHOLDERS.iter().any(|known| known.eq_ignore_ascii_case(text)) {
+        let is_number = is_amount || options_for_spaces(text).is_some();
+        self.has_values |= is_number;
+        if is_number || PLACEHOLDERS.iter().any(|known| known.eq_ignore_ascii_case(text)) {
             self.first.get_or_insert_with(|| Spoiler {
                 file: file.to_owned(),
                 line,
@@ -76,9 +77,14 @@ impl Spoilers {
 impl Spoiler {
     fn refusal(&self, column: &str, settings: &Settings) -> DataFusionError {
         let text = &self.text;
-        let remedy = match (self.is_amount, settings.notation.amounts, &settings.null) {
-            (true, false, _) => "amounts => true to read it as a number, or with ".to_owned(),
-            (false, _, None) => format!("null => '{text}' to read it as NULL, or with "),
+        let remedy = match (options_for_spaces(text), self.is_amount) {
+            (Some(options), _) => format!("{options} to read it as a number, or with "),
+            (None, true) if !settings.notation.amounts => {
+                "amounts => true to read it as a number, or with ".to_owned()
+            }
+            (None, false) if settings.null.is_none() => {
+                format!("null => '{text}' to read it as NULL, or with ")
+            }
             _ => String::new(),
         };
         let message = format!(

@@ -5,6 +5,7 @@ use arrow::datatypes::Schema;
 
 use super::Printer;
 use super::cells::{Cells, EXACT};
+use super::json::nested_as_text;
 use arrow::error::Result;
 
 #[derive(Clone, Copy)]
@@ -38,6 +39,7 @@ impl Csv {
 impl Printer for Csv {
     fn batch(&mut self, batch: &RecordBatch, out: &mut String) -> Result<()> {
         out.push_str(&std::mem::take(&mut self.header));
+        let batch = &nested_as_text(batch)?;
         let columns = Cells::of_batch(batch, &EXACT)?;
         let mut buffer = String::new();
         for row in 0..batch.num_rows() {

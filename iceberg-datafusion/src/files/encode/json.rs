@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::files::functions::json_text;
-use arrow::array::{Array, AsArray, MapArray, RecordBatch, StringArray};
-use arrow::datatypes::{DataType, FieldRef, Schema};
+use arrow::array::{Array, AsArray, MapArray, RecordBatch, RecordBatchOptions, StringArray};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use arrow::json::writer::{Encoder, EncoderFactory, EncoderOptions, NullableEncoder, make_encoder};
 
 use super::Printer;
@@ -48,11 +48,38 @@ fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
 
+fn options() -> EncoderOptions {
+    EncoderOptions::default().with_explicit_nulls(true).with_encoder_factory(Arc::new(Lossless))
+}
+
+/// The same rows with lists, maps and structs as JSON text, which tells `['a, b']` from `['a', 'b']`.
+pub(super) fn nested_as_text(batch: &RecordBatch) -> Result<RecordBatch> {
+    let options = options();
+    let (mut fields, mut columns) = (batch.schema().fields().to_vec(), batch.columns().to_vec());
+    for (index, (field, array)) in
+        batch.schema_ref().fields().iter().zip(batch.columns()).enumerate()
+    {
+        if !field.data_type().is_nested() {
+            continue;
+        }
+        let mut encoder = make_encoder(field, array, &options)?;
+        let texts = (0..array.len()).map(|row| {
+            (!encoder.is_null(row)).then(|| {
+                let mut bytes = Vec::new();
+                encoder.encode(row, &mut bytes);
+                String::from_utf8_lossy(&bytes).into_owned()
+            })
+        });
+        columns[index] = Arc::new(texts.collect::<StringArray>());
+        fields[index] = Arc::new(Field::new(field.name(), DataType::Utf8, true));
+    }
+    let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), columns, &rows)
+}
+
 impl Printer for Json {
     fn batch(&mut self, batch: &RecordBatch, out: &mut String) -> Result<()> {
-        let options = EncoderOptions::default()
-            .with_explicit_nulls(true)
-            .with_encoder_factory(Arc::new(Lossless));
+        let options = options();
         let columns = batch.schema_ref().fields().iter().zip(batch.columns());
         let mut encoders = columns
             .map(|(field, array)| make_encoder(field, array, &options))

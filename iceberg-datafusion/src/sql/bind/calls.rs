@@ -1,11 +1,11 @@
-//! What depends on whether a function is a scalar one or an aggregate.
+//! What depends on which function a call is of.
 
 use std::ops::ControlFlow;
 
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{
-    Expr, Function, FunctionArguments, GroupByExpr, OrderByExpr, Select, SelectItem, Value, Visit,
-    visit_expressions,
+    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr,
+    Ident, OrderByExpr, Select, SelectItem, Value, Visit, visit_expressions,
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
 
@@ -30,6 +30,17 @@ impl Binder {
             return Err(error_at(names::span(&names::parts(&call.name)), message));
         }
         Ok(())
+    }
+
+    /// Spark's `array(1, 2)` is DataFusion's `make_array(1, 2)`.
+    pub(super) fn translate_call(&self, call: &mut Function) {
+        if names::of_function(call) == "array"
+            && matches!(call.args, FunctionArguments::List(_))
+            && !self.state.scalar_functions().contains_key("array")
+        {
+            let span = names::span(&names::parts(&call.name));
+            call.name = vec![Ident::with_span(span, "make_array")].into();
+        }
     }
 
     /// Names by its text each output that is computed from groups and that `keys` refer to by position.
@@ -72,6 +83,34 @@ impl Binder {
             false => ControlFlow::Continue(()),
         });
         search.is_break()
+    }
+}
+
+/// Refuses a path such as `$.a.b` where JSON functions take keys. They would find nothing, and give NULL.
+pub(super) fn check_json_keys(expr: &Expr) -> Result<()> {
+    const FUNCTIONS: [&str; 5] =
+        ["json_get", "json_as_text", "json_contains", "json_len", "json_object_keys"];
+    let key = match expr {
+        Expr::BinaryOp { op: BinaryOperator::Arrow | BinaryOperator::LongArrow, right, .. } => {
+            right
+        }
+        Expr::Function(call @ Function { args: FunctionArguments::List(list), .. }) => {
+            let is_json =
+                || FUNCTIONS.iter().any(|name| names::of_function(call).starts_with(name));
+            match list.args.get(1) {
+                Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(key))) if is_json() => key,
+                _ => return Ok(()),
+            }
+        }
+        _ => return Ok(()),
+    };
+    let Expr::Value(key) = key else { return Ok(()) };
+    match &key.value {
+        Value::SingleQuotedString(text) if text.starts_with("$.") || text.starts_with("$[") => {
+            let message = "JSON functions take keys, not a path: write json_get_str(j, 'a', 'b') or j -> 'a' ->> 'b'";
+            Err(error_at(key.span, message))
+        }
+        _ => Ok(()),
     }
 }
 

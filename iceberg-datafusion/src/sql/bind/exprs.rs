@@ -8,8 +8,8 @@ use datafusion::sql::sqlparser::ast::{
     Query, SetExpr, Subscript, TypedString, Value, Values, VisitMut, VisitorMut,
 };
 
-use super::scope::{self, Column};
-use super::{Binder, keep_case, numbers};
+use super::scope::{self, Column, Resolved};
+use super::{Binder, calls, keep_case, numbers, refuse};
 
 impl Binder {
     /// Binds every expression in `tree`, and the queries in those.
@@ -22,26 +22,47 @@ impl Binder {
 
     /// Binds an item of a select list, and gives its column if it is just that.
     pub(super) fn selected_column(&mut self, expr: &mut Expr) -> Result<Option<Column>> {
-        let parts = match expr {
-            Expr::Identifier(ident) => std::slice::from_mut(ident),
-            Expr::CompoundIdentifier(parts) => parts,
+        let found = match expr {
+            Expr::Identifier(_) => self.name(expr)?,
+            Expr::CompoundIdentifier(parts) => self.resolve(parts)?,
             Expr::Nested(inner) => return self.selected_column(inner),
             _ => return self.exprs(expr).map(|()| None),
         };
-        Ok(self.resolve(parts)?.map(|found| match found.is_field {
+        let Some(found) = found else {
+            return Ok(match expr {
+                Expr::Identifier(name) => Some(Column::as_written(name)),
+                Expr::CompoundIdentifier(parts) => parts.last().map(Column::as_written),
+                _ => None,
+            });
+        };
+        Ok(Some(match found.is_field {
             false => found.column,
             // It has no name that could be written without quotes, but an alias may need its type.
             true => Column { name: String::new(), data_type: found.data_type },
         }))
     }
 
+    /// Binds a name that stands alone.
+    fn name(&mut self, expr: &mut Expr) -> Result<Option<Resolved>> {
+        let Expr::Identifier(name) = expr else { return Ok(None) };
+        let found = self.resolve(std::slice::from_mut(name))?;
+        if let Some(key) = self.merged_key(name) {
+            *expr = key;
+        }
+        Ok(found)
+    }
+
     /// Binds the top of `expr`.
     fn expr(&mut self, expr: &mut Expr) -> Result<()> {
         if let Expr::Function(call) = expr {
             self.check_call(call)?;
+            self.translate_call(call);
         }
+        calls::check_json_keys(expr)?;
+        // DataFusion would take the pattern for a regular expression.
+        refuse(matches!(expr, Expr::SimilarTo { .. }), "SIMILAR TO (write LIKE or ~)")?;
         match expr {
-            Expr::Identifier(ident) => drop(self.resolve(std::slice::from_mut(ident))?),
+            Expr::Identifier(_) => drop(self.name(expr)?),
             Expr::CompoundIdentifier(parts) => drop(self.resolve(parts)?),
             Expr::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain)?,
             // A literal keeps its digits, here too.

@@ -6,6 +6,7 @@
 
 mod calls;
 mod exprs;
+mod joins;
 mod numbers;
 mod scope;
 mod wildcards;
@@ -16,9 +17,8 @@ use datafusion::common::{DFSchema, plan_err};
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
-    Expr, GroupByExpr, Ident, JoinConstraint, JoinOperator, ObjectNamePart, OrderBy, OrderByKind,
-    Query, Select, SelectFlavor, SelectItem, SetExpr, SetQuantifier, TableAlias, TableFactor,
-    TableWithJoins,
+    Expr, GroupByExpr, Ident, ObjectNamePart, OrderBy, OrderByKind, Query, Select, SelectFlavor,
+    SelectItem, SetExpr, SetQuantifier, TableAlias, TableFactor,
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
 
@@ -212,9 +212,8 @@ impl Binder {
 
         self.count_reads(1)?;
         self.scopes.push(Scope::default());
-        let mut merges_columns = false;
         for from in &mut select.from {
-            merges_columns |= self.joins(from)?;
+            self.joins(from)?;
         }
         self.exprs(&mut select.selection)?;
         self.exprs(&mut select.named_window)?;
@@ -235,18 +234,25 @@ impl Binder {
                     && let Some(name) = names::find(ident, outputs.iter().map(Column::name))?
                 {
                     *ident = names::exact(name, ident.span);
+                } else {
+                    self.exprs(&mut key.expr)?;
                 }
-                self.exprs(&mut key.expr)?;
             }
         }
         let scope = self.scopes.pop().unwrap_or_default();
-        wildcards::hide_metadata_columns(&mut select.projection, &scope, merges_columns)?;
+        wildcards::narrow(&mut select.projection, &scope)?;
         Ok(outputs)
     }
 
     fn select_item(&mut self, item: &mut SelectItem) -> Result<Vec<Column>> {
         Ok(match item {
-            SelectItem::UnnamedExpr(expr) => self.selected_column(expr)?.into_iter().collect(),
+            SelectItem::UnnamedExpr(expr) => {
+                let column = self.selected_column(expr)?;
+                if let Some(key) = &column {
+                    *item = wildcards::key_item(expr.clone(), key.name());
+                }
+                column.into_iter().collect()
+            }
             SelectItem::ExprWithAlias { expr, alias } => {
                 let data_type = self.selected_column(expr)?.and_then(|column| column.data_type);
                 keep_case(alias);
@@ -260,28 +266,13 @@ impl Binder {
         })
     }
 
-    /// Adds the tables of `from` to the scope. Tells whether USING or NATURAL merges any of their columns.
-    fn joins(&mut self, from: &mut TableWithJoins) -> Result<bool> {
-        let mut merges_columns = self.factor(&mut from.relation)?;
-        for join in &mut from.joins {
-            merges_columns |= self.factor(&mut join.relation)?;
-            match constraint(&mut join.join_operator) {
-                Some(JoinConstraint::Using(columns)) => {
-                    merges_columns = true;
-                    for part in columns.iter_mut().flat_map(|column| &mut column.0) {
-                        if let ObjectNamePart::Identifier(ident) = part {
-                            self.resolve(std::slice::from_mut(ident))?;
-                        }
-                    }
-                }
-                Some(JoinConstraint::Natural) => merges_columns = true,
-                _ => self.exprs(&mut join.join_operator)?,
-            }
+    fn factor(&mut self, factor: &mut TableFactor) -> Result<()> {
+        // An alias hides the tables of a join, as a subquery does.
+        if let TableFactor::NestedJoin { alias: alias @ Some(_), .. } = factor {
+            let alias = alias.take();
+            let subquery = planner::select_all_from(factor.clone())?;
+            *factor = TableFactor::Derived { lateral: false, subquery, alias, sample: None };
         }
-        Ok(merges_columns)
-    }
-
-    fn factor(&mut self, factor: &mut TableFactor) -> Result<bool> {
         let (mut input, alias) = match factor {
             TableFactor::Table { name, alias, args, .. } => {
                 let input = match (relations::placeholder_index(name), name.0.as_mut_slice()) {
@@ -294,10 +285,7 @@ impl Binder {
                     }
                     (None, function) => {
                         let name = function.iter().filter_map(ObjectNamePart::as_ident);
-                        Input {
-                            qualifier: name.map(|name| name.value.to_lowercase()).collect(),
-                            ..Input::default()
-                        }
+                        Input::of_function(name.map(|name| name.value.to_lowercase()).collect())
                     }
                 };
                 self.exprs(args)?;
@@ -310,25 +298,18 @@ impl Binder {
                 self.scopes.extend(beside);
                 (Input { columns, ..Input::default() }, alias)
             }
-            TableFactor::NestedJoin { table_with_joins, alias } => {
-                let first = self.scope().inputs.len();
-                let merges_columns = self.joins(table_with_joins)?;
-                if alias.is_none() {
-                    return Ok(merges_columns);
-                }
-                let columns =
-                    self.scope().inputs.drain(first..).flat_map(|input| input.columns).collect();
-                (Input { columns, ..Input::default() }, alias)
+            TableFactor::NestedJoin { table_with_joins, .. } => {
+                return self.joins(table_with_joins);
             }
             TableFactor::UNNEST { array_exprs, alias, .. } => {
                 self.exprs(array_exprs)?;
-                (Input::default(), alias)
+                (Input::of_function(Vec::new()), alias)
             }
             TableFactor::Function { args, alias, .. } => {
                 self.exprs(args)?;
-                (Input::default(), alias)
+                (Input::of_function(Vec::new()), alias)
             }
-            other => return self.exprs(other).map(|()| false),
+            other => return self.exprs(other),
         };
         if let Some(alias) = alias {
             input.qualifier = vec![alias.name.value.clone()];
@@ -336,7 +317,7 @@ impl Binder {
             input.columns = rename(input.columns, alias);
         }
         self.scope().inputs.push(input);
-        Ok(false)
+        Ok(())
     }
 
     fn cte(&mut self, name: &mut Ident) -> Result<Input> {
@@ -405,14 +386,4 @@ fn rename(columns: Vec<Column>, alias: &mut TableAlias) -> Vec<Column> {
         }
     });
     renamed.collect()
-}
-
-fn constraint(operator: &mut JoinOperator) -> Option<&mut JoinConstraint> {
-    use JoinOperator::*;
-    match operator {
-        Join(on) | Inner(on) | Left(on) | LeftOuter(on) | Right(on) | RightOuter(on)
-        | FullOuter(on) | Semi(on) | LeftSemi(on) | RightSemi(on) | Anti(on) | LeftAnti(on)
-        | RightAnti(on) => Some(on),
-        _ => None,
-    }
 }

@@ -3,13 +3,16 @@
 use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::common::DFSchema;
 use datafusion::error::Result;
-use datafusion::sql::sqlparser::ast::Ident;
+use datafusion::sql::sqlparser::ast::{Expr, Ident};
 use iceberg_core::spec::MetadataColumn;
 use itertools::Itertools;
 
 use super::Binder;
 use crate::sql::names;
 use crate::sql::relations::{Relation, Source};
+
+/// The name that stands for any number of columns that only DataFusion knows.
+const UNKNOWN: &str = "…";
 
 #[derive(Clone)]
 pub(in crate::sql) struct Column {
@@ -23,6 +26,12 @@ impl Column {
         Self { name, data_type: None }
     }
 
+    /// A column that the binder does not know, as DataFusion will spell it.
+    pub(super) fn as_written(name: &Ident) -> Self {
+        let is_quoted = name.quote_style.is_some();
+        Self::untyped(if is_quoted { name.value.clone() } else { name.value.to_lowercase() })
+    }
+
     fn of_field(field: &Field) -> Self {
         Self { name: field.name().clone(), data_type: Some(field.data_type().clone()) }
     }
@@ -32,7 +41,7 @@ impl Column {
     }
 }
 
-/// One item of a FROM clause.
+/// One item of a FROM clause, or a key that a join has merged.
 #[derive(Default)]
 pub(super) struct Input {
     pub(super) qualifier: Vec<String>,
@@ -41,6 +50,10 @@ pub(super) struct Input {
     pub(super) relation: Option<usize>,
     /// The metadata columns that the query uses.
     pub(super) metadata_columns: Vec<MetadataColumn>,
+    /// The columns that have gone into a merged key.
+    pub(super) merged: Vec<String>,
+    /// The value of a merged key, which is then the only column.
+    pub(super) key: Option<Expr>,
 }
 
 impl Input {
@@ -54,8 +67,26 @@ impl Input {
                 .map(|field| Column::of_field(field))
                 .collect(),
             relation: matches!(relation.source, Source::Table { .. }).then_some(index),
-            metadata_columns: Vec::new(),
+            ..Self::default()
         }
+    }
+
+    pub(super) fn of_function(qualifier: Vec<String>) -> Self {
+        Self { qualifier, columns: vec![Column::untyped(UNKNOWN.to_owned())], ..Self::default() }
+    }
+
+    /// Whether it may have more columns than those known.
+    pub(super) fn is_opaque(&self) -> bool {
+        self.shows(UNKNOWN)
+    }
+
+    /// The columns that `*` gives, and that a name alone can mean.
+    pub(super) fn shown(&self) -> impl Iterator<Item = &Column> {
+        self.columns.iter().filter(|column| !self.merged.contains(&column.name))
+    }
+
+    pub(super) fn shows(&self, name: &str) -> bool {
+        self.shown().any(|column| column.name == name)
     }
 
     fn answers_to(&self, qualifier: &[Ident], exactly: bool) -> bool {
@@ -113,16 +144,17 @@ impl Scope {
         name: &mut Ident,
         relations: &mut [Relation],
     ) -> Result<Option<Column>> {
-        let positions = self.inputs_named(qualifier);
+        let (positions, is_bare) = (self.inputs_named(qualifier), qualifier.is_empty());
         let columns = || {
-            positions
+            let all = positions
                 .iter()
-                .flat_map(|&at| self.inputs[at].columns.iter().map(move |column| (at, column)))
+                .flat_map(|&at| self.inputs[at].columns.iter().map(move |column| (at, column)));
+            all.filter(|(at, column)| !is_bare || !self.inputs[*at].merged.contains(&column.name))
         };
         let mut found = names::find(name, columns().map(|(_, column)| column.name()))?
             .and_then(|spelling| columns().find(|(_, column)| column.name == spelling))
             .map(|(at, column)| (Some(at), column.clone()));
-        if found.is_none() && qualifier.is_empty() {
+        if found.is_none() && is_bare {
             found = names::find(name, self.outputs.iter().map(Column::name))?
                 .and_then(|spelling| self.outputs.iter().find(|column| column.name == spelling))
                 .map(|column| (None, column.clone()));

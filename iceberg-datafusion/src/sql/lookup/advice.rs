@@ -14,6 +14,12 @@ pub(super) async fn for_table(
     parts: &[Ident],
 ) -> Result<Option<String>> {
     let Some((last, qualifiers)) = parts.split_last() else { return Ok(None) };
+    if qualifiers.is_empty()
+        && last.value.contains('.')
+        && std::path::Path::new(&last.value).is_file()
+    {
+        return Ok(Some(format!("a file goes in single quotes: {}", names::literal(&last.value))));
+    }
     if !qualifiers.is_empty()
         && matches!(find(context, qualifiers).await?, Some(Found::Table { suffix: None, .. }))
     {

@@ -14,7 +14,7 @@ use datafusion::sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 use super::Words;
 use super::dialect::IcebergDialect;
 use super::limits::PARSER_RECURSION;
-use crate::sql::error::{error_at, hinted, start_of};
+use crate::sql::error::{error_at, hinted, span_of};
 
 /// The tokenizer never makes an identifier with this quote.
 const MARK: char = '[';
@@ -134,7 +134,7 @@ fn misplaced(clause: Span) -> DataFusionError {
 
 /// Rewords a syntax error at one of the `clauses`, which would quote tokens that nobody wrote.
 pub(super) fn explain_misplaced(error: DataFusionError, clauses: &[Span]) -> DataFusionError {
-    let start = start_of(&error);
+    let start = span_of(&error).map(|span| span.start);
     clauses
         .iter()
         .find(|clause| Some(clause.start) == start)

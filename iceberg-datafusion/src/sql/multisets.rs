@@ -1,0 +1,45 @@
+//! `EXCEPT ALL` and `INTERSECT ALL`, which DataFusion plans without regard to how often a row occurs.
+
+use std::sync::Arc;
+
+use datafusion::common::{JoinType, NullEquality};
+use datafusion::error::Result;
+use datafusion::functions_window::expr_fn::row_number;
+use datafusion::logical_expr::{
+    Expr, ExprFunctionExt, Join, LogicalPlan, LogicalPlanBuilder, ident,
+};
+
+/// The names of the columns that number the copies of a row, on each side.
+const COPY: [&str; 2] = ["$left_copy", "$right_copy"];
+
+/// Whether this is DataFusion's plan for one of them. Without `ALL`, its left side is distinct.
+pub(super) fn ignores_counts(join: &Join) -> bool {
+    let is_whole = |side: &LogicalPlan| side.schema().fields().len() == join.on.len();
+    matches!(join.join_type, JoinType::LeftSemi | JoinType::LeftAnti)
+        && join.null_equality == NullEquality::NullEqualsNull
+        && join.filter.is_none()
+        && is_whole(&join.left)
+        && is_whole(&join.right)
+        && !matches!(*join.left, LogicalPlan::Distinct(_))
+        && !join.schema.has_column_with_unqualified_name(COPY[0])
+}
+
+/// Numbers the copies of each row, so that the nth on the left meets only the nth on the right.
+pub(super) fn with_counts(join: Join) -> Result<LogicalPlan> {
+    let (left_keys, right_keys) = join.on.iter().cloned().unzip();
+    let columns = join.left.schema().columns();
+    let left = numbered(join.left, left_keys, COPY[0])?;
+    let right = numbered(join.right, right_keys, COPY[1])?;
+    let mut on = join.on;
+    on.push((ident(COPY[0]), ident(COPY[1])));
+    let (kind, constraint, nulls) = (join.join_type, join.join_constraint, join.null_equality);
+    let join = Join::try_new(left, right, on, None, kind, constraint, nulls, false)?;
+    LogicalPlanBuilder::from(LogicalPlan::Join(join))
+        .project(columns.into_iter().map(Expr::from))?
+        .build()
+}
+
+fn numbered(side: Arc<LogicalPlan>, keys: Vec<Expr>, name: &str) -> Result<Arc<LogicalPlan>> {
+    let copy = row_number().partition_by(keys).build()?.alias(name);
+    LogicalPlanBuilder::from(side).window([copy])?.build().map(Arc::new)
+}
