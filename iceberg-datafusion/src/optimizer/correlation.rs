@@ -1,24 +1,27 @@
-//! Correlated subqueries that DataFusion's joins would answer wrongly.
+//! Subqueries that DataFusion's joins would answer wrongly.
 //!
-//! It lifts the conditions that tie a subquery to the outer row up to a join, through whatever lies
-//! between. That changes the meaning of an aggregate without groups, which gives a row even for no rows,
-//! and of windows, limits and outer joins. The first is mended, and the others are refused.
+//! An aggregate without groups gives a row even for no rows, and that row is lost when it becomes one side
+//! of a join. So `IN`, `EXISTS`, `ANY` and `ALL` over one are written with scalar subqueries instead.
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
-use datafusion::common::{DFSchema, JoinType, ScalarValue, not_impl_err};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
-use datafusion::logical_expr::expr::{Exists, InSubquery};
+use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison, SetQuantifier};
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
-    Aggregate, Distinct, Expr, LogicalPlan, Projection, Subquery, lit, when,
+    Aggregate, Expr, LogicalPlan, LogicalPlanBuilder, Subquery, binary_expr, lit, when,
 };
 use datafusion::optimizer::AnalyzerRule;
 use itertools::Itertools;
 
 use super::logical::{map_named, mentions};
+use super::ties;
+
+/// The name of a subquery's column, which no column of the outer query or of a tie can be taken for.
+const VALUE: &str = "$value";
 
 #[derive(Debug)]
 pub(super) struct Correlation;
@@ -29,50 +32,61 @@ impl AnalyzerRule for Correlation {
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        let rewritten = plan.transform_up_with_subqueries(|plan| {
-            if !mentions(&plan, |part| correlated(part).is_some())? {
-                return Ok(Transformed::no(plan));
+        let rewritten = plan.transform_up_with_subqueries(|plan| match plan {
+            // Every subquery comes by as this, lateral ones too.
+            LogicalPlan::Subquery(subquery) if !subquery.outer_ref_columns.is_empty() => {
+                ties::check(&subquery.subquery, true)?;
+                let plan = ties::name_apart(Arc::clone(&subquery.subquery))?;
+                Ok(Transformed::yes(LogicalPlan::Subquery(subquery.with_plan(Arc::new(plan)))))
             }
-            let outer = merge_schema(&plan.inputs());
-            let plan = map_named(plan, |expr| {
-                expr.transform_up(|part| mend(part, &outer).map(Transformed::yes))
-            })?;
-            plan.map_data(LogicalPlan::recompute_schema)
+            _ if mentions(&plan, |part| tested(part).is_some())? => {
+                let outer = merge_schema(&plan.inputs());
+                let is_projection = matches!(plan, LogicalPlan::Projection(_));
+                let plan = map_named(plan, |expr| {
+                    // DataFusion's rewrite of ANY and ALL would change the name of the column.
+                    let is_quantified =
+                        expr.exists(|part| Ok(matches!(part, Expr::SetComparison(_))))?;
+                    let expr = match expr.qualified_name() {
+                        (table, name) if is_projection && is_quantified => {
+                            expr.unalias().alias_qualified(table, name)
+                        }
+                        _ => expr,
+                    };
+                    expr.transform_up(|part| mend(part, &outer).map(Transformed::yes))
+                })?;
+                plan.map_data(LogicalPlan::recompute_schema)
+            }
+            _ => Ok(Transformed::no(plan)),
         });
         rewritten.data()
     }
 }
 
-fn correlated(expr: &Expr) -> Option<&Subquery> {
-    let (Expr::ScalarSubquery(subquery)
-    | Expr::InSubquery(InSubquery { subquery, .. })
-    | Expr::Exists(Exists { subquery, .. })) = expr
-    else {
-        return None;
-    };
-    (!subquery.outer_ref_columns.is_empty()).then_some(subquery)
+/// The subquery of a test that has ties to the outer row. Those of ANY and ALL always get one.
+fn tested(expr: &Expr) -> Option<&Subquery> {
+    match expr {
+        Expr::InSubquery(InSubquery { subquery, .. }) | Expr::Exists(Exists { subquery, .. }) => {
+            (!subquery.outer_ref_columns.is_empty()).then_some(subquery)
+        }
+        Expr::SetComparison(comparison) => Some(&comparison.subquery),
+        _ => None,
+    }
 }
 
 fn mend(expr: Expr, outer: &DFSchema) -> Result<Expr> {
-    let Some(subquery) = correlated(&expr) else { return Ok(expr) };
+    let Some(subquery) = tested(&expr) else { return Ok(expr) };
     let mut plan = subquery.subquery.as_ref();
-    if let Expr::ScalarSubquery(_) = expr {
-        return check(plan, true).map(|()| expr);
-    }
     // A limit that keeps the first row does not change whether there is one.
     if let (Expr::Exists(_), LogicalPlan::Limit(limit)) = (&expr, plan)
         && limit.skip.is_none()
-        && limit
-            .fetch
-            .as_deref()
-            .and_then(Expr::as_literal)
-            .is_some_and(|rows| matches!(rows, ScalarValue::Int64(Some(1..))))
+        && let Some(ScalarValue::Int64(Some(1..))) =
+            limit.fetch.as_deref().and_then(Expr::as_literal)
     {
         plan = &limit.input;
     }
     let row = OneRow::of(plan, subquery, outer)?;
     if row.is_none() {
-        check(plan, false)?;
+        ties::check(plan, false)?;
     }
     Ok(match (expr, row) {
         (Expr::Exists(Exists { negated: true, .. }), Some(row)) => row.exists.is_not_true(),
@@ -82,22 +96,29 @@ fn mend(expr: Expr, outer: &DFSchema) -> Result<Expr> {
             let test = if negated { expr.not_eq(value) } else { (*expr).eq(value) };
             when(row.exists, test).otherwise(lit(negated))?
         }
+        (Expr::SetComparison(SetComparison { expr, op, quantifier, .. }), Some(mut row)) => {
+            let test = binary_expr(*expr, op, row.values.swap_remove(0));
+            when(row.exists, test).otherwise(lit(quantifier == SetQuantifier::All))?
+        }
         (Expr::InSubquery(test), None) => {
-            Expr::InSubquery(InSubquery { subquery: renamed(test.subquery)?, ..test })
+            Expr::InSubquery(InSubquery { subquery: renamed(&test.subquery)?, ..test })
+        }
+        (Expr::SetComparison(test), None) => {
+            Expr::SetComparison(SetComparison { subquery: renamed(&test.subquery)?, ..test })
         }
         (other, _) => other,
     })
 }
 
-/// Names the output apart from the columns that the join will add to it.
-fn renamed(subquery: Subquery) -> Result<Subquery> {
-    let LogicalPlan::Projection(projection) = subquery.subquery.as_ref() else {
-        return Ok(subquery);
+/// The same subquery, whose one column is named [`VALUE`].
+fn renamed(subquery: &Subquery) -> Result<Subquery> {
+    let (input, value) = match subquery.subquery.as_ref() {
+        LogicalPlan::Projection(outputs) => (&outputs.input, outputs.expr[0].clone().unalias()),
+        other => (&subquery.subquery, other.schema().qualified_field(0).into()),
     };
-    let [value] = projection.expr.as_slice() else { return Ok(subquery) };
-    let value = value.clone().unalias().alias("$value");
-    let plan = Projection::try_new(vec![value], Arc::clone(&projection.input))?;
-    Ok(subquery.with_plan(Arc::new(LogicalPlan::Projection(plan))))
+    let plan =
+        LogicalPlanBuilder::from(Arc::clone(input)).project([value.alias(VALUE)])?.build()?;
+    Ok(subquery.with_plan(Arc::new(plan)))
 }
 
 /// The row of an aggregate without groups, as expressions of the outer query.
@@ -113,16 +134,14 @@ impl OneRow {
             LogicalPlan::Aggregate(Aggregate { input, group_expr, aggr_expr, .. })
                 if group_expr.is_empty() =>
             {
-                check(input, false)?;
+                ties::check(input, false)?;
                 let scalar = |function: &Expr| -> Result<Expr> {
                     let plan =
                         Aggregate::try_new(Arc::clone(input), vec![], vec![function.clone()]);
                     let plan = Arc::new(LogicalPlan::Aggregate(plan?));
                     let outer_ref_columns = plan.all_out_ref_exprs();
-                    Ok(Expr::ScalarSubquery(Subquery {
-                        outer_ref_columns,
-                        ..subquery.with_plan(plan)
-                    }))
+                    renamed(&Subquery { outer_ref_columns, ..subquery.with_plan(plan) })
+                        .map(Expr::ScalarSubquery)
                 };
                 let values = aggr_expr.iter().map(scalar).try_collect()?;
                 return Ok(Some(Self { values, exists: lit(true) }));
@@ -156,39 +175,4 @@ impl OneRow {
         }
         Ok(Some(row))
     }
-}
-
-/// Refuses a plan whose ties to the outer row lie under an operator that they cannot be lifted through.
-fn check(plan: &LogicalPlan, is_scalar: bool) -> Result<()> {
-    let is_tied = |plan: &LogicalPlan| !plan.all_out_ref_exprs().is_empty();
-    let search = plan.apply(|node| {
-        let (obstacle, inputs) = match node {
-            LogicalPlan::Aggregate(aggregate) => {
-                let has_total = aggregate.group_expr.is_empty() && !is_scalar
-                    || matches!(aggregate.group_expr[..], [Expr::GroupingSet(_)]);
-                ("this aggregate", if has_total { node.inputs() } else { Vec::new() })
-            }
-            LogicalPlan::Limit(_) if !is_scalar => ("LIMIT or OFFSET", node.inputs()),
-            LogicalPlan::Window(_) => ("a window function", node.inputs()),
-            LogicalPlan::Distinct(Distinct::On(_)) => ("DISTINCT ON", node.inputs()),
-            LogicalPlan::Join(join) => {
-                use JoinType::{Full, Inner, Left, LeftAnti, LeftMark, LeftSemi};
-                let optional = match join.join_type {
-                    Inner => Vec::new(),
-                    Full => node.inputs(),
-                    Left | LeftSemi | LeftAnti | LeftMark => vec![join.right.as_ref()],
-                    _ => vec![join.left.as_ref()],
-                };
-                ("the optional side of a join", optional)
-            }
-            _ => return Ok(TreeNodeRecursion::Continue),
-        };
-        if inputs.into_iter().any(is_tied) {
-            return not_impl_err!(
-                "a subquery that refers to the outer row under {obstacle} is not supported; write a join"
-            );
-        }
-        Ok(TreeNodeRecursion::Continue)
-    });
-    search.map(drop)
 }

@@ -18,7 +18,7 @@
 //! | `padded_constants` | Keeps a sort by a column that is constant only until an outer join adds NULLs |
 //! | `null_structs` | Makes a field of a NULL struct NULL |
 //! | `nulls_in_subqueries` | Makes `x IN (subquery)` NULL where SQL says so, also under `OR` and `NOT` |
-//! | `correlation` | Mends or refuses the correlated subqueries that DataFusion's joins would answer wrongly |
+//! | `correlation` | Mends or refuses the subqueries that DataFusion's joins would answer wrongly |
 //! | `lookups` | Runs correlated scalar subqueries that have no aggregate |
 //! | `subqueries_in_projections` | Runs `IN` and `EXISTS` outside a filter |
 //! | `yielding_joins` | Lets a join with much output be cancelled |
@@ -38,6 +38,7 @@ pub(crate) mod simplify;
 mod sorts;
 pub(crate) mod struct_fields;
 mod subqueries;
+mod ties;
 mod yielding;
 
 use std::sync::Arc;

@@ -45,9 +45,9 @@ impl AnalyzerRule for NullsInSubqueries {
 /// Leaves alone what becomes a plain join, where NULL and false both drop the row.
 fn in_filter(predicate: Expr, schema: &DFSchema) -> Result<Expr> {
     let conjunct = |conjunct: Expr| match &conjunct {
-        // DataFusion's anti join knows about NULLs only if it has exactly one key, and that is this value.
+        // DataFusion's anti join knows about NULLs only if it has exactly one key, which no constant is.
         Expr::InSubquery(test)
-            if test.subquery.outer_ref_columns.is_empty() && test.expr.any_column_refs() =>
+            if test.subquery.outer_ref_columns.is_empty() && is_column(&test.expr) =>
         {
             Ok(conjunct)
         }
@@ -65,6 +65,13 @@ fn in_filter(predicate: Expr, schema: &DFSchema) -> Result<Expr> {
     let conjuncts =
         split_conjunction_owned(predicate).into_iter().map(conjunct).collect::<Result<Vec<_>>>()?;
     Ok(conjunction(conjuncts).unwrap_or(lit(true)))
+}
+
+fn is_column(expr: &Expr) -> bool {
+    match expr {
+        Expr::Cast(cast) => is_column(&cast.expr),
+        other => matches!(other, Expr::Column(_)),
+    }
 }
 
 fn anywhere(expr: Expr, schema: &DFSchema) -> Result<Expr> {

@@ -30,6 +30,9 @@ pub(super) fn replace(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
     else {
         return Ok(false);
     };
+    // Ranks and lengths are unsigned, but their differences are not.
+    let result =
+        if *op == Minus && result.is_unsigned_integer() { DataType::Int64 } else { result };
     let mut arguments = match std::mem::take(left.as_mut()).cast_to(&result, schema)? {
         Expr::ScalarFunction(call) if call.func.inner().is::<Checked>() => call.args,
         first => vec![lit(""), first],

@@ -88,6 +88,8 @@ fn settle_node(zone: &str, mut expr: Expr, schema: &DFSchema) -> Result<Transfor
     if checked::replace(&mut expr, schema)? {
         return Ok(Transformed::yes(expr));
     }
+    let is_refreshed = subquery_of(&mut expr)
+        .map_or(Ok(false), |inner| refresh_outer_types(zone, inner, schema))?;
     let changed = match &mut expr {
         Expr::BinaryExpr(binary) => {
             let operands = vec![binary.left.as_mut(), binary.right.as_mut()];
@@ -158,7 +160,28 @@ fn settle_node(zone: &str, mut expr: Expr, schema: &DFSchema) -> Result<Transfor
         }
         _ => false,
     };
-    Ok(Transformed::new_transformed(expr, changed))
+    Ok(Transformed::new_transformed(expr, changed || is_refreshed))
+}
+
+/// A reference to the outer row holds the type that its column had before it was settled. Tells whether any did.
+fn refresh_outer_types(zone: &str, subquery: &mut Subquery, outer: &DFSchema) -> Result<bool> {
+    let refreshed = |expr: &Expr| {
+        let Expr::OuterReferenceColumn(old, column) = expr else { return None };
+        let (_, field) = outer.qualified_field_from_column(column).ok()?;
+        (field.data_type() != old.data_type())
+            .then(|| Expr::OuterReferenceColumn(Arc::clone(field), column.clone()))
+    };
+    if !subquery.outer_ref_columns.iter().any(|expr| refreshed(expr).is_some()) {
+        return Ok(false);
+    }
+    let refresh = |part: Expr| Ok(refreshed(&part).map_or(Transformed::no(part), Transformed::yes));
+    let plan = subquery.subquery.as_ref().clone().transform_up_with_subqueries(|node| {
+        node.map_expressions(|expr| expr.transform_up(refresh))?
+            .map_data(LogicalPlan::recompute_schema)
+    });
+    subquery.subquery = Arc::new(settle_plan(zone, plan.data()?)?);
+    subquery.outer_ref_columns = subquery.subquery.all_out_ref_exprs();
+    Ok(true)
 }
 
 /// An expression whose type cannot be told yet, such as a placeholder, counts as NULL.

@@ -6,7 +6,7 @@ use datafusion::common::{JoinType, NullEquality};
 use datafusion::error::Result;
 use datafusion::functions_window::expr_fn::row_number;
 use datafusion::logical_expr::{
-    Expr, ExprFunctionExt, Join, LogicalPlan, LogicalPlanBuilder, ident,
+    Distinct, Expr, ExprFunctionExt, Join, LogicalPlan, LogicalPlanBuilder, ident,
 };
 
 /// The names of the columns that number the copies of a row, on each side.
@@ -20,7 +20,7 @@ pub(super) fn ignores_counts(join: &Join) -> bool {
         && join.filter.is_none()
         && is_whole(&join.left)
         && is_whole(&join.right)
-        && !matches!(*join.left, LogicalPlan::Distinct(_))
+        && !matches!(*join.left, LogicalPlan::Distinct(Distinct::All(_)))
         && !join.schema.has_column_with_unqualified_name(COPY[0])
 }
 

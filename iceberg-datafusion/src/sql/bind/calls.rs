@@ -4,8 +4,8 @@ use std::ops::ControlFlow;
 
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr,
-    Ident, OrderByExpr, Select, SelectItem, Value, Visit, visit_expressions,
+    BinaryOperator, Distinct, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments,
+    GroupByExpr, Ident, OrderByExpr, Select, SelectItem, Value, Visit, visit_expressions,
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
 
@@ -111,6 +111,21 @@ pub(super) fn check_json_keys(expr: &Expr) -> Result<()> {
             Err(error_at(key.span, message))
         }
         _ => Ok(()),
+    }
+}
+
+/// DataFusion does not find the call in `SELECT DISTINCT upper(s) .. ORDER BY upper(s)` among the outputs.
+pub(super) fn sort_distinct_by_position(select: &Select, keys: &mut [OrderByExpr]) {
+    let outputs = select.projection.iter().map_while(|item| match item {
+        SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => Some(expr),
+        _ => None,
+    });
+    for key in keys.iter_mut().filter(|_| select.distinct == Some(Distinct::Distinct)) {
+        if !matches!(key.expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_) | Expr::Value(_))
+            && let Some(index) = outputs.clone().position(|output| *output == key.expr)
+        {
+            key.expr = Expr::value(Value::Number((index + 1).to_string(), false));
+        }
     }
 }
 

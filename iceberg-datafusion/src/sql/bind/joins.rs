@@ -8,7 +8,7 @@ use std::ops::Range;
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
-    FunctionArguments, Ident, JoinConstraint, JoinOperator, TableAlias, TableFactor,
+    FunctionArguments, Ident, JoinConstraint, JoinOperator, SelectItem, TableAlias, TableFactor,
     TableWithJoins, Value,
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
@@ -32,13 +32,16 @@ enum Kind {
 }
 
 impl Binder {
-    /// Adds the tables of `from` to the scope.
-    pub(super) fn joins(&mut self, from: &mut TableWithJoins) -> Result<()> {
-        let merges = from
-            .joins
-            .iter_mut()
+    /// Adds the tables of a FROM clause to the scope.
+    pub(super) fn joins(&mut self, from: &mut [TableWithJoins]) -> Result<()> {
+        let joins = from.iter_mut().flat_map(|tables| &mut tables.joins);
+        let merges = joins
             .filter_map(|join| parts(&mut join.join_operator))
             .any(|(_, on)| matches!(on, JoinConstraint::Using(_) | JoinConstraint::Natural));
+        from.iter_mut().try_for_each(|tables| self.chain(tables, merges))
+    }
+
+    fn chain(&mut self, from: &mut TableWithJoins, merges: bool) -> Result<()> {
         let first = self.scope().inputs.len();
         self.joined(&mut from.relation, merges)?;
         for join in &mut from.joins {
@@ -83,6 +86,32 @@ impl Binder {
             *alias = Some(TableAlias { explicit: true, name, columns: Vec::new(), at: None });
         }
         self.factor(factor)
+    }
+
+    /// Names the copies of a merged key that is selected beside them, as in `SELECT k, a.k`. DataFusion
+    /// would refuse the two names as one.
+    pub(super) fn name_copies(&mut self, items: &mut [SelectItem]) {
+        let keys = self.scope().inputs.iter().filter(|input| input.key.is_some());
+        for key in keys.flat_map(Input::shown).map(Column::name) {
+            let path = |item: &SelectItem| match item {
+                SelectItem::UnnamedExpr(Expr::Identifier(name)) => Some(vec![name.clone()]),
+                SelectItem::UnnamedExpr(Expr::CompoundIdentifier(path)) => Some(path.clone()),
+                _ => None,
+            };
+            let mentions = items.iter_mut().filter_map(|item| Some((path(item)?, item)));
+            let mentions = mentions
+                .filter(|(path, _)| path.last().is_some_and(|name| names::matches(name, key)))
+                .collect_vec();
+            if mentions.len() < 2 || mentions.iter().all(|(path, _)| path.len() > 1) {
+                continue;
+            }
+            for (path, item) in mentions {
+                let SelectItem::UnnamedExpr(expr) = item.clone() else { continue };
+                let alias =
+                    names::exact(path.iter().map(|part| &part.value).join("."), Span::empty());
+                *item = SelectItem::ExprWithAlias { expr, alias };
+            }
+        }
     }
 
     /// What a name that has been resolved stands for, if it is a merged key.
@@ -132,13 +161,13 @@ impl Scope {
             |left, op, right| Expr::BinaryOp { left: Box::new(left), op, right: Box::new(right) };
         let (mut equalities, mut merged) = (Vec::new(), Vec::new());
         for key in keys {
-            let (column, of_left) = self.take_key(key, left)?;
-            let (_, of_right) = self.take_key(key, right)?;
+            let (left_column, of_left) = self.take_key(key, left)?;
+            let (right_column, of_right) = self.take_key(key, right)?;
             equalities.push(binary(of_left.clone(), BinaryOperator::Eq, of_right.clone()));
-            let value = match kind {
-                Kind::Left | Kind::OnlyLeft => of_left,
-                Kind::Right | Kind::OnlyRight => of_right,
-                Kind::Full => coalesce([of_left, of_right]),
+            let (column, value) = match kind {
+                Kind::Left | Kind::OnlyLeft => (left_column, of_left),
+                Kind::Right | Kind::OnlyRight => (right_column, of_right),
+                Kind::Full => (left_column, coalesce([of_left, of_right])),
             };
             merged.push(Input { columns: vec![column], key: Some(value), ..Input::default() });
         }

@@ -207,14 +207,14 @@ impl Binder {
         }
 
         if let Some(OrderBy { kind: OrderByKind::Expressions(keys), .. }) = order_by {
+            calls::sort_distinct_by_position(select, keys);
             self.name_sorted_outputs(select, keys);
         }
 
         self.count_reads(1)?;
         self.scopes.push(Scope::default());
-        for from in &mut select.from {
-            self.joins(from)?;
-        }
+        self.joins(&mut select.from)?;
+        self.name_copies(&mut select.projection);
         self.exprs(&mut select.selection)?;
         self.exprs(&mut select.named_window)?;
         let mut outputs = Vec::new();
@@ -299,7 +299,7 @@ impl Binder {
                 (Input { columns, ..Input::default() }, alias)
             }
             TableFactor::NestedJoin { table_with_joins, .. } => {
-                return self.joins(table_with_joins);
+                return self.joins(std::slice::from_mut(table_with_joins));
             }
             TableFactor::UNNEST { array_exprs, alias, .. } => {
                 self.exprs(array_exprs)?;
