@@ -10,7 +10,7 @@ use datafusion::common::{exec_err, not_impl_err};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder, TaskContext};
-use datafusion::logical_expr::{ColumnarValue, ScalarUDF};
+use datafusion::logical_expr::{AggregateUDF, ColumnarValue, ScalarUDF};
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{BinaryExpr, lit};
 use datafusion::physical_expr::scalar_subquery::ScalarSubqueryExpr;
@@ -31,8 +31,7 @@ use super::Plan;
 use super::failure::malformed;
 use crate::dml::Unchanged;
 use crate::optimizer::{only_value, struct_fields};
-use crate::sql::checked;
-use crate::sql::uuids::UUID_TEXT;
+use crate::sql::settle::{self, FloatExtreme};
 use crate::write::{Assign, PartitionValue};
 
 /// Ballista runs tasks on threads with small stacks, and a chain such as `a OR b OR ..` recurses.
@@ -43,8 +42,7 @@ static STANDARD: LazyLock<SessionState> = LazyLock::new(|| {
     let mut state = SessionStateBuilder::new().with_default_features().build();
     // A function that failed to register is reported where it is called.
     crate::files::register_functions(&mut state).ok();
-    for function in
-        [only_value(), struct_fields::function(), checked::function(), UUID_TEXT.clone()]
+    for function in [only_value(), struct_fields::function()].into_iter().chain(settle::functions())
     {
         state.register_udf(Arc::new(function)).ok();
     }
@@ -180,6 +178,18 @@ impl PhysicalExtensionCodec for Expressions {
                 Ok(Arc::new(Unchanged::new(changed.collect::<Result<_>>()?).into()))
             }
         }
+    }
+
+    /// Any bytes mark a [`FloatExtreme`]. The other aggregates are looked up by name.
+    fn try_encode_udaf(&self, function: &AggregateUDF, bytes: &mut Vec<u8>) -> Result<()> {
+        bytes.extend(function.inner().is::<FloatExtreme>().then_some(1));
+        Ok(())
+    }
+
+    fn try_decode_udaf(&self, name: &str, _: &[u8]) -> Result<Arc<AggregateUDF>> {
+        let standard = STANDARD.aggregate_functions().get(name);
+        let extreme = standard.and_then(|function| FloatExtreme::replacing(function));
+        extreme.map_or_else(|| exec_err!("the cluster has no aggregate named {name}"), Ok)
     }
 
     fn try_encode_expr(

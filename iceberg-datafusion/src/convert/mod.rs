@@ -3,9 +3,11 @@
 mod operand;
 mod predicate;
 
+use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
+use datafusion::logical_expr::ColumnarValue;
 use iceberg_core::columnar::datums_to_array;
 use iceberg_core::spec::{Datum, Type};
 pub(crate) use predicate::to_predicate;
@@ -20,4 +22,17 @@ pub(crate) fn to_scalar(
 ) -> Result<ScalarValue> {
     ScalarValue::try_from_array(&datums_to_array([value], ty).map_err(external)?, 0)?
         .cast_to(data_type)
+}
+
+/// Applies a function of arrays to an argument, which stays a scalar if it is one.
+pub(crate) fn map_values(
+    argument: &ColumnarValue,
+    function: impl FnOnce(&ArrayRef) -> Result<ArrayRef>,
+) -> Result<ColumnarValue> {
+    Ok(match argument {
+        ColumnarValue::Array(values) => function(values)?.into(),
+        ColumnarValue::Scalar(value) => {
+            ScalarValue::try_from_array(&function(&value.to_array()?)?, 0)?.into()
+        }
+    })
 }

@@ -13,7 +13,7 @@
 //! | Other rule | Effect |
 //! | --- | --- |
 //! | `FilterPushdown` | DataFusion's rule, kept from confusing columns that share a name |
-//! | `simplify_expressions` | DataFusion's rule, kept from losing NULL between two `IN` lists, from telling -0.0 from 0.0, and from dropping casts that change values |
+//! | `simplify_expressions` | DataFusion's rule, kept from the rewrites that change a value |
 //! | `extract_equijoin_predicate`, `eliminate_cross_join` | DataFusion's rules, kept from confusing `=` with `IS NOT DISTINCT FROM` |
 //! | `padded_constants` | Keeps a sort by a column that is constant only until an outer join adds NULLs |
 //! | `null_structs` | Makes a field of a NULL struct NULL |
@@ -23,6 +23,7 @@
 //! | `subqueries_in_projections` | Runs `IN` and `EXISTS` outside a filter |
 //! | `yielding_joins` | Lets a join with much output be cancelled |
 
+pub(crate) mod casts;
 mod correlation;
 mod decimal;
 mod estimate;

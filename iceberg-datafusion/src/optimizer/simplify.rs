@@ -4,6 +4,9 @@
 //!   becomes true, so that a DELETE would lose the rows where `x` is NULL.
 //! - It tells -0.0 from 0.0 in constants and `IN` lists, though the two compare as equal.
 //! - It drops a cast from a comparison even if the cast rounds, shifts a time between zones, or may give NULL.
+//! - It takes `x % 1` for 0 with decimals too, and minus for a bitwise NOT.
+//! - It turns a regular expression into LIKE without regard to backslashes or NULL.
+//! - It turns a CASE into AND and OR, and so evaluates branches that were not chosen.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,13 +17,19 @@ use datafusion::common::{Column, DFSchema, ScalarValue};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::InList;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, Operator, lit};
+use datafusion::logical_expr::{
+    BinaryExpr, Cast, ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, Volatility,
+    create_udf, lit,
+};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
+use super::casts::changes_values;
 use super::logical::{map_named, mentions};
 
 /// The simplifier works inside an alias, but matches no pattern across one.
 const FENCE: &str = "$fence";
+/// It simplifies to the operator `~`.
+const REGEXP_LIKE: &str = "regexp_like";
 
 /// Wraps the rule `simplify_expressions`.
 #[derive(Debug)]
@@ -68,27 +77,16 @@ fn rewrite_expressions(
     map_named(plan, |expr| expr.transform_up(|part| rewrite(part, &schema)))
 }
 
-/// Whether comparing the result of this cast can differ from comparing its operand.
-pub(crate) fn changes_values(from: &DataType, to: &DataType) -> bool {
-    let scale = |data_type: &DataType| match *data_type {
-        DataType::Decimal32(_, scale)
-        | DataType::Decimal64(_, scale)
-        | DataType::Decimal128(_, scale)
-        | DataType::Decimal256(_, scale) => scale,
-        _ => 0,
-    };
-    match (from, to) {
-        (DataType::Timestamp(_, None), DataType::Timestamp(_, Some(zone))) => {
-            !matches!(zone.as_ref(), "UTC" | "+00:00")
-        }
-        _ => !to.is_floating() && scale(to) < scale(from),
-    }
-}
-
 fn may_concern(expr: &Expr) -> bool {
+    use Operator::{Divide, Eq, Gt, GtEq, Lt, LtEq, Minus, Multiply, NotEq, Plus};
     match expr {
         Expr::Alias(alias) => alias.name == FENCE,
-        Expr::BinaryExpr(binary) => matches!(binary.op, Operator::And | Operator::Or),
+        Expr::BinaryExpr(BinaryExpr { op, .. }) => {
+            !matches!(op, Eq | NotEq | Lt | LtEq | Gt | GtEq | Plus | Minus | Multiply | Divide)
+        }
+        Expr::Case(_) => true,
+        Expr::ScalarFunction(call) => [REGEXP_LIKE, FENCE].contains(&call.name()),
+        Expr::Negative(operand) if is_bitwise(operand) => true,
         Expr::Cast(_) | Expr::TryCast(_) if expr.any_column_refs() => true,
         _ => zero(expr).is_some(),
     }
@@ -111,15 +109,91 @@ fn before(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     };
     match expr {
         Expr::Alias(_) => Ok(Transformed::no(expr)),
-        _ => expr.map_children(fence_cast)?.transform_data(fence_lists),
+        _ => (expr.map_children(fence_cast)?)
+            .transform_data(|expr| Ok(fence_operands(expr, schema)))?
+            .transform_data(|expr| keep_case(expr, schema))?
+            .transform_data(fence_lists),
     }
+}
+
+fn fence(operand: &mut Expr) {
+    let inner = std::mem::take(operand);
+    // An alias would be folded away with a constant, but a volatile function is not.
+    *operand = match inner.get_type(&DFSchema::empty()) {
+        Ok(ty) if !inner.any_column_refs() => {
+            let same = Arc::new(|arguments: &[ColumnarValue]| Ok(arguments[0].clone()));
+            create_udf(FENCE, vec![ty.clone()], ty, Volatility::Volatile, same).call(vec![inner])
+        }
+        _ => inner.alias(FENCE),
+    };
+}
+
+/// Hides the operands that would make a rule match which does not hold for them.
+fn fence_operands(mut expr: Expr, schema: &DFSchema) -> Transformed<Expr> {
+    use Operator::{Modulo, RegexIMatch, RegexMatch, RegexNotIMatch, RegexNotMatch};
+    let is_tricky = |pattern: &Expr| {
+        let pattern = constant(pattern);
+        let text = pattern.as_ref().and_then(ScalarValue::try_as_str).flatten();
+        text.is_some_and(|text| text == ".*" || text.contains('\\'))
+    };
+    // Constants are folded before any rule sees them.
+    if !may_concern(&expr) || !expr.any_column_refs() && !expr.contains_outer() {
+        return Transformed::no(expr);
+    }
+    let is_bitwise = is_bitwise(&expr);
+    match &mut expr {
+        Expr::BinaryExpr(BinaryExpr { left, right, .. }) if is_bitwise => {
+            if matches!(**left, Expr::BinaryExpr(_) | Expr::Negative(_)) {
+                fence(left);
+            }
+            fence(right);
+        }
+        Expr::Negative(operand) if self::is_bitwise(operand) => fence(operand),
+        Expr::BinaryExpr(BinaryExpr { left, op: Modulo, right })
+            if !left.get_type(schema).is_ok_and(|ty| ty.is_integer()) =>
+        {
+            fence(right)
+        }
+        Expr::BinaryExpr(BinaryExpr {
+            op: RegexMatch | RegexNotMatch | RegexIMatch | RegexNotIMatch,
+            right,
+            ..
+        }) if is_tricky(right) => fence(right),
+        Expr::ScalarFunction(call)
+            if call.name() == REGEXP_LIKE && call.args.get(1).is_some_and(is_tricky) =>
+        {
+            fence(&mut call.args[1]);
+        }
+        _ => return Transformed::no(expr),
+    }
+    Transformed::yes(expr)
+}
+
+fn is_bitwise(expr: &Expr) -> bool {
+    use Operator::{BitwiseAnd, BitwiseOr, BitwiseXor};
+    matches!(expr, Expr::BinaryExpr(BinaryExpr { op: BitwiseAnd | BitwiseOr | BitwiseXor, .. }))
+}
+
+/// Writes `CASE WHEN` as `CASE true WHEN`, which is left as it is, if a branch could fail.
+fn keep_case(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let can_fail = |part: &Expr| {
+        Ok(matches!(part, Expr::Cast(_) | Expr::ScalarFunction(_)) && part.any_column_refs()
+            || matches!(part, Expr::BinaryExpr(binary) if binary.op.is_numerical_operators()))
+    };
+    let is_at_risk = matches!(&expr, Expr::Case(case) if case.expr.is_none())
+        && expr.get_type(schema).is_ok_and(|ty| ty == DataType::Boolean)
+        && expr.exists(can_fail)?;
+    if is_at_risk && let Expr::Case(case) = &mut expr {
+        case.expr = Some(Box::new(lit(true)));
+    }
+    Ok(Transformed::new_transformed(expr, is_at_risk))
 }
 
 fn fence_lists(mut expr: Expr) -> Result<Transformed<Expr>> {
     if let Expr::BinaryExpr(BinaryExpr { left, op, right }) = &mut expr
         && may_be_combined(left, *op, right)?
     {
-        **right = std::mem::take(right.as_mut()).alias(FENCE);
+        fence(right);
         return Ok(Transformed::yes(expr));
     }
     settle_zeros(expr)
@@ -128,6 +202,9 @@ fn fence_lists(mut expr: Expr) -> Result<Transformed<Expr>> {
 fn after(expr: Expr, _: &DFSchema) -> Result<Transformed<Expr>> {
     match expr {
         Expr::Alias(alias) if alias.name == FENCE => Ok(Transformed::yes(*alias.expr)),
+        Expr::ScalarFunction(mut call) if call.name() == FENCE => {
+            Ok(Transformed::yes(call.args.swap_remove(0)))
+        }
         _ => settle_zeros(expr),
     }
 }

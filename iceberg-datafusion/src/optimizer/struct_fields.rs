@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, FieldRef};
+use datafusion::common::DFSchema;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::Transformed;
-use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
 use datafusion::logical_expr::{
@@ -14,6 +14,7 @@ use datafusion::logical_expr::{
 };
 use iceberg_core::columnar::spread_nulls;
 
+use crate::convert::map_values;
 use crate::error::external;
 
 pub(crate) const SPREAD_NULLS: &str = "spread_nulls";
@@ -96,10 +97,6 @@ impl ScalarUDFImpl for SpreadNulls {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let spread = spread_nulls(&call.args[0].to_array(1)?).map_err(external)?;
-        Ok(match call.args[0] {
-            ColumnarValue::Array(_) => spread.into(),
-            ColumnarValue::Scalar(_) => ScalarValue::try_from_array(&spread, 0)?.into(),
-        })
+        map_values(&call.args[0], |values| spread_nulls(values).map_err(external))
     }
 }

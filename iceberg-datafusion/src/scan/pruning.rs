@@ -21,7 +21,7 @@ use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet};
 use parquet::file::metadata::RowGroupMetaData;
 
 use super::parquet::{Origin, ParquetFile};
-use crate::optimizer::simplify::changes_values;
+use crate::optimizer::casts::{changes_values, reorders};
 
 type Filter = Arc<dyn PhysicalExpr>;
 
@@ -103,10 +103,13 @@ fn over_file(filter: &Filter, file: &ParquetFile) -> Result<Option<Filter>> {
             wanted.clone(),
         )?))
     });
-    // DataFusion drops the casts of a filter that it prunes by.
+    // DataFusion drops the casts of a filter that it prunes by, or casts the bounds.
     let rewritten = rewritten.data()?;
     let needs_cast = rewritten.exists(|expr| match expr.downcast_ref::<CastExpr>() {
-        Some(cast) => Ok(changes_values(&cast.expr().data_type(&file.schema)?, cast.cast_type())),
+        Some(cast) => {
+            let (from, to) = (cast.expr().data_type(&file.schema)?, cast.cast_type());
+            Ok(changes_values(&from, to) || reorders(&from, to))
+        }
         None => Ok(expr.is::<TryCastExpr>()),
     })?;
     Ok((!needs_cast).then_some(rewritten))

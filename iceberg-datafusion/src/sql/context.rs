@@ -25,7 +25,7 @@ use super::bind::Binder;
 use super::error::error_at;
 use super::lookup::{self, Found};
 use super::planner::{self, Planner};
-use super::{coercion, names, parse, relations, types, versions};
+use super::{names, parse, relations, settle, types, versions};
 use crate::error::external;
 use crate::session::{IcebergSession, Place};
 
@@ -245,7 +245,7 @@ impl StatementContext {
                 }
                 let plan = Planner::new(self, binder).statement(statement)?;
                 parse::check_plan(&plan)?;
-                coercion::settle_plan(&types::time_zone(self.state.config_options()), plan)
+                settle::settle_plan(&types::time_zone(self.state.config_options()), plan)
             })
         }
         .boxed()
@@ -256,7 +256,7 @@ impl StatementContext {
         let mut binder = self.binder_for(&mut expr).await?;
         parse::with_stack(0, || {
             binder.expr_over(&mut expr, schema)?;
-            coercion::settle_expr(
+            settle::settle_expr(
                 &types::time_zone(self.state.config_options()),
                 Planner::new(self, binder).expr(expr, schema)?,
                 schema,

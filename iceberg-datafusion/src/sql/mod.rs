@@ -6,26 +6,22 @@
 //!    step that waits for a catalog.
 //! 2. `bind` gives each name its exact spelling, and adds the metadata columns that are asked for.
 //! 3. `planner` has DataFusion make a logical plan.
-//! 4. `coercion` settles the mixes of types in which DataFusion would lose digits or range. On its way
-//!    through the plan it also applies `checked` and `multisets`.
+//! 4. `settle` makes its types final, and replaces the operations that DataFusion gets wrong.
 
 pub(crate) mod ast;
 mod bind;
-pub(crate) mod checked;
-mod coercion;
 pub(crate) mod constant;
 mod context;
 pub(crate) mod error;
 pub(crate) mod lookup;
-mod multisets;
 pub(crate) mod names;
 pub(crate) mod parse;
 pub(crate) mod planner;
 mod relations;
+pub(crate) mod settle;
 pub(crate) mod table_functions;
 pub(crate) mod to_timestamp;
 mod types;
-pub(crate) mod uuids;
 mod values;
 mod versions;
 mod views;

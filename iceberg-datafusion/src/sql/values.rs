@@ -16,7 +16,7 @@ use datafusion::logical_expr::planner::RelationPlannerContext;
 use datafusion::logical_expr::{Cast, Expr, LogicalPlan, LogicalPlanBuilder, Values, cast};
 use datafusion::sql::sqlparser::ast;
 
-use super::{coercion, table_functions, types};
+use super::{settle, table_functions, types};
 
 /// A shorter list stays as it is, and so shows in EXPLAIN.
 const BATCH_ABOVE_ROWS: usize = 100;
@@ -31,7 +31,7 @@ pub(super) fn plan(
         ast::Expr::Value(_) => context.sql_expr_to_logical_expr(cell.clone(), &schema),
         _ => {
             Ok(
-                match coercion::settle_expr(
+                match settle::settle_expr(
                     &zone,
                     context.sql_to_expr(cell.clone(), &schema)?,
                     &schema,
@@ -48,7 +48,7 @@ pub(super) fn plan(
         .map(|row| row.iter().map(&mut cell).collect())
         .collect::<Result<Vec<Vec<Expr>>>>()?;
     for column in 0..rows.first().map_or(0, Vec::len) {
-        coercion::unify(
+        settle::unify(
             &zone,
             rows.iter_mut().filter_map(|row| row.get_mut(column)).collect(),
             &schema,

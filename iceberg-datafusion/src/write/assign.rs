@@ -15,6 +15,7 @@ use iceberg_core::columnar::{Layout, type_to_arrow};
 use iceberg_core::spec::Field;
 use iceberg_core::write::Slot;
 
+use crate::convert::map_values;
 use crate::error::external;
 
 /// `value` as the type of `field`. Types that cannot meet fail now, and values that do not fit when they are seen.
@@ -88,11 +89,6 @@ impl ScalarUDFImpl for Assign {
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let zone = call.config_options.execution.time_zone.as_deref();
-        Ok(match &call.args[0] {
-            ColumnarValue::Array(values) => self.apply(values, zone)?.into(),
-            ColumnarValue::Scalar(value) => {
-                ScalarValue::try_from_array(&self.apply(&value.to_array()?, zone)?, 0)?.into()
-            }
-        })
+        map_values(&call.args[0], |values| self.apply(values, zone))
     }
 }

@@ -9,7 +9,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::scope::{self, Column, Resolved};
-use super::{Binder, calls, keep_case, numbers, refuse};
+use super::{Binder, calls, keep_case, numbers, refuse, rows};
 
 impl Binder {
     /// Binds every expression in `tree`, and the queries in those.
@@ -57,6 +57,9 @@ impl Binder {
         if let Expr::Function(call) = expr {
             self.check_call(call)?;
             self.translate_call(call);
+        }
+        if let Some(comparison) = rows::spelled_out(expr) {
+            *expr = comparison;
         }
         calls::check_json_keys(expr)?;
         // DataFusion would take the pattern for a regular expression.

@@ -14,8 +14,8 @@ use datafusion::sql::sqlparser::ast::{
 use datafusion::sql::sqlparser::tokenizer::Span;
 use itertools::Itertools;
 
-use super::Binder;
 use super::scope::{Column, Input, Scope};
+use super::{Binder, binary};
 use crate::sql::error::error_at;
 use crate::sql::names;
 
@@ -157,8 +157,6 @@ impl Scope {
         left: &Range<usize>,
         right: &Range<usize>,
     ) -> Result<(JoinConstraint, Vec<Input>)> {
-        let binary =
-            |left, op, right| Expr::BinaryOp { left: Box::new(left), op, right: Box::new(right) };
         let (mut equalities, mut merged) = (Vec::new(), Vec::new());
         for key in keys {
             let (left_column, of_left) = self.take_key(key, left)?;

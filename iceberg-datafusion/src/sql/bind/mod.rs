@@ -8,6 +8,7 @@ mod calls;
 mod exprs;
 mod joins;
 mod numbers;
+mod rows;
 mod scope;
 mod wildcards;
 
@@ -17,8 +18,8 @@ use datafusion::common::{DFSchema, plan_err};
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
-    Expr, GroupByExpr, Ident, ObjectNamePart, OrderBy, OrderByKind, Query, Select, SelectFlavor,
-    SelectItem, SetExpr, SetQuantifier, TableAlias, TableFactor,
+    BinaryOperator, Expr, GroupByExpr, Ident, ObjectNamePart, OrderBy, OrderByKind, Query, Select,
+    SelectFlavor, SelectItem, SetExpr, SetQuantifier, TableAlias, TableFactor,
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
 
@@ -362,6 +363,10 @@ fn refuse(present: bool, clause: &str) -> Result<()> {
     } else {
         Ok(())
     }
+}
+
+fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
+    Expr::BinaryOp { left: Box::new(left), op, right: Box::new(right) }
 }
 
 /// Stops DataFusion from turning a name that the query defines to lower case.

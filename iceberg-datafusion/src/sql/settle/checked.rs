@@ -14,7 +14,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr_common::datum::apply;
 
-pub(crate) fn function() -> ScalarUDF {
+pub(super) fn function() -> ScalarUDF {
     Checked(Signature::variadic_any(Volatility::Immutable)).into()
 }
 

@@ -6,8 +6,10 @@ use datafusion::arrow::array::{AsArray, StringViewArray};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{ScalarValue, plan_datafusion_err};
 use datafusion::error::Result;
-use datafusion::logical_expr::{ColumnarValue, Expr, ScalarUDF, Volatility, create_udf, lit};
+use datafusion::logical_expr::{Expr, ScalarUDF, Volatility, create_udf, lit};
 use uuid::Uuid;
+
+use crate::convert::map_values;
 
 pub(super) const UUID: DataType = DataType::FixedSizeBinary(16);
 
@@ -21,21 +23,12 @@ pub(super) fn uuid_literal(expr: &Expr) -> Result<Option<Expr>> {
 }
 
 /// The function behind `CAST(uuid AS STRING)`.
-pub(crate) static UUID_TEXT: LazyLock<ScalarUDF> = LazyLock::new(|| {
-    let convert = |arguments: &[ColumnarValue]| {
-        let uuids = arguments[0].to_array(1)?;
-        let text = |bytes: Option<&[u8]>| Some(Uuid::from_slice(bytes?).ok()?.to_string());
-        let texts: StringViewArray = uuids.as_fixed_size_binary().iter().map(text).collect();
-        Ok(match arguments[0] {
-            ColumnarValue::Array(_) => ColumnarValue::Array(Arc::new(texts)),
-            ColumnarValue::Scalar(_) => ScalarValue::try_from_array(&texts, 0)?.into(),
+pub(super) static UUID_TEXT: LazyLock<ScalarUDF> = LazyLock::new(|| {
+    let text = |bytes: Option<&[u8]>| Some(Uuid::from_slice(bytes?).ok()?.to_string());
+    let function = Arc::new(move |arguments: &[_]| {
+        map_values(&arguments[0], |uuids| {
+            Ok(Arc::new(uuids.as_fixed_size_binary().iter().map(text).collect::<StringViewArray>()))
         })
-    };
-    create_udf(
-        "uuid_text",
-        vec![UUID],
-        DataType::Utf8View,
-        Volatility::Immutable,
-        Arc::new(convert),
-    )
+    });
+    create_udf("uuid_text", vec![UUID], DataType::Utf8View, Volatility::Immutable, function)
 });

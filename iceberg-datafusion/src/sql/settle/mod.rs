@@ -1,4 +1,4 @@
-//! Mixes of types that DataFusion would settle in a way that loses digits, range or pruning.
+//! Settles a plan's types, where DataFusion would do so in a way that loses digits, range or pruning.
 //!
 //! | Mix | DataFusion | Here |
 //! | --- | --- | --- |
@@ -10,6 +10,15 @@
 //!
 //! DataFusion also takes a CASE or UNION to have the type of its first branch until its analyzer has
 //! run. Those are settled here too, so that the types of a plan are final. `zone` is the session's time zone.
+//!
+//! On the way, the modules below replace the operations that DataFusion gets wrong.
+
+mod casts;
+mod checked;
+mod extremes;
+mod multisets;
+mod times;
+mod uuids;
 
 use std::sync::Arc;
 
@@ -17,17 +26,17 @@ use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
-use datafusion::functions::datetime::expr_fn::to_local_time;
 use datafusion::logical_expr::expr::{InSubquery, SetComparison};
+use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
-    Cast, Expr, ExprSchemable, LogicalPlan, Operator, Projection, Subquery, TryCast, Union, cast,
-    lit,
+    Expr, ExprSchemable, LogicalPlan, Operator, Projection, Subquery, TryCast, Union, cast, lit,
 };
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 
-use super::uuids::{UUID, UUID_TEXT, uuid_literal};
-use super::{checked, multisets};
+pub(crate) use self::extremes::FloatExtreme;
+use self::uuids::{UUID, uuid_literal};
 use crate::optimizer::logical::map_named;
 
 /// Functions whose arguments must all have one type.
@@ -35,6 +44,12 @@ const UNIFYING: [&str; 6] = ["coalesce", "greatest", "least", "make_array", "nul
 
 /// Functions that would round their result to the scale of a decimal argument.
 const INEXACT: [&str; 2] = ["log", "power"];
+
+/// The functions that settling may put into a plan.
+#[cfg(feature = "cluster")]
+pub(crate) fn functions() -> [datafusion::logical_expr::ScalarUDF; 4] {
+    [casts::function(), checked::function(), times::LENGTH.clone(), uuids::UUID_TEXT.clone()]
+}
 
 pub(super) fn settle_plan(zone: &str, plan: LogicalPlan) -> Result<LogicalPlan> {
     // Once a type has changed, the schemas above it are out of date.
@@ -99,23 +114,23 @@ fn settle_node(zone: &str, mut expr: Expr, schema: &DFSchema) -> Result<Transfor
                 | Operator::Lt
                 | Operator::LtEq
                 | Operator::Gt
-                | Operator::GtEq => unify(zone, operands, schema)?,
-                Operator::IsDistinctFrom | Operator::IsNotDistinctFrom => {
-                    unify(zone, operands, schema)?
-                }
+                | Operator::GtEq
+                | Operator::IsDistinctFrom
+                | Operator::IsNotDistinctFrom => compare(zone, operands, schema)?,
                 op if op.is_numerical_operators()
                     && operands.iter().any(|e| type_of(e, schema).is_floating()) =>
                 {
                     decimals_to_doubles(operands, schema)
                 }
+                Operator::Plus | Operator::Minus => times::arithmetic(zone, binary, schema)?,
                 _ => false,
             }
         }
         Expr::Between(between) => {
-            unify(zone, vec![&mut between.expr, &mut between.low, &mut between.high], schema)?
+            compare(zone, vec![&mut between.expr, &mut between.low, &mut between.high], schema)?
         }
         Expr::InList(list) => {
-            unify(zone, [list.expr.as_mut()].into_iter().chain(&mut list.list).collect(), schema)?
+            compare(zone, [list.expr.as_mut()].into_iter().chain(&mut list.list).collect(), schema)?
         }
         Expr::ScalarFunction(call) if call.name() == "now" => {
             let DataType::Timestamp(_, own) = type_of(&expr, schema) else {
@@ -151,9 +166,24 @@ fn settle_node(zone: &str, mut expr: Expr, schema: &DFSchema) -> Result<Transfor
             let coerced = expr.clone().rewrite(&mut TypeCoercionRewriter::new(schema)).data();
             return Ok(Transformed::yes(coerced.unwrap_or(expr)));
         }
-        Expr::Cast(Cast { expr, field }) => prepare_cast(zone, expr, field.data_type(), schema)?,
+        Expr::ScalarFunction(call) if call.name() == "round" => {
+            call.args.get_mut(1).is_some_and(plain_digits)
+        }
+        Expr::AggregateFunction(call) => {
+            let of_floats =
+                call.params.args.iter().any(|value| type_of(value, schema).is_floating());
+            let mended = FloatExtreme::replacing(&call.func).filter(|_| of_floats);
+            mended.map(|function| call.func = function).is_some()
+        }
+        Expr::Cast(cast) => {
+            let is_prepared = casts::prepare(zone, &mut cast.expr, cast.field.data_type(), schema)?;
+            match casts::concealed(cast, schema)? {
+                Some(call) => return Ok(Transformed::yes(call)),
+                None => is_prepared,
+            }
+        }
         Expr::TryCast(TryCast { expr, field }) => {
-            prepare_cast(zone, expr, field.data_type(), schema).unwrap_or_else(|_| {
+            casts::prepare(zone, expr, field.data_type(), schema).unwrap_or_else(|_| {
                 **expr = lit(ScalarValue::Null);
                 true
             })
@@ -187,6 +217,23 @@ fn refresh_outer_types(zone: &str, subquery: &mut Subquery, outer: &DFSchema) ->
 /// An expression whose type cannot be told yet, such as a placeholder, counts as NULL.
 fn type_of(expr: &Expr, schema: &DFSchema) -> DataType {
     expr.get_type(schema).unwrap_or(DataType::Null)
+}
+
+fn compare(zone: &str, mut operands: Vec<&mut Expr>, schema: &DFSchema) -> Result<bool> {
+    Ok(times::compare_lengths(&mut operands, schema) || unify(zone, operands, schema)?)
+}
+
+/// Makes a constant count of digits the literal that `round` needs to tell the scale of its result. It would
+/// otherwise promise one scale, and give another once the constant has been folded.
+fn plain_digits(digits: &mut Expr) -> bool {
+    let simplifier = ExprSimplifier::new(SimplifyContext::default());
+    let coerced = simplifier.coerce(cast(digits.clone(), DataType::Int32), &DFSchema::empty());
+    let folded = coerced.and_then(|digits| simplifier.simplify(digits));
+    folded
+        .ok()
+        .filter(|folded| folded.as_literal().is_some())
+        .map(|folded| *digits = folded)
+        .is_some()
 }
 
 /// Brings expressions that must share a type nearer to the right one. Tells whether any changed.
@@ -265,31 +312,6 @@ fn float_literal(expr: &Expr, to: &DataType) -> Option<Expr> {
         DataType::Float64 => text.parse::<f64>().ok().map(lit),
         _ => None,
     }
-}
-
-/// Changes what is about to be cast to `to`, so that the cast gives the right value.
-fn prepare_cast(zone: &str, operand: &mut Expr, to: &DataType, schema: &DFSchema) -> Result<bool> {
-    let prepared = match to {
-        DataType::Float32 | DataType::Float64 => float_literal(operand, to),
-        &UUID => uuid_literal(operand)?,
-        // A number is seconds, as it is to Spark and to DataFusion's own nanosecond TIMESTAMP.
-        DataType::Timestamp(TimeUnit::Microsecond, _) if type_of(operand, schema).is_numeric() => {
-            let micros = cast(operand.clone(), DataType::Decimal128(24, 6)) * lit(1_000_000_i32);
-            Some(cast(micros, DataType::Int64))
-        }
-        DataType::Timestamp(_, None) if zone != "UTC" => match type_of(operand, schema) {
-            DataType::Timestamp(unit, Some(_)) => {
-                let here = cast(operand.clone(), DataType::Timestamp(unit, Some(zone.into())));
-                Some(to_local_time(vec![here]))
-            }
-            _ => None,
-        },
-        _ if to.is_string() && type_of(operand, schema) == UUID => {
-            Some(UUID_TEXT.call(vec![operand.clone()]))
-        }
-        _ => None,
-    };
-    Ok(prepared.map(|prepared| *operand = prepared).is_some())
 }
 
 fn unify_with_subquery(

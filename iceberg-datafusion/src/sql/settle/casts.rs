@@ -1,0 +1,92 @@
+//! The casts that a statement spells out.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
+use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::error::Result;
+use datafusion::functions::datetime::expr_fn::to_local_time;
+use datafusion::logical_expr::{
+    Cast, ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
+    Signature, Volatility, cast, lit,
+};
+
+use super::uuids::{UUID, UUID_TEXT, uuid_literal};
+use super::{float_literal, type_of};
+use crate::optimizer::casts::reorders;
+
+/// Changes what is about to be cast to `to`, so that the cast gives the right value.
+pub(super) fn prepare(
+    zone: &str,
+    operand: &mut Expr,
+    to: &DataType,
+    schema: &DFSchema,
+) -> Result<bool> {
+    let prepared = match to {
+        DataType::Float32 | DataType::Float64 => float_literal(operand, to),
+        &UUID => uuid_literal(operand)?,
+        // A number is seconds, as it is to Spark and to DataFusion's own nanosecond TIMESTAMP.
+        DataType::Timestamp(TimeUnit::Microsecond, _) if type_of(operand, schema).is_numeric() => {
+            let micros = cast(operand.clone(), DataType::Decimal128(24, 6)) * lit(1_000_000_i32);
+            Some(cast(micros, DataType::Int64))
+        }
+        DataType::Timestamp(_, None) if zone != "UTC" => match type_of(operand, schema) {
+            DataType::Timestamp(unit, Some(_)) => {
+                let here = cast(operand.clone(), DataType::Timestamp(unit, Some(zone.into())));
+                Some(to_local_time(vec![here]))
+            }
+            _ => None,
+        },
+        _ if to.is_string() && type_of(operand, schema) == UUID => {
+            Some(UUID_TEXT.call(vec![operand.clone()]))
+        }
+        _ => None,
+    };
+    Ok(prepared.map(|prepared| *operand = prepared).is_some())
+}
+
+/// A function in place of a cast that puts values in another order, such as from text to numbers.
+/// DataFusion would take the bounds of its operand, or its order, for those of the result.
+pub(super) fn concealed(Cast { expr, field }: &Cast, schema: &DFSchema) -> Result<Option<Expr>> {
+    if !expr.any_column_refs() || !reorders(&type_of(expr, schema), field.data_type()) {
+        return Ok(None);
+    }
+    let example = lit(ScalarValue::try_new_null(field.data_type())?);
+    Ok(Some(function().call(vec![expr.as_ref().clone(), example])))
+}
+
+pub(super) fn function() -> ScalarUDF {
+    CastLike(Signature::any(2, Volatility::Immutable)).into()
+}
+
+/// Its first argument, in the type of its second.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct CastLike(Signature);
+
+impl ScalarUDFImpl for CastLike {
+    fn name(&self) -> &str {
+        "cast_like"
+    }
+
+    /// That of a cast, so that no column changes its name.
+    fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
+        Ok(arguments[0].schema_name().to_string())
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.0
+    }
+
+    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
+        Ok(arguments[1].clone())
+    }
+
+    fn return_field_from_args(&self, call: ReturnFieldArgs) -> Result<FieldRef> {
+        let (value, example) = (&call.arg_fields[0], &call.arg_fields[1]);
+        Ok(Arc::new(Field::new(self.name(), example.data_type().clone(), value.is_nullable())))
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        call.args[0].cast_to(call.return_type(), None)
+    }
+}
