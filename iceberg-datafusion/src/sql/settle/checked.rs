@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use datafusion::arrow::compute::kernels::numeric;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
-use datafusion::common::{DFSchema, ScalarValue, internal_err};
+use datafusion::common::{DFSchema, ScalarValue, internal_err, plan_datafusion_err};
 use datafusion::error::Result;
+use datafusion::logical_expr::binary::comparison_coercion;
 use datafusion::logical_expr::{
     BinaryExpr, ColumnarValue, Expr, ExprSchemable, Operator, ReturnFieldArgs, ScalarFunctionArgs,
     ScalarUDF, ScalarUDFImpl, Signature, Volatility, lit,
@@ -15,7 +16,7 @@ use datafusion::logical_expr::{
 use datafusion::physical_expr_common::datum::apply;
 
 pub(super) fn function() -> ScalarUDF {
-    Checked(Signature::variadic_any(Volatility::Immutable)).into()
+    Checked(Signature::user_defined(Volatility::Immutable)).into()
 }
 
 /// Replaces `expr` if it is such arithmetic. Tells whether it was.
@@ -66,6 +67,14 @@ impl ScalarUDFImpl for Checked {
 
     fn signature(&self) -> &Signature {
         &self.0
+    }
+
+    /// The operands have one type, until a parameter of a prepared statement gets a value of another.
+    fn coerce_types(&self, arguments: &[DataType]) -> Result<Vec<DataType>> {
+        let (first, mut others) = (arguments[1].clone(), arguments[2..].iter());
+        let common = others.try_fold(first, |common, next| comparison_coercion(&common, next));
+        let common = common.ok_or_else(|| plan_datafusion_err!("arithmetic needs numbers"))?;
+        Ok([vec![arguments[0].clone()], vec![common; arguments.len() - 1]].concat())
     }
 
     fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
