@@ -15,7 +15,7 @@
 //! | `FilterPushdown` | DataFusion's rule, kept from confusing columns that share a name |
 //! | `simplify_expressions` | DataFusion's rule, kept from the rewrites that change a value |
 //! | `extract_equijoin_predicate`, `eliminate_cross_join` | DataFusion's rules, kept from confusing `=` with `IS NOT DISTINCT FROM` |
-//! | `padded_constants` | Keeps a sort by a column that is constant only until an outer join adds NULLs |
+//! | `padded_constants` | Keeps a sort by a column that is constant only until an outer join or a `ROLLUP` adds NULLs |
 //! | `null_structs` | Makes a field of a NULL struct NULL |
 //! | `nulls_in_subqueries` | Makes `x IN (subquery)` NULL where SQL says so, also under `OR` and `NOT` |
 //! | `correlation` | Mends or refuses the subqueries that DataFusion's joins would answer wrongly |

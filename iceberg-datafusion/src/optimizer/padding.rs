@@ -1,4 +1,5 @@
-//! A column that is constant on one side of an outer join is NULL where that side has no match.
+//! A column that is constant on one side of an outer join is NULL where that side has no match. So is a
+//! constant key in the totals of a `ROLLUP`.
 //!
 //! DataFusion takes it to be constant still, and so leaves out sorts by it.
 
@@ -62,7 +63,11 @@ fn hide_constants(node: Plan) -> Result<Transformed<Plan>> {
     let kind = (node.downcast_ref::<HashJoinExec>().map(|join| *join.join_type()))
         .or(node.downcast_ref::<NestedLoopJoinExec>().map(|join| *join.join_type()))
         .or(node.downcast_ref::<SortMergeJoinExec>().map(SortMergeJoinExec::join_type));
+    let has_totals = node
+        .downcast_ref::<AggregateExec>()
+        .is_some_and(|node| node.group_expr().has_grouping_set());
     let padded = match kind {
+        None if has_totals => [true, false],
         Some(JoinType::Left) => [false, true],
         Some(JoinType::Right) => [true, false],
         Some(JoinType::Full) => [true, true],

@@ -4,8 +4,9 @@ use std::ops::ControlFlow;
 
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Distinct, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments,
-    GroupByExpr, Ident, OrderByExpr, Select, SelectItem, Value, Visit, visit_expressions,
+    BinaryOperator, Distinct, DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr,
+    FunctionArguments, GroupByExpr, Ident, OrderByExpr, Select, SelectItem, Value, Visit,
+    visit_expressions,
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
 
@@ -17,6 +18,11 @@ impl Binder {
     /// Refuses the clauses of a call that DataFusion would ignore.
     pub(super) fn check_call(&self, call: &Function) -> Result<()> {
         refuse(call.parameters != FunctionArguments::None, "a second list of arguments")?;
+        let is_distinct = matches!(&call.args, FunctionArguments::List(list) if list.duplicate_treatment == Some(DuplicateTreatment::Distinct));
+        let is_of_pairs = || {
+            ["corr", "covar", "regr_"].iter().any(|name| names::of_function(call).starts_with(name))
+        };
+        refuse(is_distinct && is_of_pairs(), "DISTINCT in an aggregate of pairs")?;
         let has_clause = call.over.is_some()
             || call.filter.is_some()
             || call.null_treatment.is_some()

@@ -57,6 +57,7 @@ impl Binder {
         if let Expr::Function(call) = expr {
             self.check_call(call)?;
             self.translate_call(call);
+            call.over.iter_mut().try_for_each(|over| self.write_out(over))?;
         }
         if let Some(comparison) = rows::spelled_out(expr) {
             *expr = comparison;

@@ -11,6 +11,7 @@ mod numbers;
 mod rows;
 mod scope;
 mod wildcards;
+mod windows;
 
 use std::sync::Arc;
 
@@ -132,7 +133,7 @@ impl Binder {
         columns: &[Column],
         bind: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<()> {
-        self.scopes.push(Scope { inputs: Vec::new(), outputs: columns.to_vec() });
+        self.scopes.push(Scope { outputs: columns.to_vec(), ..Scope::default() });
         bind(self)?;
         self.scopes.pop();
         Ok(())
@@ -217,7 +218,7 @@ impl Binder {
         self.joins(&mut select.from)?;
         self.name_copies(&mut select.projection);
         self.exprs(&mut select.selection)?;
-        self.exprs(&mut select.named_window)?;
+        self.define_windows(std::mem::take(&mut select.named_window))?;
         let mut outputs = Vec::new();
         for item in &mut select.projection {
             outputs.extend(self.select_item(item)?);

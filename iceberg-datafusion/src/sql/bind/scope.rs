@@ -3,7 +3,7 @@
 use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::common::DFSchema;
 use datafusion::error::Result;
-use datafusion::sql::sqlparser::ast::{Expr, Ident};
+use datafusion::sql::sqlparser::ast::{Expr, Ident, WindowSpec};
 use iceberg_core::spec::MetadataColumn;
 use itertools::Itertools;
 
@@ -104,6 +104,8 @@ pub(super) struct Scope {
     pub(super) inputs: Vec<Input>,
     /// The columns of the select list, for the clauses that come after it.
     pub(super) outputs: Vec<Column>,
+    /// Those of its WINDOW clause, by name.
+    pub(super) windows: Vec<(String, WindowSpec)>,
 }
 
 impl Scope {
@@ -114,7 +116,7 @@ impl Scope {
             columns: fields.map(|(_, field)| Column::of_field(field)).collect(),
             ..Input::default()
         });
-        Self { inputs: inputs.collect(), outputs: Vec::new() }
+        Self { inputs: inputs.collect(), ..Self::default() }
     }
 
     /// The positions of the inputs that `qualifier` can mean. An empty one means all.

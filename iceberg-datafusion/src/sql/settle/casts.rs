@@ -68,11 +68,6 @@ impl ScalarUDFImpl for CastLike {
         "cast_like"
     }
 
-    /// That of a cast, so that no column changes its name.
-    fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
-        Ok(arguments[0].schema_name().to_string())
-    }
-
     fn signature(&self) -> &Signature {
         &self.0
     }

@@ -15,8 +15,10 @@
 
 mod casts;
 mod checked;
+mod dependencies;
 mod extremes;
 mod multisets;
+mod one_way;
 mod times;
 mod uuids;
 
@@ -64,7 +66,9 @@ pub(super) fn settle_plan(zone: &str, plan: LogicalPlan) -> Result<LogicalPlan> 
         let settled =
             map_named(plan, |expr| expr.transform_up(|expr| settle_node(zone, expr, &schema)))?;
         stale |= settled.transformed;
-        Ok(Transformed::yes(match settled.data {
+        let guarded = dependencies::guarded(&settled.data)?;
+        stale |= guarded.is_some();
+        Ok(Transformed::yes(match guarded.unwrap_or(settled.data) {
             LogicalPlan::Union(union) => {
                 stale = true;
                 settle_union(zone, union)?
@@ -175,6 +179,7 @@ fn settle_node(zone: &str, mut expr: Expr, schema: &DFSchema) -> Result<Transfor
             let mended = FloatExtreme::replacing(&call.func).filter(|_| of_floats);
             mended.map(|function| call.func = function).is_some()
         }
+        Expr::WindowFunction(call) => one_way::replace(&mut call.fun),
         Expr::Cast(cast) => {
             let is_prepared = casts::prepare(zone, &mut cast.expr, cast.field.data_type(), schema)?;
             match casts::concealed(cast, schema)? {
