@@ -4,11 +4,17 @@ use tests::Warehouse;
 
 fn with_spark_tables() -> Warehouse {
     let warehouse = Warehouse::default();
-    for name in ["formats", "vectors"] {
+    for name in ["formats", "vectors", "blooms"] {
         let folder = format!("{}/fixtures/spark/{name}", env!("CARGO_MANIFEST_DIR"));
         warehouse.session().attach_table(name, &folder, Default::default()).unwrap();
     }
     warehouse
+}
+
+#[tokio::test]
+async fn the_empty_bloom_filter_of_a_boolean_rules_nothing_out() {
+    let sql = "SELECT id FROM blooms WHERE flag IN (SELECT true)";
+    assert_eq!(with_spark_tables().run(sql).await, ["1"]);
 }
 
 #[tokio::test]

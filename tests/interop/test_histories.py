@@ -71,6 +71,7 @@ class Histories(unittest.TestCase):
         self.engines = icesql, other = Icesql("replay", f"hadoop:{folder}"), SparkOnFolder(folder)
         icesql.run("CREATE NAMESPACE IF NOT EXISTS default")
         engine, snapshot_ids, steps = self.engines[history["seed"] % 2], [], history["steps"]
+        inherits_after_rewrite = False
         for number, step in enumerate(steps, 1):
             engine = other if engine is icesql and not step["only_ours"] else icesql
             sql = re.sub(r"\{(\d+)\}", lambda state: str(snapshot_ids[int(state[1])]), step["sql"])
@@ -83,6 +84,11 @@ class Histories(unittest.TestCase):
                 snapshot_ids.append(head)
 
             lineage = ["_row_id", "_last_updated_sequence_number"] * (step["version"] == 3)
+            # Compacted rows from before version 3 inherit the data sequence number. Iceberg 1.10 takes the file's.
+            was_upgraded = steps[0]["version"] < step["version"] == 3
+            inherits_after_rewrite |= was_upgraded and "rewrite_data_files" in sql
+            if inherits_after_rewrite:
+                lineage.pop()
             rows = self.agreed(step["query"].replace("SELECT ", ", ".join(["SELECT 1", *lineage, ""])))
             lines = ["|".join(map(text, row[1 + len(lineage) :])) for row in rows]
             self.assertEqual(sorted(lines), sorted(step["rows"]), "the rows of the model")

@@ -164,13 +164,13 @@ impl RowGroup {
     /// With filters, the last column of each batch holds its rows' positions.
     fn decoder(&self, filters: Vec<Arc<dyn PhysicalExpr>>) -> Result<FileStream> {
         let ParquetFile { reader, input, footer, schema, .. } = &*self.file;
-        // A bloom filter tells -0.0 from 0.0, which SQL does not.
-        let tests_floats = filters
-            .iter()
-            .flat_map(collect_columns)
-            .any(|column| schema.field(column.index()).data_type().is_floating());
+        // A bloom filter tells -0.0 from 0.0, which SQL does not, and Java leaves that of a boolean empty.
+        let blooms_mislead = filters.iter().flat_map(collect_columns).any(|column| {
+            let data_type = schema.field(column.index()).data_type();
+            data_type.is_floating() || *data_type == DataType::Boolean
+        });
         let mut options = reader.context.parquet_options.clone();
-        options.global.bloom_filter_on_read &= !tests_floats;
+        options.global.bloom_filter_on_read &= !blooms_mislead;
         (options.global.pushdown_filters, options.global.coerce_int96) = (self.late, None);
 
         let (mut projection, mut table_schema) =
