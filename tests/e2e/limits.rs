@@ -87,6 +87,9 @@ async fn long_statements_within_the_limits_give_the_right_answer() {
             .await,
         ["250"]
     );
+    let chain = joined(24, " ", |n| format!("FULL JOIN (SELECT {n} AS k) t{n} USING (k)"));
+    let keys = format!("SELECT count(*), sum(k) FROM (SELECT 0 AS k) first {chain}");
+    assert_eq!(warehouse.run(&keys).await, ["24|276"]);
     let mixed = joined(125, "*", |_| "value / 1".into());
     assert_eq!(warehouse.run(&format!("SELECT {mixed} FROM range(1, 2)")).await, ["1"]);
     let sums = nested(60, "1 + (", "value", ")");

@@ -201,14 +201,19 @@ impl Scope {
     }
 }
 
+/// One flat call for a whole chain of joins. DataFusion's time would double with each nested one.
 fn coalesce(values: [Expr; 2]) -> Expr {
+    let arguments = |value| match value {
+        Expr::Function(Function { args: FunctionArguments::List(earlier), .. }) => earlier.args,
+        column => vec![FunctionArg::Unnamed(FunctionArgExpr::Expr(column))],
+    };
     Expr::Function(Function {
         name: vec![Ident::new("coalesce")].into(),
         uses_odbc_syntax: false,
         parameters: FunctionArguments::None,
         args: FunctionArguments::List(FunctionArgumentList {
             duplicate_treatment: None,
-            args: values.map(|value| FunctionArg::Unnamed(FunctionArgExpr::Expr(value))).into(),
+            args: values.into_iter().flat_map(arguments).collect(),
             clauses: Vec::new(),
         }),
         filter: None,
