@@ -48,7 +48,7 @@ def canonical(value: object) -> object:
         # Python's True equals 1.
         return b"true" if value else b"false"
     if isinstance(value, float):
-        return Decimal(repr(value)) if math.isfinite(value) else json.dumps(value)
+        return Decimal(repr(value)) if math.isfinite(value) else "NaN" if math.isnan(value) else str(value)
     if isinstance(value, datetime):
         return (value.astimezone(timezone.utc) if value.tzinfo else value).isoformat(timespec="microseconds")
     if isinstance(value, time):

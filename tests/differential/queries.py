@@ -159,13 +159,11 @@ def _select(g: Generator, around: Scope, types: Sequence[Type] | None, *, single
         ),
         role=Role.SELECT,
     )
-    source = Source(node, fields, 1 if grouping == "all" else relation.rows, key)
-    single = grouping == "all" and any(_aggregates(item) for item in items)
-    if grouping == "all" and not single:
-        # With no aggregate, the engines disagree on whether HAVING alone makes a group.
-        node = replace(node, children=(*node.children[:5], clause("HAVING"), qualify))
-        return _Body(replace(source, node=node, rows=relation.rows), sortable)
-    return _Body(source, sortable, None if distinct else late, single)
+    single = grouping == "all" and (bool(having.children) or any(map(_aggregates, items)))
+    # A sort key may not be what turns the query into an aggregation.
+    hidden_keys = not distinct and (single or grouping != "all")
+    source = Source(node, fields, 1 if single else relation.rows, key)
+    return _Body(source, sortable, late if hidden_keys else None, single)
 
 
 def _aggregates(node: Node) -> bool:

@@ -44,9 +44,11 @@ class Comparison(unittest.TestCase):
         self.assertFalse(same(query(type_=t.APPROXIMATE), answer((2**60, 0.3)), answer((2**60 + 1, 0.3))))
 
     def test_both_engines_values_have_one_form(self) -> None:
-        printed = '{"a":"2024-03-31T01:00:00.25Z","b":2.50,"c":"NaN","d":[true,null],"e":{"k":-0.0},"f":"00ff"}'
+        printed = (
+            '{"a":"2024-03-31T01:00:00.25Z","b":2.50,"c":"NaN","d":[true,null],"e":{"k":-0.0},"f":"00ff","g":"-inf"}'
+        )
         instant = datetime(2024, 3, 31, 3, 0, 0, 250000, ZoneInfo("Europe/Oslo"))
-        fetched = (instant, Decimal("2.5"), float("nan"), [True, None], {"k": 0.0}, b"\x00\xff")
+        fetched = (instant, Decimal("2.5"), float("nan"), [True, None], {"k": 0.0}, b"\x00\xff", float("-inf"))
         self.assertEqual((parse_row(printed),), answer(fetched).rows)
 
     def test_values_of_other_types_differ(self) -> None:
