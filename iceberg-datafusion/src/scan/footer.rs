@@ -11,13 +11,14 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use iceberg_core::cache::ByteCache;
 use iceberg_core::manifest::DataFile;
+use iceberg_core::read::with_usable_indexes;
 use iceberg_core::{Error, Table};
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
 use parquet::arrow::arrow_reader::ArrowReaderOptions;
 use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::errors::{ParquetError, Result};
-use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 
 use super::cache::FileKey;
 
@@ -66,16 +67,12 @@ impl FileInput {
                 format!("it is shorter than the {size} bytes recorded for it"),
             ));
         }
-        let policy = if page_index { PageIndexPolicy::Optional } else { PageIndexPolicy::Skip };
-        let reader = ParquetMetaDataReader::new()
-            .with_page_index_policy(policy)
-            .with_prefetch_hint(Some(input.tail.len()));
-        let footer = Arc::new(
-            reader
-                .load_and_finish(&mut input, size)
-                .await
-                .map_err(|cause| Error::corrupt(file.path(), cause))?,
-        );
+        let reader = ParquetMetaDataReader::new().with_prefetch_hint(Some(input.tail.len()));
+        let footer = match reader.load_and_finish(&mut input, size).await {
+            Ok(footer) if page_index => with_usable_indexes(footer, &mut input).await,
+            loaded => loaded,
+        };
+        let footer = Arc::new(footer.map_err(|cause| Error::corrupt(file.path(), cause))?);
         let rows = footer
             .row_groups()
             .iter()

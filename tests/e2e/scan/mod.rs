@@ -2,6 +2,7 @@
 
 mod cache;
 mod damage;
+mod parquet_damage;
 mod pruning;
 mod reads;
 mod sorted;

@@ -1,5 +1,8 @@
 //! Plain Parquet files, through DataFusion's own listing table.
 
+mod format;
+mod source;
+
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
@@ -17,6 +20,7 @@ use iceberg_core::storage::Storage;
 use object_store::ObjectStoreExt;
 use url::Url;
 
+use self::format::{FileNames, PlainFormat};
 use super::source::SourceFile;
 
 /// `files` are those of one `location`, and so of one store.
@@ -38,12 +42,14 @@ pub(super) async fn provider(
     let objects: Vec<_> = futures::stream::iter(heads).buffered(32).try_collect().await?;
 
     let mut options = state.default_table_options().parquet;
-    // As nanoseconds, Spark's timestamps after 2262 would wrap around.
+    // The reader must decode INT96 in the unit that the schema gives it.
     options.global.coerce_int96.get_or_insert_with(|| "us".to_owned());
-    let format = Arc::new(ParquetFormat::new().with_options(options));
-    let schema = format.infer_schema(state, &store, &objects).await;
-    let schema = schema
-        .map_err(|error| exec_datafusion_err!("cannot read {location}: {}", error.message()))?;
+    let names = paths.iter().cloned().zip(files.iter().map(|file| file.name().to_owned()));
+    let format = Arc::new(PlainFormat {
+        inner: ParquetFormat::new().with_options(options),
+        names: Arc::new(FileNames(names.collect())),
+    });
+    let schema = format.infer_schema(state, &store, &objects).await?;
 
     // Writers give a column of nothing but NULLs a type that no table can hold. A column
     // that one file requires may be absent from another.
