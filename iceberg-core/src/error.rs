@@ -40,7 +40,7 @@ pub enum Error {
         cause: String,
     },
     /// Storage failed to read, write, list or delete.
-    #[error("cannot access {location}: {cause}")]
+    #[error("cannot access {location}: {}", without_queries(&cause.to_string()))]
     Storage {
         /// The file or folder.
         location: String,
@@ -88,7 +88,12 @@ impl Error {
 
     #[doc(hidden)]
     pub fn corrupt(location: &str, cause: impl Display) -> Self {
-        Self::Corrupt { location: location.to_owned(), cause: cause.to_string() }
+        let mut cause = cause.to_string();
+        // Arrow passes on a Parquet decoder's error as that of a wrong argument.
+        for wrapper in ["Arrow error: ", "Parquet argument error: "] {
+            cause = cause.trim_start_matches(wrapper).to_owned();
+        }
+        Self::Corrupt { location: location.to_owned(), cause }
     }
 
     #[doc(hidden)]
@@ -117,6 +122,15 @@ impl From<tokio::task::JoinError> for Error {
     fn from(error: tokio::task::JoinError) -> Self {
         Self::Internal(error.to_string())
     }
+}
+
+/// A message whose URLs end before their queries, where a store's client can leave a signature.
+fn without_queries(message: &str) -> String {
+    let words = message.split(' ').map(|word| match word.split_once('?') {
+        Some((url, _)) if url.contains("http://") || url.contains("https://") => url,
+        _ => word,
+    });
+    words.collect::<Vec<_>>().join(" ")
 }
 
 /// An error's message followed by those of its causes, which many libraries leave out.

@@ -14,6 +14,7 @@ mod repl;
 mod script;
 mod shell;
 mod text;
+mod warnings;
 
 use std::io::{self, IsTerminal};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -79,6 +80,7 @@ fn run(args: &Args, inputs: &[Input], runtime: &Handle, attendant: &Handle) -> R
     if let Some(server) = &args.server {
         return runtime.block_on(cluster::serve(server));
     }
+    warnings::install();
     let demo = args.demo.then(|| runtime.block_on(Demo::create())).transpose()?;
     let session =
         open_session(args, Sources::gather(&args.sources, demo.as_ref().map(Demo::warehouse))?)?;

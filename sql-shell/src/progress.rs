@@ -14,12 +14,25 @@ use iceberg_datafusion::datafusion::physical_plan::ExecutionPlan;
 use iceberg_datafusion::datafusion::physical_plan::statistics::{
     StatisticsArgs, StatisticsContext,
 };
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressStyle, WeakProgressBar};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
 const QUIET_START: Duration = Duration::from_millis(600);
 const TICK: Duration = Duration::from_millis(100);
+
+/// The progress line of the running statement, which has one at most.
+static SHOWN: Mutex<Option<WeakProgressBar>> = Mutex::new(None);
+
+/// Runs `print` with the progress line, if there is one, out of its way.
+pub(crate) fn suspend(print: impl FnOnce()) {
+    // Held throughout, so that no line appears meanwhile.
+    let shown = SHOWN.lock();
+    match shown.as_ref().and_then(WeakProgressBar::upgrade) {
+        Some(bar) => bar.suspend(print),
+        None => print(),
+    }
+}
 
 /// Learns which plan is running by being its last optimizer rule. Queries, loads and rewrites all pass here.
 #[derive(Debug, Default)]
@@ -132,7 +145,9 @@ impl Drop for Progress {
 /// False once the statement is over.
 fn draw(Reading { what, done, total }: Reading, line: &mut Line) -> bool {
     if let Line::NotYet = line {
-        *line = Line::Shown(ProgressBar::no_length().with_elapsed(QUIET_START));
+        let bar = ProgressBar::no_length().with_elapsed(QUIET_START);
+        *SHOWN.lock() = Some(bar.downgrade());
+        *line = Line::Shown(bar);
     }
     let Line::Shown(bar) = line else { return false };
     let template = match total {

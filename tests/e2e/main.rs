@@ -15,6 +15,7 @@ mod model;
 mod optimizer;
 mod progress;
 mod scan;
+mod secrets;
 mod session;
 mod slt;
 mod stored;

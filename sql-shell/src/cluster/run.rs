@@ -73,12 +73,12 @@ impl Common {
     }
 }
 
-/// Leaves out every other library, since those that talk to storage can log what they sign.
+/// Adds icesql's warnings and leaves out every other library, since those that talk to storage can log what they sign.
 struct BallistaLog;
 
 impl log::Log for BallistaLog {
     fn enabled(&self, metadata: &log::Metadata<'_>) -> bool {
-        metadata.target().starts_with("ballista")
+        metadata.target().starts_with("ballista") || crate::warnings::is_ours(metadata)
     }
 
     fn log(&self, record: &log::Record<'_>) {

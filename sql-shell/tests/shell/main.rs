@@ -13,3 +13,4 @@ mod ledger;
 mod sandbox;
 mod scripts;
 mod transfers;
+mod warnings;
