@@ -24,6 +24,7 @@ mod dml;
 mod error;
 mod files;
 pub mod optimizer;
+mod pinned;
 mod procedures;
 mod provider;
 mod scan;

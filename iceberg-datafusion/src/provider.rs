@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use chrono::{DateTime, Utc};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::plan_err;
@@ -15,15 +14,12 @@ use datafusion::physical_plan::ExecutionPlan;
 use iceberg_core::Table;
 use iceberg_core::scan::{FileScanTask, Version};
 use iceberg_core::spec::{Field, MetadataColumn, Schema};
-use parking_lot::Mutex;
 
 use crate::convert::to_predicate;
 use crate::error::external;
+use crate::pinned::PinnedTables;
 use crate::scan::{self, ScanRequest};
 use crate::write::{self, Branch};
-
-/// The start of the statement that last refreshed a table, and what it found.
-type Refreshed = Mutex<Option<(DateTime<Utc>, Table)>>;
 
 /// An Iceberg table that any DataFusion `SessionContext` can query.
 ///
@@ -33,8 +29,7 @@ type Refreshed = Mutex<Option<(DateTime<Utc>, Table)>>;
 pub struct IcebergTableProvider {
     table: Table,
     version: Version,
-    /// `None` once pinned.
-    latest: Option<Arc<Refreshed>>,
+    follows_commits: bool,
     schema: Arc<Schema>,
     /// The schema's fields, then any metadata columns.
     columns: Vec<Field>,
@@ -47,7 +42,7 @@ pub struct IcebergTableProvider {
 impl IcebergTableProvider {
     /// A provider that follows the table's commits.
     pub fn new(table: Table) -> Result<Self> {
-        Ok(Self { latest: Some(Arc::default()), ..Self::pinned(table, Version::Current)? })
+        Ok(Self { follows_commits: true, ..Self::pinned(table, Version::Current)? })
     }
 
     /// Pins a version of the metadata that the provider was made with, under that version's schema.
@@ -69,7 +64,7 @@ impl IcebergTableProvider {
             schema,
             table,
             version,
-            latest: None,
+            follows_commits: false,
             tasks: None,
         })
     }
@@ -87,7 +82,7 @@ impl IcebergTableProvider {
 
     /// Reads exactly these files, with their deletes, instead of planning.
     pub(crate) fn with_tasks(self, tasks: Vec<FileScanTask>) -> Self {
-        Self { tasks: Some(tasks.into()), latest: None, ..self }
+        Self { tasks: Some(tasks.into()), follows_commits: false, ..self }
     }
 
     /// The table, as it was when the provider was made.
@@ -113,35 +108,31 @@ impl IcebergTableProvider {
 
     #[cfg(feature = "cluster")]
     pub(crate) fn follows_commits(&self) -> bool {
-        self.latest.is_some()
+        self.follows_commits
     }
 
     /// The metadata for this statement, which is the same for each of its scans.
-    pub(crate) async fn table_for(&self, state: &dyn Session) -> Result<Table> {
-        let Some(latest) = &self.latest else { return Ok(self.table.clone()) };
-        let statement = state.execution_props().query_execution_start_time;
-        if let Some((_, table)) =
-            latest.lock().as_ref().filter(|(started, _)| Some(*started) == statement)
-        {
-            return Ok(table.clone());
+    async fn table_for(&self, pinned: &PinnedTables) -> Result<Table> {
+        match self.follows_commits {
+            true => pinned.latest(&self.table).await.map_err(external),
+            false => Ok(self.table.clone()),
         }
-        let table = self.table.refresh().await.map_err(external)?;
-        *latest.lock() = statement.map(|started| (started, table.clone()));
-        Ok(table)
     }
 
     /// New files may lack a dropped field or overflow a widened one, so neither can be read as it was.
     fn check_unchanged(&self, columns: &[Field], table: &Table) -> Result<()> {
         let current = table.metadata().schema();
-        if self.latest.is_none() || current.id() == self.schema.id() {
+        // A table that was dropped and created again numbers its schemas and fields afresh.
+        let is_same_table = table.metadata().uuid() == self.table.metadata().uuid();
+        if !self.follows_commits || (is_same_table && current.id() == self.schema.id()) {
             return Ok(());
         }
         let stored = columns.iter().filter(|column| MetadataColumn::with_id(column.id()).is_none());
         for field in stored.flat_map(Field::descendants) {
-            if !current
-                .field(field.id())
-                .is_some_and(|now| field.ty().is_nested() || now.ty() == field.ty())
-            {
+            let id = field.id();
+            let is_same_field = is_same_table || current.full_name(id) == self.schema.full_name(id);
+            let keeps_type = |now: &Field| field.ty().is_nested() || now.ty() == field.ty();
+            if !(is_same_field && current.field(id).is_some_and(keeps_type)) {
                 let (column, table) = (field.name(), table.name());
                 return plan_err!(
                     "column {column} of {table} was dropped or changed its type: register the table again"
@@ -188,7 +179,12 @@ impl TableProvider for IcebergTableProvider {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let table = self.table_for(state).await?;
+        let pinned = PinnedTables::of(state);
+        let table = self.table_for(&pinned).await?;
+        // Given files are those of the statement's target, or of a read that was noted when they were chosen.
+        if self.tasks.is_none() {
+            pinned.note_read(&table);
+        }
         let columns = match projection {
             Some(positions) => positions
                 .iter()
@@ -213,7 +209,11 @@ impl TableProvider for IcebergTableProvider {
         input: Arc<dyn ExecutionPlan>,
         operation: InsertOp,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let table = self.table_for(state).await?;
+        let pinned = PinnedTables::of(state);
+        let table = self.table_for(&pinned).await?;
+        if operation == InsertOp::Overwrite {
+            pinned.check_loaded_alike(&table).await.map_err(external)?;
+        }
         let branch = match &self.version {
             Version::Current => None,
             Version::Ref(name) => Some(name.as_str()),

@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Int64Type};
 
 use super::{Layout, datum_at, datums_to_array, type_to_arrow};
 use crate::Result;
-use crate::spec::{Transform, Type};
+use crate::spec::{Datum, Transform, Type};
 
 /// Transforms an array that holds `source`. Identity keeps the array's layout; other results are plain.
 pub fn transform_array(transform: &Transform, array: &ArrayRef, source: &Type) -> Result<ArrayRef> {
@@ -25,9 +25,11 @@ pub fn transform_array(transform: &Transform, array: &ArrayRef, source: &Type) -
             Some(units_per_day),
         ) => {
             let values = cast(array, &DataType::Int64)?;
-            let periods: Int32Array = values
-                .as_primitive::<Int64Type>()
-                .unary_opt(|value| transform.period_of(value, units_per_day));
+            let periods: Int32Array = values.as_primitive::<Int64Type>().try_unary(|value| {
+                let period = transform.period_of(value, units_per_day);
+                let period = period.and_then(|period| i32::try_from(period).ok());
+                period.ok_or_else(|| transform.overflow(&Datum::Long(value), source))
+            })?;
             Ok(cast(&periods, &data_type)?)
         }
         _ => {

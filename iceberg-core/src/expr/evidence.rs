@@ -81,6 +81,9 @@ impl<'a, F: Fn(usize, &Type) -> Option<ValueRange<'a>>> Evidence for PartitionEv
     }
 }
 
+/// Some writers let an hour beyond an int wrap around, which puts it at least this far from zero.
+const FIRST_WRAPPED_HOUR: i128 = (1 << 32) - i64::MAX as i128 / 3_600_000_000 - 1;
+
 /// Tests a condition on a column against the range of a transform of that column.
 fn through(transform: &Transform, partition: ValueRange<'_>, condition: &Condition) -> Rows {
     let ty = &condition.column.ty;
@@ -132,6 +135,14 @@ fn through(transform: &Transform, partition: ValueRange<'_>, condition: &Conditi
                 }
                 _ => between(None, None),
             }
+        }
+        (Transform::Hour, _)
+            if [lower, upper]
+                .into_iter()
+                .flatten()
+                .any(|hour| hour.abs() >= FIRST_WRAPPED_HOUR) =>
+        {
+            between(None, None)
         }
         _ => {
             let start = |period: i128| {

@@ -317,7 +317,7 @@ proptest! {
     fn none_and_all_are_always_true((types, spec, rows, filters) in tables(), with_metrics: bool) {
         let source = |field: &PartitionField| field.source_id as usize - 1;
         let partition_of = |row: &Row| -> Row {
-            let value = |field: &PartitionField| field.transform.apply(row[source(field)].as_ref()?, &types[source(field)]).unwrap();
+            let value = |field: &PartitionField| field.transform.apply_wrapping(row[source(field)].as_ref()?, &types[source(field)]).unwrap();
             spec.fields().iter().map(value).collect()
         };
         let by_partition = itertools::Itertools::into_group_map_by(rows.iter().cloned(), partition_of);

@@ -69,12 +69,49 @@ impl Transform {
     }
 
     /// Transforms a value of type `source`. Only [`Transform::Void`] gives `None`.
+    ///
+    /// It is an error if the result lies outside its type, as that of `truncate[10]` does for the lowest int.
     pub fn apply(&self, value: &Datum, source: &Type) -> Result<Option<Datum>> {
+        match self.apply_wrapping(value, source)? {
+            Some(result) if !self.holds(value, &result, source) => {
+                Err(self.overflow(value, source))
+            }
+            result => Ok(result),
+        }
+    }
+
+    /// The same, but a result that overflows wraps around. Java stores such partitions, so a reader meets them.
+    pub(crate) fn apply_wrapping(&self, value: &Datum, source: &Type) -> Result<Option<Datum>> {
         if *self == Self::Void {
             return Ok(None);
         }
         let result = self.accepts(source).then(|| self.apply_accepted(value, source)).flatten();
         result.map(Some).ok_or_else(|| self.refusal(source))
+    }
+
+    fn holds(&self, value: &Datum, result: &Datum, source: &Type) -> bool {
+        match (self, value, result, source) {
+            (Self::Truncate(_), Datum::Int(value), Datum::Int(result), _) => result <= value,
+            (Self::Truncate(_), Datum::Long(value), Datum::Long(result), _) => result <= value,
+            (Self::Truncate(_), _, Datum::Decimal(result), Type::Decimal { precision, .. }) => {
+                10u128
+                    .checked_pow((*precision).into())
+                    .is_none_or(|end| result.unsigned_abs() < end)
+            }
+            // No date or timestamp has a year, month or day beyond an int.
+            (Self::Hour, Datum::Long(value), Datum::Int(result), _) => {
+                let hour = source.units_per_day().and_then(|units| self.period_of(*value, units));
+                hour == Some(i64::from(*result))
+            }
+            _ => true,
+        }
+    }
+
+    pub(crate) fn overflow(&self, value: &Datum, source: &Type) -> Error {
+        let (value, result) = (value.display(source), self.result_type(source));
+        Error::Invalid(format!(
+            "the transform {self} cannot hold {value}: the result is out of range for {result}"
+        ))
     }
 
     /// A transformed value of type `ty` as people write it, such as `2024-06` for a month.
@@ -104,7 +141,6 @@ impl Transform {
             (Self::Bucket(count), _) => {
                 Datum::Int(((hash(value, source) & i32::MAX as u32) % count) as i32)
             }
-            // The lowest values wrap around, as they do in Java, so that both agree on the partition.
             (Self::Truncate(width), Datum::Int(value)) => {
                 Datum::Int(value.wrapping_sub(value.rem_euclid(*width as i32)))
             }
@@ -121,16 +157,18 @@ impl Transform {
                 Datum::Bytes(value.iter().copied().take(*width as usize).collect())
             }
             (_, Datum::Int(value)) => {
-                Datum::Int(self.period_of((*value).into(), source.units_per_day()?)?)
+                Datum::Int(self.period_of((*value).into(), source.units_per_day()?)? as i32)
             }
-            (_, Datum::Long(value)) => Datum::Int(self.period_of(*value, source.units_per_day()?)?),
+            (_, Datum::Long(value)) => {
+                Datum::Int(self.period_of(*value, source.units_per_day()?)? as i32)
+            }
             _ => return None,
         })
     }
 
     /// The year, month, day or hour that holds a date or timestamp.
     #[inline]
-    pub(crate) fn period_of(&self, value: i64, units_per_day: i64) -> Option<i32> {
+    pub(crate) fn period_of(&self, value: i64, units_per_day: i64) -> Option<i64> {
         let days = value.div_euclid(units_per_day);
         Some(match self {
             Self::Year => month_of_day(days).div_euclid(12),
@@ -138,7 +176,7 @@ impl Transform {
             Self::Day => days,
             Self::Hour => value.checked_div_euclid(units_per_day / 24)?,
             _ => return None,
-        } as i32)
+        })
     }
 
     /// The first date or timestamp of a year, month, day or hour.

@@ -13,6 +13,7 @@ mod refs;
 mod removal;
 mod retry;
 mod summary;
+mod unchanged;
 mod validate;
 
 use std::fmt;
@@ -26,7 +27,7 @@ pub use self::refs::{RefChange, RefMode};
 pub(crate) use self::removal::live_entries;
 pub(crate) use self::summary::Summary;
 use crate::commit::{Draft, PartitionChange, SchemaChange, SortTerm, TableCreation, TableUpdate};
-use crate::spec::{Properties, StatisticsFile, TableMetadata};
+use crate::spec::{MAIN_BRANCH, Properties, StatisticsFile, TableMetadata};
 use crate::{Result, Table};
 
 /// Changes to one table, which become visible together or not at all.
@@ -66,6 +67,14 @@ impl Transaction {
         let mut transaction = Self::new(table);
         transaction.redefine(move |draft| draft.define(&creation))?;
         Ok(transaction)
+    }
+
+    /// Makes the commit a [`Conflict`](crate::Error::Conflict) if another writer has changed the rows of `main`
+    /// since the transaction began. A [replacement](Self::replace) that derives from those rows needs this.
+    pub fn require_unchanged_rows(&mut self) {
+        let read = self.base.metadata().snapshot_of_ref(MAIN_BRANCH).map(|head| head.id);
+        // First, as later steps may move the branch.
+        self.steps.insert(0, Box::new(unchanged::RowsUnchanged(read)));
     }
 
     /// The table with the changes so far to its definition and properties, for writing files that fit it.

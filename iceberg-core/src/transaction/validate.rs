@@ -77,7 +77,7 @@ pub(super) async fn check_commits_since_read(
     Ok(())
 }
 
-fn commits_since<'a>(
+pub(super) fn commits_since<'a>(
     table: &'a TableMetadata,
     read: Option<i64>,
     head: Option<&Snapshot>,

@@ -20,6 +20,7 @@ use arrow::error::ArrowError;
 use arrow::util::display::array_value_to_string;
 use chrono::{DateTime, Offset, TimeZone};
 
+use super::map_keys;
 use crate::columnar::{self, DefaultKind, masked};
 use crate::spec::{Field, Type};
 use crate::{Error, Result};
@@ -91,13 +92,10 @@ impl Slot<'_> {
                     )?,
                 ];
                 let entries = StructArray::try_new(fields.clone(), columns, None)?;
-                Ok(Arc::new(MapArray::try_new(
-                    Arc::clone(entry),
-                    offsets,
-                    entries,
-                    map.nulls().cloned(),
-                    *sorted,
-                )?))
+                let nulls = map.nulls().cloned();
+                let maps = MapArray::try_new(Arc::clone(entry), offsets, entries, nulls, *sorted)?;
+                map_keys::check_distinct(&maps, &keys, self.name)?;
+                Ok(Arc::new(maps))
             }
             (from, ty, to) if from == to || accepts(ty, from) => {
                 self.convert(values).map_err(|error| {
@@ -166,7 +164,7 @@ impl Slot<'_> {
         Ok(values)
     }
 
-    /// Members go by name. Those of `struct(1, 'a')`, whose names mean nothing, go by position.
+    /// Members go by name. Only those of `struct(1, 'a')`, which has no names of its own, go by position.
     fn assign_struct(
         &self,
         values: &StructArray,
@@ -174,11 +172,10 @@ impl Slot<'_> {
         fields: &Fields,
     ) -> Result<ArrayRef> {
         let names = values.column_names();
-        let out_of_place = |(index, name): (usize, &&str)| {
-            position_of(name, members).is_some_and(|at| at != index)
+        let is_unnamed = |(index, name): (usize, &&str)| {
+            is_positional_name(name, index) && position_of(name, members).is_none()
         };
-        let sources = if names.len() == members.len() && !names.iter().enumerate().any(out_of_place)
-        {
+        let sources = if names.len() == members.len() && names.iter().enumerate().all(is_unnamed) {
             (0..names.len()).map(Some).collect()
         } else {
             match_by_name(names, members, &format!("column {}", self.name))?
@@ -226,6 +223,11 @@ impl Slot<'_> {
         }
         Ok(converted)
     }
+}
+
+/// Whether `name` is what DataFusion calls the field at `index` of a struct that was given no names.
+pub fn is_positional_name(name: &str, index: usize) -> bool {
+    name == format!("c{index}")
 }
 
 /// For each field, which of `names` means it: the same name, or else the only one that differs just in case.

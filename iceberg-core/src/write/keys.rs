@@ -60,6 +60,7 @@ impl Term {
     pub fn apply(&self, column: &ArrayRef) -> Result<ArrayRef> {
         let values = columnar::nested_column(column, self.members.iter().map(String::as_str))?;
         columnar::transform_array(&self.transform, &values, &self.source)
+            .map_err(|cause| Error::invalid(format!("rows cannot be arranged by {self}: {cause}")))
     }
 
     pub(super) fn evaluate(&self, batch: &RecordBatch) -> Result<ArrayRef> {

@@ -8,6 +8,7 @@ mod deletes;
 mod import;
 mod keys;
 mod locations;
+mod map_keys;
 mod metrics;
 mod new_files;
 mod output;
@@ -22,7 +23,7 @@ use arrow::array::RecordBatch;
 pub use self::writer::{DataWriter, WriteOptions};
 #[doc(hidden)]
 pub use self::{
-    assign::{Slot, match_by_name},
+    assign::{Slot, is_positional_name, match_by_name},
     deletes::{Granularity, write_position_deletes},
     import::{Import, add_files},
     keys::Term,

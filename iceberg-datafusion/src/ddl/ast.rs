@@ -26,6 +26,7 @@ pub(crate) enum Mode {
     CreateOrReplace,
 }
 
+#[derive(Clone)]
 pub(crate) struct CreateTable {
     pub(super) name: ObjectName,
     pub(super) mode: Mode,
@@ -49,6 +50,7 @@ pub(crate) struct CreateView {
 }
 
 /// What follows the name in a column's definition.
+#[derive(Clone)]
 pub(crate) struct ColumnType {
     pub(super) ty: Type,
     pub(super) required: bool,
@@ -57,11 +59,13 @@ pub(crate) struct ColumnType {
 }
 
 /// `column` or `transform(column)`.
+#[derive(Clone)]
 pub(crate) struct Term {
     pub(super) column: Vec<Ident>,
     pub(super) transform: Transform,
 }
 
+#[derive(Clone)]
 pub(crate) struct PartitionField {
     pub(super) term: Term,
     pub(super) name: Option<Ident>,

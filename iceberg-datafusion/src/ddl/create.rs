@@ -4,6 +4,7 @@ use datafusion::common::plan_err;
 use datafusion::error::Result;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast::Ident;
+use futures::FutureExt;
 use iceberg_core::commit::TableCreation;
 use iceberg_core::spec::{Field, FormatVersion, Properties, Schema};
 use iceberg_core::transaction::Transaction;
@@ -19,6 +20,20 @@ use crate::sql::{StatementContext, names};
 use crate::{Outcome, dml};
 
 pub(super) async fn table(context: &StatementContext, statement: CreateTable) -> Result<Outcome> {
+    let attempt = |context| {
+        let statement = statement.clone();
+        async move { attempt(&context, statement).await }.boxed()
+    };
+    match (statement.mode, &statement.query) {
+        // The query may read the table that it replaces.
+        (Mode::Replace | Mode::CreateOrReplace, Some(_)) => {
+            dml::rerun_on_conflict(context, attempt).await
+        }
+        _ => attempt(context.clone()).await,
+    }
+}
+
+async fn attempt(context: &StatementContext, statement: CreateTable) -> Result<Outcome> {
     let CreateTable { name, mode, columns, partitioning, location, properties, query } = statement;
     let parts = names::parts(&name);
     let name = lookup::full_name(context, &parts).await?;

@@ -99,6 +99,7 @@ pub(super) async fn create_temporary(
         _ => return refuse(format!("{name} already exists")),
     };
     let plan = renamed(context.for_kept_plan().plan_query(*query).await?, &columns)?;
+    let plan = crate::dml::keep_traceable(plan)?;
     let session = context.session().context();
     replaced.map(|name| session.deregister_table(name)).transpose()?;
     session.register_table(

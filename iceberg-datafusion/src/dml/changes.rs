@@ -18,6 +18,7 @@ use roaring::RoaringTreemap;
 use super::survivors;
 use super::target::TargetRows;
 use crate::error::external;
+use crate::pinned::PinnedTables;
 use crate::write::{Branch, Destination, Input, Written, operation};
 
 const CONCURRENT_LOADS: usize = 16;
@@ -65,8 +66,8 @@ pub(super) struct Changes {
     pub(super) scanned: Vec<FileScanTask>,
     /// Files that lose every row, and so need no reading.
     pub(super) dropped: Vec<FileScanTask>,
-    /// Keeps every row that could have changed the outcome, had it been there.
-    pub(super) depends_on: Predicate,
+    /// Keeps every row that the query could have met as the target, had it been there.
+    pub(super) filter: Predicate,
     pub(super) settings: Settings,
     pub(super) destination: Destination,
 }
@@ -172,14 +173,13 @@ impl Changes {
             .add_files(files.added)
             .remove_files(files.removed)
             .deletes_rows_of(files.deleted_from);
-        Ok(Some((
-            rows,
-            if self.settings.serializable {
-                change.unless_added(self.depends_on.clone())
-            } else {
-                change
-            },
-        )))
+        // Any new row may bear on a statement that also reads the table as a source.
+        let depends_on = match PinnedTables::of(state).has_read(&branch.table) {
+            true => Predicate::always(),
+            false => self.filter.clone(),
+        };
+        let serializable = self.settings.serializable;
+        Ok(Some((rows, if serializable { change.unless_added(depends_on) } else { change })))
     }
 
     async fn copy_on_write(

@@ -3,9 +3,10 @@
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, lit};
 use datafusion::sql::sqlparser::ast;
-use iceberg_core::expr::{Predicate, Rows};
+use iceberg_core::expr::Rows;
 
 use super::changes::{self, Changes, Settings};
+use super::lossy_text::Lineage;
 use super::new_row;
 use super::target::{TargetRows, condition};
 use crate::sql::ast::{Delete, Update};
@@ -19,6 +20,7 @@ pub(super) async fn delete(target: &TargetRows<'_>, delete: &Delete) -> Result<C
 pub(super) async fn update(target: &TargetRows<'_>, update: &Update) -> Result<Changes> {
     let Update { table: _, alias: _, assignments, condition } = update;
     let row = new_row::updated(target, assignments, &target.schema).await?;
+    Lineage::default().check(&row, &target.schema, target.fields())?;
     plan(target, "update", condition.as_ref(), Some(row)).await
 }
 
@@ -46,14 +48,13 @@ async fn plan(
     let row = row.map_or_else(|| target.fields().iter().map(changes::null_of).collect(), Ok)?;
     let columns = changes::columns(target, &destination, row, lit(keep));
     let query = target.scan(scanned.clone())?.filter(condition)?.project(columns)?.build()?;
-    let depends_on = if target.is_read_by(&query)? { Predicate::always() } else { filter };
     Ok(Changes {
         query,
         spilling_joins: false,
         repeats: false,
         scanned,
         dropped,
-        depends_on,
+        filter,
         settings,
         destination,
     })

@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use datafusion::common::{ScalarValue, TableReference, plan_err};
+use datafusion::common::{ScalarValue, plan_err};
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, lit};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
 use datafusion::sql::sqlparser::ast::{self, Ident, SelectItem, SetExpr, SetQuantifier};
 use iceberg_core::columnar::datum_at;
 use iceberg_core::expr::{Column, Comparison, Predicate};
@@ -14,9 +14,10 @@ use iceberg_core::spec::{Field, Operation, PartitionField, Transform};
 use iceberg_core::transaction::{SnapshotChange, Transaction};
 use itertools::Itertools;
 
-use super::target::reads;
-use super::{new_row, spelling, values};
+use super::lossy_text::Lineage;
+use super::{new_row, values};
 use crate::error::external;
+use crate::pinned::PinnedTables;
 use crate::sql::ast::{Insert, InsertColumns};
 use crate::sql::error::{error_at, locate};
 use crate::sql::{StatementContext, names};
@@ -32,15 +33,24 @@ pub(super) struct Insertion {
 
 impl Insertion {
     pub(super) async fn run(self, state: &SessionState, branch: &Branch) -> Result<u64> {
-        let written = write(state, &self.rows, &self.destination).await;
-        self.placement.commit(&state.task_ctx(), branch, &self.destination, written).await
+        let Self { rows, destination, mut placement } = self;
+        let written = async {
+            let written = write(state, &rows, &destination).await?;
+            if let Placement::ReplacePartitions(read) = &mut placement
+                && PinnedTables::of(state).has_read(&branch.table)
+            {
+                *read = Some(branch.files(Predicate::always()).await?);
+            }
+            Ok(written)
+        };
+        let written = written.await;
+        placement.commit(&state.task_ctx(), branch, &destination, written).await
     }
 }
 
 pub(super) async fn plan(
     context: &StatementContext,
     branch: &Branch,
-    name: &TableReference,
     insert: &Insert,
 ) -> Result<Insertion> {
     let Insert { table: _, overwrite, partition, columns, source } = insert;
@@ -100,7 +110,6 @@ pub(super) async fn plan(
         Some(filled) => filled.into_iter().zip(schema.iter().map(Expr::from)).collect_vec(),
     };
     for (index, value) in from_query {
-        spelling::check(context, &value.to_field(schema)?.1, &fields[index])?;
         if given[index].replace(value).is_some() {
             return plan_err!("column {} is given twice, once by PARTITION", fields[index].name());
         }
@@ -108,9 +117,6 @@ pub(super) async fn plan(
 
     let placement = match (overwrite, partition.len() > fixed.len()) {
         (false, _) => Placement::Append,
-        (true, true) if reads(&query, name)? => {
-            Placement::ReplacePartitions(Some(branch.files(Predicate::always()).await?))
-        }
         (true, true) => Placement::ReplacePartitions(None),
         (true, false) => {
             let equalities = fixed.iter().map(|(index, value)| equals(&fields[*index], value));
@@ -136,6 +142,9 @@ pub(crate) async fn create_as(
     };
     let files = destination.new_files.discard_on_error(files.await).await?;
     let count = files.iter().map(DataFile::record_count).sum();
+    if context.pinned().has_read(&destination.table) {
+        transaction.require_unchanged_rows();
+    }
     if !files.is_empty() {
         transaction.add(SnapshotChange::new(Operation::Append).add_files(files));
     }
@@ -193,6 +202,7 @@ fn table_rows(
     query: LogicalPlan,
 ) -> Result<LogicalPlan> {
     let values = new_row::with_defaults(fields, given, query.schema())?;
+    Lineage::of(&query)?.check(&values, query.schema(), fields)?;
     LogicalPlanBuilder::from(query).project(super::changes::numbered(values))?.build()
 }
 

@@ -11,17 +11,16 @@ use datafusion::logical_expr::{
     BinaryExpr, Case, Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, Operator,
     ident, lit,
 };
-use datafusion::sql::sqlparser::ast::Ident;
 use iceberg_core::expr::Predicate;
 use iceberg_core::spec::{Field, MetadataColumn};
 use itertools::Itertools;
 
 use super::changes::{self, Changes, Settings};
+use super::lossy_text::Lineage;
 use super::merge_source::{self, Key};
+use super::new_row;
 use super::target::{TargetRows, condition, is_subquery};
-use super::{new_row, spelling};
 use crate::sql::ast::{Merge, MergeAction, MergeClause, MergeKind};
-use crate::sql::names;
 use crate::write::Destination;
 
 /// True in every source row, so null where the join found none.
@@ -47,22 +46,19 @@ pub(super) async fn plan(
     let destination = Destination::new(table)?.moving_rows();
     let mut source = qualified(context.plan_relation(source.clone()).await?, target)?;
     let source_schema = Arc::clone(source.schema());
-    for column in source_schema.fields() {
-        let name = Ident::new(column.name());
-        let mut namesakes =
-            target.fields().iter().filter(|field| names::matches(&name, field.name()));
-        namesakes.try_for_each(|field| spelling::check(context, column, field))?;
-    }
     let both = source_schema.join(&target.schema)?;
     let on = condition(context, on, &both).await?;
     let mut clauses = Vec::new();
     for clause in written_clauses {
         clauses.push(plan_clause(target, clause, &source_schema, &both).await?);
     }
+    let lineage = Lineage::of(&source)?;
+    for row in clauses.iter().filter_map(|clause| clause.row.as_ref()) {
+        lineage.check(row, &both, target.fields())?;
+    }
 
     let has = |kind| written_clauses.iter().any(|clause| clause.kind == kind);
     let keeps_target = has(MergeKind::NotMatchedBySource);
-    let source_reads_target = target.is_read_by(&source)?;
     let keys = if will_run && !keeps_target {
         keys(&on, &source_schema, &target.schema)?
     } else {
@@ -119,18 +115,13 @@ pub(super) async fn plan(
     let repeats = matched.all(|clause| {
         matches!(clause, MergeClause { condition: None, action: MergeAction::Delete, .. })
     });
-    let depends_on = if source_reads_target || target.is_read_by(&query)? {
-        Predicate::always()
-    } else {
-        filter
-    };
     Ok(Changes {
         query,
         spilling_joins,
         repeats,
         scanned,
         dropped: Vec::new(),
-        depends_on,
+        filter,
         settings,
         destination,
     })

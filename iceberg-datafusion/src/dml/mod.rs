@@ -6,17 +6,17 @@
 mod changes;
 mod delete_update;
 mod insert;
+mod lossy_text;
 mod merge;
 mod merge_source;
 mod new_row;
-mod spelling;
+mod registered;
+mod rerun;
 mod survivors;
 mod target;
 mod values;
 
-use std::time::Duration;
-
-use datafusion::error::{DataFusionError, Result};
+use datafusion::error::Result;
 use datafusion::logical_expr::LogicalPlan;
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -26,17 +26,15 @@ use iceberg_core::spec::Operation;
 use self::changes::Changes;
 pub(crate) use self::changes::{deleted_positions, is_file_scoped};
 pub(crate) use self::insert::create_as;
+pub(crate) use self::lossy_text::keep_traceable;
+pub(crate) use self::rerun::{is_conflict, rerun_on_conflict};
 #[cfg(feature = "cluster")]
 pub(crate) use self::survivors::Unchanged;
 pub(crate) use self::target::{condition, file_filter};
-use crate::sql::StatementContext;
 use crate::sql::ast::Dml;
-use crate::sql::error::iceberg_error;
+use crate::sql::lookup::{self, Found};
+use crate::sql::{StatementContext, names};
 use crate::write::{Branch, Destination};
-
-/// How often a statement is run before a conflict becomes its error.
-const ATTEMPTS: u32 = 8;
-const FIRST_PAUSE: Duration = Duration::from_millis(50);
 
 /// Runs a statement, afresh after each conflict with another writer, and returns the number of rows it changed.
 pub(crate) fn execute<'a>(
@@ -44,19 +42,9 @@ pub(crate) fn execute<'a>(
     statement: &'a Dml,
 ) -> BoxFuture<'a, Result<u64>> {
     async move {
-        let mut context = context.clone();
-        for attempts in 1..ATTEMPTS {
-            match attempt(&context, statement).await {
-                Err(error) if is_conflict(&error) && !context.reads_once() => {
-                    tracing::debug!(%error, "running the statement again");
-                    let longest = FIRST_PAUSE * 2u32.pow(attempts - 1);
-                    tokio::time::sleep(longest.mul_f64(rand::random())).await;
-                    context = context.afresh();
-                }
-                outcome => return outcome,
-            }
-        }
-        attempt(&context, statement).await
+        context.check_may_write()?;
+        let attempt = |context| async move { attempt(&context, statement).await };
+        rerun_on_conflict(context, attempt).await
     }
     .boxed()
 }
@@ -94,9 +82,7 @@ fn plan<'a>(
         };
         Ok(Plan::Changes(Box::new(match statement {
             Dml::Insert(insert) => {
-                return Ok(Plan::Insert(Box::new(
-                    insert::plan(context, branch, &target.name, insert).await?,
-                )));
+                return Ok(Plan::Insert(Box::new(insert::plan(context, branch, insert).await?)));
             }
             Dml::Truncate(_) => return Ok(Plan::Truncate),
             Dml::Delete(delete) => delete_update::delete(&rows(&delete.alias)?, delete).await?,
@@ -108,6 +94,10 @@ fn plan<'a>(
 }
 
 async fn attempt(context: &StatementContext, statement: &Dml) -> Result<u64> {
+    let parts = names::parts(statement.table());
+    if let Some(Found::Other { provider, name }) = lookup::in_datafusion(context, &parts).await? {
+        return registered::insert(context, statement, name, provider).boxed().await;
+    }
     let target = context.target(statement.table()).await?;
     let branch = Branch::new(&target.table, target.branch.as_deref())?;
     match plan(context, &target, &branch, statement, true).await? {
@@ -127,9 +117,4 @@ async fn truncate(context: &StatementContext, branch: &Branch) -> Result<u64> {
         .commit(branch.blind_change(Operation::Delete).remove_all())
         .await?;
     Ok(rows)
-}
-
-/// Whether another writer's commit made this one fail, with nothing changed.
-pub(crate) fn is_conflict(error: &DataFusionError) -> bool {
-    matches!(iceberg_error(error), Some(iceberg_core::Error::Conflict(_)))
 }

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, DFSchema, DFSchemaRef, TableReference, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::split_conjunction;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, cast};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlanBuilder, cast};
 use datafusion::sql::sqlparser::ast::{self, Ident, Spanned};
 use iceberg_core::expr::Predicate;
 use iceberg_core::scan::FileScanTask;
@@ -22,7 +22,6 @@ use crate::write::{Branch, scan_files};
 pub(super) struct TargetRows<'a> {
     pub(super) context: &'a StatementContext,
     pub(super) branch: &'a Branch,
-    name: &'a TableReference,
     pub(super) qualifier: TableReference,
     pub(super) schema: DFSchemaRef,
 }
@@ -31,7 +30,7 @@ impl<'a> TargetRows<'a> {
     pub(super) fn new(
         context: &'a StatementContext,
         branch: &'a Branch,
-        name: &'a TableReference,
+        name: &TableReference,
         alias: Option<&Ident>,
     ) -> Result<Self> {
         let fields = branch.table.metadata().schema().fields();
@@ -46,8 +45,7 @@ impl<'a> TargetRows<'a> {
         }
         let qualifier =
             alias.map_or_else(|| name.clone(), |alias| TableReference::bare(alias.value.as_str()));
-        let mut rows =
-            Self { context, branch, name, qualifier, schema: Arc::new(DFSchema::empty()) };
+        let mut rows = Self { context, branch, qualifier, schema: Arc::new(DFSchema::empty()) };
         rows.schema = Arc::clone(rows.scan(Vec::new())?.schema());
         Ok(rows)
     }
@@ -68,25 +66,6 @@ impl<'a> TargetRows<'a> {
     pub(super) fn file_filter(&self, condition: &Expr) -> Result<Predicate> {
         file_filter(self.context, condition, &self.schema, self.branch.table.metadata().schema())
     }
-
-    /// Whether a plan reads the table other than as the target, so that any of its rows may bear on the outcome.
-    pub(super) fn is_read_by(&self, plan: &LogicalPlan) -> Result<bool> {
-        reads(plan, self.name)
-    }
-}
-
-/// Whether a plan reads the table of this full name, at any version: the names of such scans start with it.
-pub(super) fn reads(plan: &LogicalPlan, table: &TableReference) -> Result<bool> {
-    let is_table = |name: &TableReference| {
-        let rest =
-            name.table().strip_prefix(table.table()).filter(|_| name.schema() == table.schema());
-        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('@'))
-    };
-    let found = plan.apply_with_subqueries(|node| match node {
-        LogicalPlan::TableScan(scan) if is_table(&scan.table_name) => Ok(TreeNodeRecursion::Stop),
-        _ => Ok(TreeNodeRecursion::Continue),
-    })?;
-    Ok(found == TreeNodeRecursion::Stop)
 }
 
 /// Plans a WHERE or WHEN condition.

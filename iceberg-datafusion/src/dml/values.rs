@@ -20,11 +20,12 @@ use datafusion::sql::sqlparser::ast::{
 use datafusion::sql::sqlparser::tokenizer::Span;
 use iceberg_core::spec::{Field, Type};
 
+use super::lossy_text::Lineage;
 use super::new_row::is_default;
 use super::target::scalar;
 use crate::sql::StatementContext;
 use crate::sql::error::error_at;
-use crate::write::{Assign, default_value};
+use crate::write::{Assign, assign, default_value};
 
 /// The rows of a query that is nothing but a VALUES list.
 pub(super) fn rows_of(query: &Query) -> Option<Vec<&[ast::Expr]>> {
@@ -131,7 +132,9 @@ async fn evaluate(
     if has_query.is_continue() {
         return context.evaluate(cell.clone()).await;
     }
-    let value = scalar(context, cell, &DFSchema::empty()).await?;
+    let no_columns = DFSchema::empty();
+    let value = assign(scalar(context, cell, &no_columns).await?, &no_columns, field)?;
+    Lineage::default().check(std::slice::from_ref(&value), &no_columns, [field])?;
     let plan = context
         .state()
         .create_physical_plan(&LogicalPlanBuilder::empty(true).project([value])?.build()?)

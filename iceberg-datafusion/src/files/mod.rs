@@ -15,7 +15,6 @@ mod variant;
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
-use datafusion::catalog::streaming::StreamingTable;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result, ScalarValue, plan_err};
 use datafusion::execution::SessionState;
@@ -27,7 +26,7 @@ pub(crate) use self::functions::register_functions;
 use self::json::JsonFiles;
 use self::options::Options;
 use self::source::SourceFile;
-use self::text_table::TextFiles;
+use self::text_table::{TextFiles, TextTable};
 
 /// The table functions that read files.
 pub(crate) const FUNCTIONS: &[&str] = &["read_csv", "read_json", "read_parquet"];
@@ -103,7 +102,7 @@ pub(crate) async fn open(
 
 /// Whether a table that [`open`] gave is of CSV or JSON files.
 pub(crate) fn is_text(table: &dyn TableProvider) -> bool {
-    table.is::<StreamingTable>()
+    table.is::<TextTable>()
 }
 
 async fn blocking<T: Send + 'static>(

@@ -5,10 +5,13 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use datafusion::catalog::TableProvider;
+use async_trait::async_trait;
 use datafusion::catalog::streaming::StreamingTable;
+use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::{Expr, TableType};
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion::physical_plan::streaming::PartitionStream;
 use iceberg_core::progress::Stage;
@@ -62,7 +65,32 @@ pub(super) fn provider(
     let partitions = (0..count).map(|first| {
         Arc::new(Partition { files: files.clone(), first, step: count, stage: stage.clone() }) as _
     });
-    Ok(Arc::new(StreamingTable::try_new(files.schema().clone(), partitions.collect())?))
+    Ok(Arc::new(TextTable(StreamingTable::try_new(files.schema().clone(), partitions.collect())?)))
+}
+
+/// A type of its own tells a table whose types were inferred from an application's stream.
+#[derive(Debug)]
+pub(super) struct TextTable(StreamingTable);
+
+#[async_trait]
+impl TableProvider for TextTable {
+    fn schema(&self) -> SchemaRef {
+        self.0.schema()
+    }
+
+    fn table_type(&self) -> TableType {
+        self.0.table_type()
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        self.0.scan(state, projection, filters, limit).await
+    }
 }
 
 struct Partition {

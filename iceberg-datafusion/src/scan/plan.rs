@@ -27,6 +27,7 @@ use super::source::IcebergSource;
 use super::{split, statistics};
 use crate::convert::to_predicate;
 use crate::error::external;
+use crate::pinned::PinnedTables;
 
 /// Metrics are held for every planned file, so a wide scan keeps those of its first columns only.
 const MAX_METRICS_COLUMNS: usize = 32;
@@ -104,7 +105,8 @@ pub(crate) async fn plan(
     let context = Arc::new(ScanContext::new(state.config(), table, schema, columns, tasks)?);
     let groups = split::file_groups(&context, state.config())?;
     let names = ScanNames::register(state, &context.output);
-    let source = Arc::new(IcebergSource::new(Arc::clone(&context), explanation, names));
+    let source = IcebergSource::new(Arc::clone(&context), explanation, names);
+    let source = Arc::new(source.holding(PinnedTables::of(state)));
     // The table's own storage opens the files, but a scan must name some registered store.
     let config = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), source);
     let scan = DataSourceExec::from_data_source(

@@ -26,6 +26,7 @@ use super::rows::{Counters, ScanContext, SplitReader};
 use super::schedule::{Opener, Schedule};
 use super::split::Split;
 use super::statistics::bound_of;
+use crate::pinned::PinnedTables;
 
 /// The column that a sort above the scan starts with.
 #[derive(Clone, Copy, Debug)]
@@ -40,6 +41,8 @@ pub(super) struct IcebergSource {
     schema: TableSchema,
     explanation: Arc<Explanation>,
     names: Arc<ScanNames>,
+    /// In a stock session nothing else holds them until the statement's other scans are planned.
+    _pinned: Option<Arc<PinnedTables>>,
     /// Static and dynamic filters, which only prune.
     pub(super) predicate: Option<Arc<dyn PhysicalExpr>>,
     preference: Option<Preference>,
@@ -60,12 +63,17 @@ impl IcebergSource {
             context,
             explanation: Arc::new(explanation),
             names,
+            _pinned: None,
             predicate: None,
             preference: None,
             batch_size: None,
             schedule: Arc::default(),
             metrics: ExecutionPlanMetricsSet::new(),
         }
+    }
+
+    pub(super) fn holding(self, pinned: Arc<PinnedTables>) -> Self {
+        Self { _pinned: Some(pinned), ..self }
     }
 
     /// A copy for the optimizer to change. It must not share running splits with the original.

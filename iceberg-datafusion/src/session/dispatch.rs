@@ -1,26 +1,20 @@
 //! Sending each kind of statement to the code that runs it.
 
-use datafusion::arrow::array::{AsArray, RecordBatch};
-use datafusion::arrow::datatypes::UInt64Type;
+use datafusion::arrow::array::RecordBatch;
 use datafusion::common::plan_err;
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::dml::InsertOp;
-use datafusion::logical_expr::{
-    Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Statement as PlanStatement,
-};
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, Statement as PlanStatement};
+use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{collect, execute_stream};
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::{IcebergSession, Outcome, Place};
-use crate::sql::ast::{Dml, Insert, InsertColumns, Statement, Use};
-use crate::sql::error::error_at;
-use crate::sql::lookup::{self, Found};
-use crate::sql::{StatementContext, names, parse};
+use crate::sql::ast::{Statement, Use};
+use crate::sql::{StatementContext, lookup, names, parse};
 use crate::{ddl, dml, procedures};
 
 pub(super) fn execute<'a>(
@@ -35,7 +29,7 @@ pub(super) fn execute<'a>(
                 datafusion_statement(&context, statement).boxed().await
             }
             Statement::Dml(statement) => {
-                change_rows(&context, statement).boxed().await.map(Outcome::Changed)
+                dml::execute(&context, &statement).await.map(Outcome::Changed)
             }
             Statement::ExplainDml(statement) => {
                 let plan = dml::explain(&context, &statement).boxed().await?;
@@ -88,12 +82,12 @@ async fn datafusion_statement(
     let session = context.session().context();
     match plan? {
         plan @ LogicalPlan::Statement(PlanStatement::Execute(_)) => {
-            let (state, prepared) = session.execute_logical_plan(plan).await?.into_parts();
+            let prepared = session.execute_logical_plan(plan).await?.into_unoptimized_plan();
             // The application may have prepared a write through DataFusion's own SQL.
             if matches!(prepared, LogicalPlan::Dml(_) | LogicalPlan::Copy(_)) {
                 context.check_may_write()?;
             }
-            stream(&state, &prepared).await
+            stream(context.state(), &prepared).await
         }
         plan @ (LogicalPlan::Statement(_) | LogicalPlan::Ddl(_)) => {
             session.execute_logical_plan(plan).await?;
@@ -105,62 +99,6 @@ async fn datafusion_statement(
 
 async fn stream(state: &SessionState, plan: &LogicalPlan) -> Result<Outcome> {
     Ok(Outcome::Rows(execute_stream(state.create_physical_plan(plan).await?, state.task_ctx())?))
-}
-
-async fn change_rows(context: &StatementContext, statement: Dml) -> Result<u64> {
-    context.check_may_write()?;
-    let parts = names::parts(statement.table());
-    let Some(Found::Other { provider, name }) = lookup::in_datafusion(context, &parts).await?
-    else {
-        return dml::execute(context, &statement).await;
-    };
-    // DataFusion can lose the condition of a DELETE or UPDATE, so its tables get only the plainest INSERT.
-    let Dml::Insert(Insert {
-        table: _,
-        overwrite,
-        partition,
-        columns: InsertColumns::ByPosition,
-        source,
-    }) = statement
-    else {
-        return Err(error_at(
-            names::span(&parts),
-            "this is not a catalog's table, so it only takes INSERT with no column list",
-        ));
-    };
-    let (source, schema) = (context.plan_query(*source).await?, provider.schema());
-    if !partition.is_empty() || source.schema().fields().len() != schema.fields().len() {
-        let message = format!(
-            "this table takes rows of {} columns, with no PARTITION clause",
-            schema.fields().len()
-        );
-        return Err(error_at(names::span(&parts), message));
-    }
-    let columns = source.schema().columns().into_iter().zip(schema.fields());
-    let columns = columns.map(|(column, field)| {
-        Ok(Expr::Column(column).cast_to(field.data_type(), source.schema())?.alias(field.name()))
-    });
-    let source = LogicalPlanBuilder::from(source.clone())
-        .project(columns.collect::<Result<Vec<_>>>()?)?
-        .build()?;
-    let operation = if overwrite { InsertOp::Overwrite } else { InsertOp::Append };
-    let target = datafusion::datasource::provider_as_source(provider);
-    count_written(
-        context,
-        &LogicalPlanBuilder::insert_into(source, name, target, operation)?.build()?,
-    )
-    .await
-}
-
-/// Runs one of DataFusion's writing plans, whose result is a count of rows.
-async fn count_written(context: &StatementContext, plan: &LogicalPlan) -> Result<u64> {
-    let batches =
-        collect(context.state().create_physical_plan(plan).await?, context.state().task_ctx())
-            .await?;
-    let counts = batches
-        .iter()
-        .filter_map(|batch| batch.columns().first()?.as_primitive_opt::<UInt64Type>());
-    Ok(counts.flatten().flatten().sum())
 }
 
 async fn use_place(context: &StatementContext, target: Use) -> Result<Outcome> {

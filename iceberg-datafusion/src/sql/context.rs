@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
-use datafusion::arrow::datatypes::{Field, SchemaRef};
 use datafusion::common::{DFSchema, ScalarValue, TableReference, plan_err};
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
@@ -27,6 +26,7 @@ use super::lookup::{self, Found};
 use super::planner::{self, Planner};
 use super::{names, parse, relations, settle, types, versions};
 use crate::error::external;
+use crate::pinned::PinnedTables;
 use crate::session::{IcebergSession, Place};
 
 /// Plans the queries and expressions of one statement.
@@ -47,12 +47,9 @@ pub(crate) struct StatementContext {
 
 #[derive(Default)]
 struct Seen {
-    tables: Mutex<HashMap<(String, TableIdent), Table>>,
     /// By name and depth, so that a view only ever waits for deeper ones.
     views: Mutex<HashMap<(String, usize), PlannedView>>,
     reads_once: AtomicBool,
-    /// The schemas of text files, which were inferred from their values.
-    inferred: Mutex<Vec<SchemaRef>>,
 }
 
 type PlannedView = Arc<OnceCell<LogicalPlan>>;
@@ -69,10 +66,11 @@ pub(crate) struct Target {
 
 impl StatementContext {
     pub(crate) fn new(session: &IcebergSession) -> Self {
-        let state = Arc::new(session.context().state());
+        let mut state = session.context().state();
+        PinnedTables::install(&mut state);
         Self {
             session: session.clone(),
-            state,
+            state: Arc::new(state),
             place: session.place(),
             views: Vec::new(),
             kept: false,
@@ -94,8 +92,15 @@ impl StatementContext {
     }
 
     /// A context for another attempt at the statement, which loads every table again.
-    pub(crate) fn afresh(&self) -> Self {
-        Self { seen: Arc::default(), ..self.clone() }
+    pub(crate) fn for_retry(&self) -> Self {
+        let mut state = SessionState::clone(&self.state);
+        PinnedTables::install(&mut state);
+        Self { state: Arc::new(state), seen: Arc::default(), ..self.clone() }
+    }
+
+    /// The versions of the tables that this attempt sees, and which of them it has read.
+    pub(crate) fn pinned(&self) -> Arc<PinnedTables> {
+        PinnedTables::of(self.state())
     }
 
     /// Whether something planned so far may not give the same rows if it is read again.
@@ -105,18 +110,6 @@ impl StatementContext {
 
     pub(super) fn note_reads_once(&self) {
         self.seen.reads_once.store(true, Ordering::Relaxed);
-    }
-
-    /// Whether a text file that has been planned has a column of this name and type.
-    pub(crate) fn has_inferred(&self, column: &Field) -> bool {
-        let schemas = self.seen.inferred.lock();
-        let mut found =
-            schemas.iter().filter_map(|schema| schema.field_with_name(column.name()).ok());
-        found.any(|field| field.data_type() == column.data_type())
-    }
-
-    pub(super) fn note_inferred(&self, schema: SchemaRef) {
-        self.seen.inferred.lock().push(schema);
     }
 
     pub(crate) fn check_may_write(&self) -> Result<()> {
@@ -178,12 +171,7 @@ impl StatementContext {
         ident: &TableIdent,
         load: BoxFuture<'_, iceberg_core::Result<Table>>,
     ) -> iceberg_core::Result<Table> {
-        let key = (catalog.to_owned(), ident.clone());
-        if let Some(table) = self.seen.tables.lock().get(&key) {
-            return Ok(table.clone());
-        }
-        let table = load.await?;
-        Ok(self.seen.tables.lock().entry(key).or_insert(table).clone())
+        self.pinned().named(catalog, ident, load).await
     }
 
     /// The Iceberg table of this name. It may have no suffix such as a branch.

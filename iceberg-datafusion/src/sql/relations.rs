@@ -268,6 +268,7 @@ pub(super) async fn table_source(
                 "a system table cannot be kept in a prepared statement or temporary view",
             ));
         }
+        context.pinned().note_read(&table);
         return Source::scan(
             name,
             system::provider(table, system_table, version).map_err(|error| locate(error, span))?,

@@ -111,6 +111,7 @@ async fn incremental(
     }
     let arguments = Arguments::bind(context, name, PARAMETERS, arguments).await?;
     let table = arguments.table(context, "table").await?;
+    context.pinned().note_read(&table);
     let version = |text: &str| versions::id_or_ref(&table, text.to_owned());
     let (from, to) =
         (version(arguments.text("from").unwrap_or_default()), arguments.text("to").map(version));
@@ -152,9 +153,6 @@ async fn file(
         context.note_reads_once();
     }
     let provider = files::open(context.state(), function, &location, options).await?;
-    if files::is_text(provider.as_ref()) {
-        context.note_inferred(provider.schema());
-    }
     Source::scan(unique_name(function.unwrap_or("file")), provider)
 }
 

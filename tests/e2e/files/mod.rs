@@ -3,6 +3,7 @@
 mod copy;
 mod csv;
 mod json;
+mod lossy_text;
 
 use futures::TryStreamExt;
 use iceberg_core::spec::Properties;

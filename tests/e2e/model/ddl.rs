@@ -1,7 +1,8 @@
 //! Steps that define the table: its columns, partitions, sort order and properties.
 
 use super::dice::Dice;
-use super::table::{Column, Model, Step, TABLE, list};
+use super::filters::Filter;
+use super::table::{Column, MAIN, Model, Step, TABLE, VIEW, list};
 use super::values::{Kind, Transform};
 
 const MAX_COLUMNS: usize = 8;
@@ -23,21 +24,65 @@ impl Model {
             let column = Column { required, ..model.new_column(dice, prefix).unwrap() };
             model.columns.push(column);
         }
-        let (plain, nested) = model.columns.split_at(3);
+        let terms = (0..dice.pick([0, 1, 1, 2])).filter_map(|_| model.new_partition(dice));
+        let terms = list(terms, |term| term);
+        let (definition, properties) = (model.definition(&terms), model.properties(dice, 2));
+        let sql = format!("CREATE TABLE {TABLE} {definition} TBLPROPERTIES ({properties})");
+        (model, Step { kind: "create", ..Step::new(sql) })
+    }
+
+    /// The columns, with the struct last, and these partition terms.
+    fn definition(&self, terms: &str) -> String {
+        let (nested, plain): (Vec<_>, Vec<_>) =
+            self.columns.iter().partition(|column| column.is_nested());
         let plain = list(plain, |column| {
             let not_null = if column.required { " NOT NULL" } else { "" };
             format!("{} {}{not_null}", column.path, column.kind.sql())
         });
         let nested = list(nested, |column| format!("{}: {}", column.name(), column.kind.sql()));
-        let terms = (0..dice.pick([0, 1, 1, 2])).filter_map(|_| model.new_partition(dice));
-        let terms = list(terms, |term| term);
         let partitions =
-            if terms.is_empty() { terms } else { format!(" PARTITIONED BY ({terms})") };
-        let properties = model.properties(dice, 2);
+            if terms.is_empty() { String::new() } else { format!(" PARTITIONED BY ({terms})") };
+        format!("({plain}, s STRUCT<{nested}>) USING iceberg{partitions}")
+    }
+
+    /// Replaces the table by some rows of one of its branches. `main` then has no ancestors.
+    pub fn replace(&mut self, dice: &mut Dice) -> Option<Step> {
+        let from = self.branch(dice);
+        let filter = Filter::random(dice, &self.columns);
+        let rows = filter.kept(&self.rows(from));
+        // A column that loses its initial default is another column, which the other branches lack.
+        if rows.is_empty() || self.columns.iter().any(|column| column.initial_default.is_some()) {
+            return None;
+        }
+        let terms = list(&self.partitions, |&(id, by)| by.sql(&self.column(id).path));
+        let plain = list(self.columns.iter().filter(|column| !column.is_nested()), |column| {
+            column.path.clone()
+        });
         let sql = format!(
-            "CREATE TABLE {TABLE} ({plain}, s STRUCT<{nested}>) USING iceberg{partitions} TBLPROPERTIES ({properties})"
+            "CREATE OR REPLACE TABLE {TABLE} {} AS SELECT {plain}, s FROM {} WHERE {}",
+            self.definition(&terms),
+            self.source(from, dice),
+            filter.sql
         );
-        (model, Step { kind: "create", ..Step::new(sql) })
+        self.columns.iter_mut().for_each(|column| column.write_default = None);
+        let renamed = self.partitions.iter().map(|&(id, by)| (self.column(id).clone(), by));
+        self.partitioned_by.extend(Vec::from_iter(renamed));
+        self.sorted_by.push(None);
+        self.spec += 1;
+        // The struct may have moved among the columns.
+        self.view = None;
+        self.refs.remove(MAIN);
+        self.commit(MAIN, rows);
+        Some(Step { branch: Some(MAIN), only_ours: true, ..Step::new(sql) })
+    }
+
+    pub fn create_view(&mut self, dice: &mut Dice) -> Option<Step> {
+        if dice.for_spark || self.view == Some(self.layout()) {
+            return None;
+        }
+        self.view = Some(self.layout());
+        let sql = format!("CREATE OR REPLACE TEMPORARY VIEW {VIEW} AS SELECT * FROM {TABLE}");
+        Some(Step { in_each_session: true, ..Step::new(sql) })
     }
 
     /// Names are few, so that those of dropped and renamed columns come back. A partition field keeps its own.

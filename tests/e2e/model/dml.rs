@@ -126,7 +126,7 @@ impl Model {
     pub fn insert_select(&mut self, dice: &mut Dice) -> Option<Step> {
         let (to, from) = (self.branch(dice), self.branch(dice));
         let filter = Filter::narrow(dice, &self.columns, &self.rows(from));
-        let (target, source) = (on_branch(to), on_branch(from));
+        let (target, source) = (on_branch(to), self.source(from, dice));
         let sql = format!("INSERT INTO {target} SELECT * FROM {source} WHERE {}", filter.sql);
         let step = self.append(to, filter.kept(&self.rows(from)), sql)?;
         Some(Step { only_ours: filter.compares_floats, ..step })
@@ -134,7 +134,8 @@ impl Model {
 
     pub fn overwrite(&mut self, dice: &mut Dice) -> Option<Step> {
         let branch = self.branch(dice);
-        let (table, old) = (on_branch(branch), self.rows(branch));
+        let (table, source, old) =
+            (on_branch(branch), self.source(branch, dice), self.rows(branch));
         let filter = Filter::random(dice, &self.columns);
         let (rows, changed, sql) = if dice.one_in(5) {
             (Vec::new(), old.len(), format!("TRUNCATE TABLE {table}"))
@@ -144,7 +145,7 @@ impl Model {
             (
                 rows,
                 count,
-                format!("INSERT OVERWRITE {table} SELECT * FROM {table} WHERE {}", filter.sql),
+                format!("INSERT OVERWRITE {table} SELECT * FROM {source} WHERE {}", filter.sql),
             )
         };
         self.commit(branch, rows).spec = Some(self.spec);
@@ -170,7 +171,6 @@ impl Model {
         let is_mixed = !self.has_one_spec(branch);
         if terms.iter().any(|term| matches!(term.1, Transform::Bucket(_)))
             || is_mixed && dice.for_spark
-            || self.has_stranded_row(branch)
         {
             return None;
         }
@@ -199,7 +199,7 @@ impl Model {
                 let (path, found) = (&key.path, filter.kept(&self.rows(other)));
                 condition = format!(
                     "{path} IN (SELECT {path} FROM {} WHERE {condition})",
-                    on_branch(other)
+                    self.source(other, dice)
                 );
                 rows.retain(|row| !found.iter().any(|other| equal(key, row, other)));
             }
@@ -323,13 +323,15 @@ impl Model {
         let mut keys = dice.some(2, self.columns.iter().map(|column| column.id));
         keys.extend(self.partitions.iter().map(|term| term.0));
         let keys: Vec<_> = self.columns.iter().filter(|column| keys.contains(&column.id)).collect();
-        let reaches_all =
-            self.partitions.is_empty() || self.has_one_spec(MAIN) && !self.has_stranded_row(MAIN);
+        let reaches_all = self.partitions.is_empty() || self.has_one_spec(MAIN);
         let has_floats = keys.iter().any(|key| key.kind.is_float());
         if dice.for_spark || self.version == 1 || old.is_empty() || !reaches_all || has_floats {
             return None;
         }
         let deleted = dice.some(3, old.iter());
+        if self.overflows(deleted.iter().copied()) {
+            return None;
+        }
         let mut rows = old.to_vec();
         rows.retain(|row| {
             !deleted.iter().any(|gone| keys.iter().all(|key| key.of(row) == key.of(gone)))

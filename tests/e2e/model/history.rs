@@ -132,11 +132,17 @@ impl History {
                 self.warehouse.delete_by_key("t", rows, &keys).await;
                 Ok(Vec::new())
             }
+            None if step.in_each_session => {
+                self.execute(Caches::Off, &sql).await.and(self.execute(Caches::On, &sql).await)
+            }
             None => self.execute(caches, &sql).await,
         };
         let is_refused = outcome.is_err();
+        let overflows =
+            step.branch.is_some_and(|branch| model.overflows(model.rows(branch).iter()));
+        let refusals = [step.may_refuse, overflows.then_some("cannot hold")];
         match outcome {
-            Err(error) if step.may_refuse.is_some_and(|reason| error.contains(reason)) => {
+            Err(error) if refusals.iter().flatten().any(|reason| error.contains(reason)) => {
                 self.count("refused");
                 self.script.pop();
                 self.follow_snapshots(&Step::default()).await;

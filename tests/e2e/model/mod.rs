@@ -40,6 +40,8 @@ const STEPS: &[(&str, usize, Generator)] = &[
     ("insert select", 3, Model::insert_select),
     ("overwrite", 1, Model::overwrite),
     ("overwrite partitions", 4, Model::overwrite_partitions),
+    ("replace", 2, Model::replace),
+    ("temporary view", 6, Model::create_view),
     ("delete", 9, Model::delete),
     ("update", 9, Model::update),
     ("merge", 9, Model::merge),
@@ -122,10 +124,4 @@ async fn random_histories_match_the_model() {
     if let Some(file) = record {
         std::fs::write(file, Json::from(histories).to_string()).unwrap();
     }
-}
-
-/// It ends with an overwrite of an empty partition beside a dangling delete file.
-#[tokio::test(flavor = "multi_thread")]
-async fn table_appends_has_the_rows_of_an_overwrite_that_only_adds() {
-    assert!(tokio::spawn(run(151, 40, false)).await.unwrap().is_ok());
 }

@@ -7,6 +7,8 @@ use super::dice::Dice;
 use super::values::{Kind, Transform, Value};
 
 pub const TABLE: &str = "default.t";
+/// A temporary view of all of `main`.
+pub const VIEW: &str = "v";
 pub const MAIN: &str = "main";
 
 /// Values by the id of their column. A column that was added later has no entry.
@@ -90,6 +92,8 @@ pub struct Model {
     pub first_unexpired: usize,
     /// The state of each branch and tag.
     pub refs: BTreeMap<&'static str, usize>,
+    /// The [`layout`](Self::layout) that the table had when the temporary view was made.
+    pub view: Option<String>,
 }
 
 /// A statement, and what must come of it.
@@ -109,6 +113,8 @@ pub struct Step {
     pub retains: Option<usize>,
     /// Part of an error that is a right answer too, if the table is left as it was.
     pub may_refuse: Option<&'static str>,
+    /// Whether it changes the session, and so must run in each.
+    pub in_each_session: bool,
     /// Whether Spark lacks the statement, or gives it another meaning.
     pub only_ours: bool,
 }
@@ -152,15 +158,25 @@ impl Model {
         self.refs.get(branch).is_none_or(|&state| self.states[state].spec == Some(self.spec))
     }
 
-    /// Whether a row may lie in another partition than its value now gives. Truncating the lowest INT wraps
-    /// around, and no longer does once the column is a BIGINT.
-    pub fn has_stranded_row(&self, branch: &str) -> bool {
-        let (rows, lowest) = (self.rows(branch), Some(i32::MIN.to_string()));
-        self.partitions.iter().any(|&(id, by)| {
-            let column = self.column(id);
-            matches!((by, column.kind), (Transform::Truncate(_), Kind::Long))
-                && rows.iter().any(|row| column.of(row) == lowest)
+    /// Whether one of the rows has no partition under the current spec.
+    pub fn overflows<'a>(&self, rows: impl IntoIterator<Item = &'a Row>) -> bool {
+        rows.into_iter().any(|row| {
+            self.partitions.iter().any(|&(id, by)| {
+                let column = self.column(id);
+                column.of(row).is_some_and(|text| by.overflows(column.kind, &text))
+            })
         })
+    }
+
+    /// The columns, as far as a view depends on them.
+    pub fn layout(&self) -> String {
+        list(&self.columns, |column| format!("{} {} {:?}", column.id, column.path, column.kind))
+    }
+
+    /// A name by which a statement can read a branch: that of the temporary view, if it still fits.
+    pub fn source(&self, branch: &str, dice: &mut Dice) -> String {
+        let fits = branch == MAIN && self.view == Some(self.layout());
+        if fits && !dice.one_in(4) { VIEW.into() } else { on_branch(branch) }
     }
 
     /// A state and its known ancestors.

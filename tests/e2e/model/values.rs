@@ -196,6 +196,18 @@ impl Transform {
         }
     }
 
+    /// Whether the transformed value lies below the lowest of its kind, so that no file may be written for it.
+    pub fn overflows(self, kind: Kind, text: &str) -> bool {
+        let lowest = match kind {
+            Int => i32::MIN.into(),
+            Long => i64::MIN.into(),
+            Decimal(digits) => 1 - 10i128.pow(digits.into()),
+            _ => return false,
+        };
+        let Self::Truncate(width) = self else { return false };
+        self.apply(kind, text).parse::<i128>().unwrap() * (width as i128) < lowest
+    }
+
     /// Text that two values share just when they are in one partition. Buckets are not modelled.
     pub fn apply(self, kind: Kind, text: &str) -> String {
         match (self, kind) {

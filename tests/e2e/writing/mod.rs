@@ -1,6 +1,7 @@
 //! Statements that write. Their results in ordinary cases are in the sqllogictest files.
 
 mod costs;
+mod indirect_reads;
 mod lineage;
 mod misfiled;
 mod rivals;

@@ -61,15 +61,15 @@ async fn act(session: &IcebergSession, statement: &str) {
     transaction.commit().await.unwrap();
 }
 
-struct Race {
-    warehouse: Warehouse,
-    session: IcebergSession,
+pub struct Race {
+    pub warehouse: Warehouse,
+    pub session: IcebergSession,
     rival: Arc<Rival>,
 }
 
 impl Race {
     /// A table `t` of two files, with the rows 1|10 and 2|20, and 3|30 and 4|40.
-    async fn new(properties: &str) -> Self {
+    pub async fn new(properties: &str) -> Self {
         let warehouse = Warehouse::default();
         let script = format!(
             "CREATE TABLE t (id INT, n INT) TBLPROPERTIES ({properties});
@@ -83,14 +83,15 @@ impl Race {
         Self { session: watched_session(&warehouse, rival.clone()), warehouse, rival }
     }
 
-    async fn run(&self, statement: &str, rival: &str) -> Result<String, SqlError> {
+    pub async fn run(&self, statement: &str, rival: &str) -> Result<String, SqlError> {
         self.rival.statements.lock().unwrap().push(rival.to_owned());
         let outcome = cells(&self.session, statement).await;
         assert!(strays(&self.warehouse).await.is_empty(), "{statement}");
-        outcome.map(|rows| rows[0][0].clone())
+        assert!(self.rival.statements.lock().unwrap().is_empty(), "no race: {outcome:?}");
+        outcome.map(|rows| rows.concat().into_iter().next().unwrap_or_default())
     }
 
-    async fn rows(&self) -> String {
+    pub async fn rows(&self) -> String {
         self.warehouse.run("SELECT * FROM t ORDER BY id, n").await.join(" ")
     }
 }
@@ -100,7 +101,8 @@ fn main_write_modes() -> [String; 3] {
     [1, 2, 5].map(|index| write_modes().swap_remove(index))
 }
 
-const COMPACT: &str = "CALL system.rewrite_data_files('t', options => map('rewrite-all', 'true'))";
+pub const COMPACT: &str =
+    "CALL system.rewrite_data_files('t', options => map('rewrite-all', 'true'))";
 const ADD_ONE: &str = "MERGE INTO t USING (VALUES (1), (5)) AS s(id) ON t.id = s.id
     WHEN MATCHED THEN UPDATE SET n = n + 1 WHEN NOT MATCHED THEN INSERT VALUES (id, 1)";
 

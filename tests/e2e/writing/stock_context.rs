@@ -46,6 +46,18 @@ async fn inserts_commit_once_and_overwrites_replace() {
     assert_eq!(warehouse.run("SELECT * FROM t").await, ["7|n7"]);
 }
 
+#[tokio::test]
+async fn our_sql_converts_values_for_a_registered_table_as_for_any_other() {
+    let warehouse = Warehouse::default();
+    warehouse.run("CREATE TABLE t (s STRUCT<id: INT, email: STRING>)").await;
+    let provider = IcebergTableProvider::new(warehouse.session().load_table("t").await.unwrap());
+    warehouse.session().context().register_table("own", Arc::new(provider.unwrap())).unwrap();
+    let refusal = warehouse.error("INSERT INTO own SELECT {id: 1, phone: '555'}").await.to_string();
+    assert!(refusal.contains("column s has no column phone"), "{refusal}");
+    let rows = warehouse.run("INSERT INTO own SELECT {email: 'a', id: 1}; FROM t").await;
+    assert_eq!(rows, ["{id: 1, email: a}"]);
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn columns_left_out_get_their_defaults() {
     let warehouse = Warehouse::default();

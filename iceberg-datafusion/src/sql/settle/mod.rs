@@ -19,6 +19,7 @@ mod dependencies;
 mod extremes;
 mod multisets;
 mod one_way;
+mod structs;
 mod times;
 mod uuids;
 
@@ -162,6 +163,8 @@ fn settle_node(zone: &str, mut expr: Expr, schema: &DFSchema) -> Result<Transfor
                 .map(|(when, then)| (when.as_mut(), then.as_mut()))
                 .unzip();
             results.extend(case.else_expr.as_deref_mut());
+            let types: Vec<_> = results.iter().map(|result| type_of(result, schema)).collect();
+            structs::check_same_fields(&types)?;
             unify(zone, results, schema)?;
             if let Some(operand) = &mut case.expr {
                 unify(zone, [operand.as_mut()].into_iter().chain(whens).collect(), schema)?;
@@ -338,10 +341,11 @@ fn settle_union(zone: &str, union: Union) -> Result<LogicalPlan> {
         .map(|column| {
             let fields =
                 union.inputs.iter().filter_map(|input| input.schema().fields().get(column));
-            leading_type(&fields.map(|field| field.data_type().clone()).collect::<Vec<_>>())
-                .cloned()
+            let types: Vec<_> = fields.map(|field| field.data_type().clone()).collect();
+            structs::check_same_fields(&types)?;
+            Ok(leading_type(&types).cloned())
         })
-        .collect();
+        .collect::<Result<_>>()?;
     let inputs = union
         .inputs
         .into_iter()
