@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from . import datatypes as t
 from .datatypes import Type
+from .functions import DUCKDB_CASTS
 from .scope import Generator, Scope
 from .tree import Items, Node, Role, Sql, walk
 
@@ -55,6 +56,9 @@ def _call(
     def simple(*names: str, of: Type = type_) -> Sql:
         return call(f"{g.choose(names)}({distinct}{{2}})", argument(of))
 
+    def total() -> Sql:
+        return call(f"sum({distinct}{{2}})", argument(type_), duckdb=DUCKDB_CASTS.get(type_, "{}"))
+
     def statistic() -> Sql:
         if g.chance(0.1):
             name = g.choose(("covar_pop", "covar_samp"))
@@ -78,16 +82,15 @@ def _call(
         if form == "guarded":
             template = g.choose(("sum", "max")) + "({0} / {1}) FILTER (WHERE {1} <> 0)"
             duckdb = template.replace("/ {1}", "/ nullif({1}, 0)")
-            return Sql(template, (argument(t.INT), argument(t.INT)), t.INT, duckdb=f"CAST({duckdb} AS BIGINT)")
-        # DuckDB sums integers in 128 bits, which turns into a float beside a decimal.
-        return call(f"sum({distinct}{{2}})", argument(t.INT), duckdb="CAST({} AS BIGINT)")
+            return Sql(template, (argument(t.INT), argument(t.INT)), t.INT, duckdb=DUCKDB_CASTS[t.INT].format(duckdb))
+        return total()
     if type_ is t.DECIMAL and g.chance(0.2):
         return call(f"avg({distinct}CAST({{2}} AS DECIMAL(12, 2)))", argument(type_), duckdb="six_places({})")
     if type_ is t.DOUBLE and g.chance(0.25):
         # The odd offset keeps a result from the edge between two steps.
         return Sql("floor({0} * 8e0 + 0.3719e0)", (statistic(),), t.DOUBLE)
     if type_ in (t.DECIMAL, t.WIDE_DECIMAL, t.DOUBLE) and g.chance(0.6):
-        return simple("sum")
+        return total()
     if type_ is t.BOOLEAN:
         return simple("bool_and", "bool_or")
     if type_ is t.STRING and not over and g.chance(0.2):

@@ -1,4 +1,4 @@
-"""A case is a statement with its tables and settings. A seed and a number determine it."""
+"""A case is a statement with its tables and settings. A seed and two numbers determine it."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -39,11 +39,11 @@ def _database(seed: int, index: int) -> Database:
     return random_database(Random(f"database {seed} {index}"))
 
 
-def generate(seed: int, number: int) -> Case:
+def generate(seed: int, number: int, attempt: int = 0) -> Case:
     database = _database(seed, number // STATEMENTS_PER_DATABASE)
     settings = random_settings(Random(f"settings {seed} {number // STATEMENTS_PER_SETTINGS}"))
-    rng = Random(f"statement {seed} {number}")
-    g = Generator(rng, database, queries.subquery, tables_left=rng.choice((1, 2, 2, 3, 3, 4, 5)))
+    rng = Random(f"statement {seed} {number} {attempt}")
+    g = Generator(rng, database, queries.subquery, tables_left=rng.choice((1, 2, 2, 3, 3, 4, 4, 6)))
     form = g.weighted((90, queries.statement), (9, changes.statement), (1, _fallible))
     return Case(database, settings, form(g))
 

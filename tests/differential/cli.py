@@ -12,6 +12,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import TypeVar, get_args
 
+from .answers import Answer
 from .cases import STATEMENTS_PER_DATABASE, Case, generate
 from .engines import DuckDb, Icesql
 from .oracles import FAILURES, CrossCheck, Judge, Outcome, Verdict
@@ -73,9 +74,19 @@ def _in_parallel(
         yield from pool.map(run, tasks)
 
 
+def _case(judge: Judge, seed: int, number: int) -> tuple[Case, Answer]:
+    """A statement and DuckDB's answer. An empty answer proves little, so most of those are drawn again."""
+    for attempt in range(3 if number % 4 else 1):
+        case = generate(seed, number, attempt)
+        expected = judge.duckdb.run(case)
+        if expected.error or (expected.changed if case.changed_table else expected.rows):
+            break
+    return case, expected
+
+
 def _run(args: argparse.Namespace) -> Groups:
     def judge_all(judge: Judge, numbers: range) -> list[tuple[int, Outcome, str]]:
-        verdicts = ((number, judge.verdict(generate(args.seed, number))) for number in numbers)
+        verdicts = ((number, judge.verdict(*_case(judge, args.seed, number))) for number in numbers)
         return [(number, verdict.outcome, verdict.kind) for number, verdict in verdicts]
 
     numbers = range(args.statements)
@@ -99,8 +110,8 @@ def _counts(groups: Groups) -> Counter[Outcome]:
 
 def _describe(args: argparse.Namespace, judge: Judge, number: int) -> tuple[Outcome, str]:
     """A statement's outcome, and a script that shows it."""
-    case = generate(args.seed, number)
-    verdict = judge.verdict(case)
+    case, expected = _case(judge, args.seed, number)
+    verdict = judge.verdict(case, expected)
     if verdict.outcome in FAILURES and args.shrink:
         case, verdict = _shrunk(judge, case, verdict, args.shrink_seconds)
     lines = [f"\n-- Seed {args.seed}, statement {number}: {verdict.outcome.value}: {verdict.kind}".rstrip(": ")]

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import re
 import select
 import shutil
 import subprocess
@@ -26,6 +27,7 @@ TIMED_OUT = "timed out"
 CRASHED = "crashed"
 SETUP_FAILED = "setup failed"
 
+_ELAPSED = re.compile(rb"^Elapsed [\d.]+ s\n", re.MULTILINE)
 _MEMORY_FOLDER = "/dev/shm"
 
 
@@ -82,10 +84,14 @@ class Icesql:
                 self._execute(statement)
             self._settings = case.settings
         if case.database != self._database:
+            self._set_rewrites(True)
             self._load(case.database)
         if case.changed_table and case.changed_table not in self._tagged:
             self._execute(f"ALTER TABLE {case.changed_table} CREATE TAG base")
             self._tagged.add(case.changed_table)
+        self._set_rewrites(rewrites)
+
+    def _set_rewrites(self, rewrites: bool) -> None:
         if rewrites != self._rewrites:
             self._execute(f"SET icesql.optional_rewrites = {str(rewrites).lower()}")
             self._rewrites = rewrites
@@ -123,7 +129,7 @@ class Icesql:
             process.stdin.flush()
         deadline = time.monotonic() + self._timeout
         output = bytearray()
-        while not (output.endswith(b" s\n") and output.startswith(b"Elapsed ", output.rfind(b"\n", 0, -1) + 1)):
+        while not _ELAPSED.search(output):
             if not select.select([process.stdout], [], [], max(deadline - time.monotonic(), 0))[0]:
                 self._stop()
                 raise _Failed(TIMED_OUT)
@@ -147,14 +153,12 @@ class Icesql:
 
 
 def _can_change(old: Settings, new: Settings) -> bool:
-    """Whether SET statements lead from one to the other."""
-    return old.flags() == new.flags() and all(
-        vars(new)[name] is not None for name, value in vars(old).items() if value and name != "data_cache"
-    )
+    """Whether the new settings' statements override all the old ones."""
+    return old.flags() == new.flags() and (old == new or None not in (new.zone, new.batch_size, new.partitions))
 
 
 def _error_message(output: str, status: int) -> str:
-    _, found, message = output.partition("error: ")
+    _, found, message = f"\n{output}".partition("\nerror: ")
     if status != 1 or not found:
         return f"{CRASHED} with status {status}: {output[-300:].strip()}"
     return message.split("\n  at <stdin>")[0].strip()

@@ -7,7 +7,7 @@ from . import datatypes as t
 from .datatypes import Type
 from .functions import FUNCTIONS, Function
 from .scope import Generator, Scope
-from .tree import Items, Node, Sql, null
+from .tree import Items, Node, Role, Sql, null
 
 COMPARISONS = ("=", "=", "<>", "<>", "<", "<=", "<=", ">", ">=", ">=")
 _NULL_SAFE = ("IS DISTINCT FROM", "IS NOT DISTINCT FROM")
@@ -21,7 +21,7 @@ def expression(g: Generator, scope: Scope, type_: Type, size: int) -> Sql:
     if type_ is t.BOOLEAN and g.chance(0.7):
         return condition(g, scope, size - 1)
     nests = g.can_nest(scope) and type_ is not t.APPROXIMATE and type_ is not t.INTERVAL
-    form = g.weighted((3, "leaf"), (4, "function"), (1.5, "conditional"), (1.2 * nests, "subquery"))
+    form = g.weighted((3, "leaf"), (4, "function"), (1.5, "conditional"), (1.6 * nests, "subquery"))
     if form == "subquery":
         return Sql("({0})", (g.subquery(g, scope.nested(), [type_], True).node,), type_)
     if form == "conditional" and type_ is not t.APPROXIMATE:
@@ -39,6 +39,9 @@ def _leaf(g: Generator, scope: Scope, type_: Type) -> Sql:
     for columns, probability in ((scope.outer, 0.2), (scope.unqualified, 0.25)):
         if columns and g.chance(probability) and (found := [column for column in columns if column.type is type_]):
             return g.choose(found)
+    structs = [column for column in scope.columns if column.type is t.STRUCT and column.role is Role.COLUMN]
+    if structs and type_ in (t.INT, t.STRING) and g.chance(0.25):
+        return Sql("{0}.k" if type_ is t.INT else "{0}.s", (g.choose(structs),), type_)
     if local and g.chance(0.9):
         return g.choose(local)
     if not local and g.chance(0.7) and (function := _function(g, scope, type_)):
@@ -103,7 +106,7 @@ def condition(g: Generator, scope: Scope, size: int) -> Sql:
         (0.3, _row_comparison),
         (1.2, _predicate_function),
         (4 * (size > 0), _logic),
-        (4 * g.can_nest(scope), _subquery_test),
+        (7 * g.can_nest(scope), _subquery_test),
     )
     return form(g, scope, size)
 
@@ -179,17 +182,19 @@ def _same_operand(g: Generator, scope: Scope, size: int) -> Sql:
 
 def _row_comparison(g: Generator, scope: Scope, size: int) -> Sql:
     # DuckDB compares rows as structs, in which NULLs are equal.
-    operator, meaning = g.choose(
+    test, meaning = g.choose(
         (
-            ("=", "({0} = {2} AND {1} = {3})"),
-            ("<>", "({0} <> {2} OR {1} <> {3})"),
-            ("<", "({0} < {2} OR ({0} = {2} AND {1} < {3}))"),
-            (">=", "({0} > {2} OR ({0} = {2} AND {1} >= {3}))"),
+            ("= ({2}, {3})", "({0} = {2} AND {1} = {3})"),
+            ("<> ({2}, {3})", "({0} <> {2} OR {1} <> {3})"),
+            ("< ({2}, {3})", "({0} < {2} OR ({0} = {2} AND {1} < {3}))"),
+            (">= ({2}, {3})", "({0} > {2} OR ({0} = {2} AND {1} >= {3}))"),
+            ("IN (({2}, {3}), (1, {3}))", "({0} IN ({2}, 1) AND {1} = {3})"),
+            ("NOT IN (({2}, {3}), (1, {3}))", "({0} NOT IN ({2}, 1) OR {1} <> {3})"),
         )
     )
     types = (t.INT, g.choose((t.INT, t.STRING)))
     operands = [expression(g, scope, type_, 0) for type_ in types] + [_operand(g, scope, type_, 0) for type_ in types]
-    return _boolean("(({0}, {1}) " + operator + " ({2}, {3}))", *operands, duckdb=meaning)
+    return _boolean("(({0}, {1}) " + test + ")", *operands, duckdb=meaning)
 
 
 def _predicate_function(g: Generator, scope: Scope, size: int) -> Sql:

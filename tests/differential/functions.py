@@ -18,6 +18,13 @@ DUCKDB_MACROS = (
     r"CREATE MACRO try_int(s) AS TRY_CAST(regexp_extract(s, '^ *(-?\d+) *$', 1) AS INT)",
 )
 
+DUCKDB_CASTS = {
+    t.INT: "CAST({} AS BIGINT)",
+    t.DECIMAL: "CAST({} AS DECIMAL(22, 10))",
+    t.WIDE_DECIMAL: "CAST({} AS DECIMAL(38, 10))",
+}
+"""For results that DuckDB widens to 38 digits. Where those meet another decimal, it drops places to fit."""
+
 
 @dataclass(frozen=True)
 class Function:
@@ -103,7 +110,7 @@ FUNCTIONS: dict[Type, tuple[Function, ...]] = {
     t.DECIMAL: (
         _f("({0} {1} {2})", t.DECIMAL, _SIGN, t.DECIMAL),
         _f("({0} {1} {2})", t.DECIMAL, _SIGN, _SMALL),
-        _f("({0} * {1})", t.DECIMAL, ("2", "-1", "0", "0.5", "1")),
+        _f("({0} * {1})", t.DECIMAL, ("2", "-1", "0", "0.5", "1"), duckdb=DUCKDB_CASTS[t.DECIMAL].format("{0} * {1}")),
         _f("CAST({0} * CAST({1} % 5 AS INT) AS DECIMAL(14, 3))", t.DECIMAL, t.INT),
         _f(_QUOTIENT, t.DECIMAL, t.DECIMAL, duckdb="six_places" + _QUOTIENT),
         _f("(- {0})", t.DECIMAL),
@@ -116,7 +123,7 @@ FUNCTIONS: dict[Type, tuple[Function, ...]] = {
         _f("CAST({0} AS DECIMAL(38, 10))", t.WIDE_BIGINT),
         _f("CAST({0} AS DECIMAL(38, 10))", t.DECIMAL),
         _f("({0} {1} {2})", t.WIDE_DECIMAL, _SIGN, t.WIDE_DECIMAL),
-        _f("round({0}, 2)", t.WIDE_DECIMAL),
+        _f("round({0}, 2)", t.WIDE_DECIMAL, duckdb=DUCKDB_CASTS[t.WIDE_DECIMAL].format("round({0}, 2)")),
     ),
     t.DOUBLE: (
         _f("({0} {1} {2})", t.DOUBLE, _SIGN, t.DOUBLE),

@@ -22,6 +22,7 @@ _INTERNAL = re.compile(
 _ARITHMETIC = re.compile(
     r"overflow|out of range|by zero|conversion error|can't cast|cannot cast|too large", re.IGNORECASE
 )
+_PARTICULARS = re.compile(r"""['"`]\S*|\S*(?:\d|[(\[{.@]\w)\S*|(?<=unknown column )\S+|\n""")
 
 
 class Outcome(Enum):
@@ -58,9 +59,8 @@ class Judge:
     duckdb: Reference
     cross_check: CrossCheck
 
-    def verdict(self, case: Case, expected: Answer | None = None) -> Verdict:
-        """`expected` is DuckDB's answer, if it is known already."""
-        expected = expected or self.duckdb.run(case)
+    def verdict(self, case: Case, expected: Answer) -> Verdict:
+        """`expected` is DuckDB's answer."""
         if expected.error == TIMED_OUT:
             return Verdict(Outcome.DUCKDB_FAILED, TIMED_OUT, (("DuckDB", expected),))
         actual = self.icesql.run(case)
@@ -116,11 +116,6 @@ def _difference(first: Answer, second: Answer) -> str:
 
 
 def error_kind(message: str) -> str:
-    """The start of a message without the names, types and values of one statement."""
-    text = " ".join(message.split())
-    text = re.sub(r"'[^']*'|\"[^\"]*\"|`[^`]*`|\S*[\d(\[{.@]\S*[\w)]\S*|\S*\d\S*", "_", text)
-    return " ".join(
-        text.split(" _")[0].split()[:14]
-        if len(text.split(" _")[0]) > 30
-        else [word for word in text.split() if word != "_"][:7]
-    )
+    """The first words of a message, up to the names, types and values of one statement."""
+    start = _PARTICULARS.split(message)[0].split()
+    return " ".join(start[:14] if len(start) > 1 else _PARTICULARS.sub("", message).split()[:7])

@@ -8,7 +8,7 @@ from .datatypes import Type
 from .expressions import condition, expression, link
 from .relations import Relation, from_clause, random_table
 from .scope import Field, Generator, Scope, Source
-from .tree import Items, Node, Query, Role, Sql, clause, walk
+from .tree import Items, Node, Query, Role, Sql, clause, role, walk
 
 _NOTHING = Items(())
 
@@ -64,7 +64,8 @@ def _sort_keys(g: Generator, body: _Body, *, by_position: bool) -> Items:
         key = Sql(f"{index + 1}{g.direction()}", role=Role.POSITION)
         if not by_position and body.scope and g.chance(0.45):
             value = expression(g, body.scope, g.type_in(body.scope), g.choose((0, 0, 1, 2)))
-            if value.children or value.role is Role.COLUMN:
+            # A constant could be taken for a position.
+            if any(role(node) in (Role.COLUMN, Role.AGGREGATE) for node in walk(value)):
                 key = Sql("{0}" + g.direction(), (value,))
         elif not by_position and (name := body.source.fields[index].name) and g.chance(0.4):
             key = Sql(name + g.direction())
@@ -170,7 +171,7 @@ def _aggregates(node: Node) -> bool:
     """Whether an expression has an aggregate outside its subqueries."""
     if isinstance(node, Query):
         return False
-    return (isinstance(node, Sql) and node.role is Role.AGGREGATE) or any(map(_aggregates, node.children))
+    return role(node) is Role.AGGREGATE or any(map(_aggregates, node.children))
 
 
 def _names_of(key: tuple[Sql, ...] | None, values: Sequence[Sql], fields: Sequence[Field]) -> tuple[str, ...] | None:

@@ -7,7 +7,7 @@ from . import datatypes as t
 from .expressions import condition, link
 from .schema import Table
 from .scope import MAX_ROWS, Field, Generator, Scope, Source, column
-from .tree import Items, Node, Role, Sql, clause, null
+from .tree import Items, Node, Role, Sql, clause, null, role
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ def _lateral(g: Generator, around: Scope, left: Relation) -> Relation:
 
 def _join(g: Generator, around: Scope, left: Relation, right: Relation) -> Relation:
     kind = g.weighted((4, "INNER"), (4, "LEFT"), (2, "RIGHT"), (2.5, "FULL"), (0.7, "CROSS"), (2, "SEMI"))
-    second = "({1})" if isinstance(right.node, Sql) and right.node.role is Role.JOIN else "{1}"
+    second = "({1})" if role(right.node) is Role.JOIN else "{1}"
     if kind == "CROSS":
         return _product(left, right, "{0} CROSS JOIN " + second)
     if kind != "SEMI" and g.chance(0.22) and (joined := _using(g, left, right, f"{kind} JOIN {second}")):
@@ -130,6 +130,11 @@ def _join(g: Generator, around: Scope, left: Relation, right: Relation) -> Relat
         return replace(joined, rows=max(left.rows, right.rows, joined.rows // 2))
     kind = g.choose(("SEMI", "ANTI"))
     children = (left.node, right.node, on)
+    if role(left.node) is Role.RELATION and g.chance(0.25):
+        mirrored = f"{second} {kind} JOIN {{0}}{{2}}"
+        return replace(
+            right, node=Sql(f"{{0}} RIGHT {kind} JOIN {second}{{2}}", children, role=Role.JOIN, duckdb=mirrored)
+        )
     duckdb = f"{{0}} {kind} JOIN {second}{{2}}"
     template = f"{{0}} {g.choose(('', 'LEFT '))}{kind} JOIN {second}{{2}}"
     return replace(left, node=Sql(template, children, role=Role.JOIN, duckdb=duckdb))

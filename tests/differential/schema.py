@@ -112,7 +112,7 @@ def _table(rng: Random, name: str, types: list[Type], size: int) -> Table:
         Column(name, type_, rng.choice(type_.declarations), rng.random() < (0.6 if name == "id" else 0.2))
         for name, type_ in named.items()
     )
-    version = 3 if t.TIMESTAMP_NS in named.values() else rng.choice((1, 2, 2, 2, 3, 3))
+    version = 3 if any(column.type in t.VERSION_3 for column in columns) else rng.choice((1, 2, 2, 2, 3, 3))
     partitioned = _some(rng, [column for column in columns if column.type.transforms])
     ordered = _some(rng, [column for column in columns if column.type not in t.NESTED])
     return Table(

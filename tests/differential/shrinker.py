@@ -176,7 +176,7 @@ def _keeping(table: Table, names: set[str]) -> Table:
 
 def _plain(table: Table) -> Table:
     """The live rows, in one file."""
-    needs_version_3 = any(column.type is t.TIMESTAMP_NS for column in table.columns)
+    needs_version_3 = any(column.type in t.VERSION_3 for column in table.columns)
     return Table(
         table.name,
         tuple(replace(column, required=False) for column in table.columns),

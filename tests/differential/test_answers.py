@@ -82,4 +82,4 @@ class Judgement(unittest.TestCase):
         ):
             with self.subTest(icesql=icesql, duckdb=duckdb):
                 judge = Judge(Engine(*icesql), Engine(*duckdb), "all")
-                self.assertIs(judge.verdict(Case((), Settings(), query())).outcome, outcome)
+                self.assertIs(judge.verdict(Case((), Settings(), query()), duckdb[0]).outcome, outcome)
