@@ -23,6 +23,7 @@ mod ddl;
 mod dml;
 mod error;
 mod files;
+mod functions;
 pub mod optimizer;
 mod pinned;
 mod procedures;

@@ -2,9 +2,12 @@
 
 mod from_arrow;
 mod nulls;
+mod time_text;
 mod to_arrow;
 mod transform;
 mod values;
+#[doc(hidden)]
+pub mod zones;
 
 pub use from_arrow::schema_from_arrow;
 #[doc(hidden)]

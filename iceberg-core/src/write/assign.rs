@@ -4,23 +4,19 @@
 
 use std::sync::Arc;
 
-use arrow::array::timezone::Tz;
 use arrow::array::{
     Array, ArrayRef, AsArray, FixedSizeBinaryArray, ListArray, MapArray, StringArray, StructArray,
     new_null_array,
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::compute::cast_with_options;
 use arrow::compute::kernels::cmp::distinct;
-use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{
-    DataType, Decimal128Type, Fields, Float32Type, Float64Type, Int64Type, TimeUnit,
-    TimestampMicrosecondType, TimestampNanosecondType,
-};
+use arrow::datatypes::{DataType, Decimal128Type, Fields, Float32Type, Float64Type, TimeUnit};
 use arrow::error::ArrowError;
 use arrow::util::display::array_value_to_string;
-use chrono::{DateTime, Offset, TimeZone};
 
 use super::map_keys;
+use crate::columnar::zones::{STRICT, Zone};
 use crate::columnar::{self, DefaultKind, masked};
 use crate::spec::{Field, Type};
 use crate::{Error, Result};
@@ -195,13 +191,18 @@ impl Slot<'_> {
 
     fn convert(&self, values: &ArrayRef) -> Result<ArrayRef, ArrowError> {
         let (from, to) = (values.data_type(), self.data_type);
+        let in_zone =
+            |to: &DataType| Zone::named(self.zone.unwrap_or("UTC"))?.cast(values, to, &STRICT);
         let converted = match self.field.ty() {
             _ if from == to => Arc::clone(values),
             Type::Int | Type::Long if from.is_floating() || from.is_decimal() => whole(values, to)?,
-            Type::Date if matches!(from, DataType::Timestamp(..)) => whole(values, to)?,
             // Arrow reads a date from the text of a timestamp too.
-            Type::Date if from.is_string() => {
-                whole(&cast(values, &DataType::Timestamp(TimeUnit::Microsecond, None))?, to)?
+            Type::Date if from.is_string() || matches!(from, DataType::Timestamp(..)) => {
+                let unit = match from {
+                    DataType::Timestamp(unit, _) => *unit,
+                    _ => TimeUnit::Microsecond,
+                };
+                whole(&in_zone(&DataType::Timestamp(unit, None))?, to)?
             }
             Type::Double => to_double(values)?,
             Type::Float => to_float(&to_double(values)?)?,
@@ -211,12 +212,7 @@ impl Slot<'_> {
             Type::Uuid | Type::Fixed(_) | Type::Binary if !matches!(from, DataType::Binary) => {
                 cast(&cast(values, &DataType::Binary)?, to)?
             }
-            _ => match to {
-                DataType::Timestamp(unit, zone) => {
-                    to_timestamp(values, *unit, zone.clone(), self.zone)?
-                }
-                _ => cast(values, to)?,
-            },
+            _ => in_zone(to)?,
         };
         if let &DataType::Decimal128(precision, _) = to {
             converted.as_primitive::<Decimal128Type>().validate_decimal_precision(precision)?;
@@ -283,7 +279,7 @@ fn accepts(ty: &Type, from: &DataType) -> bool {
 }
 
 fn cast(values: &dyn Array, to: &DataType) -> Result<ArrayRef, ArrowError> {
-    cast_with_options(values, to, &CastOptions { safe: false, ..CastOptions::default() })
+    cast_with_options(values, to, &STRICT)
 }
 
 /// The values that a list's or map's offsets reach, with the offsets rebased to them.
@@ -364,49 +360,4 @@ fn parse_uuids(values: &ArrayRef) -> Result<ArrayRef, ArrowError> {
         .map(|text| text.map(parse).transpose())
         .collect::<Result<_, _>>()?;
     Ok(Arc::new(FixedSizeBinaryArray::try_from_sparse_iter_with_size(uuids.into_iter(), 16)?))
-}
-
-fn to_timestamp(
-    values: &ArrayRef,
-    unit: TimeUnit,
-    zone: Option<Arc<str>>,
-    local_zone: Option<&str>,
-) -> Result<ArrayRef, ArrowError> {
-    let mut values = Arc::clone(values);
-    // Arrow's cast would round times before 1970 up.
-    if let (DataType::Timestamp(TimeUnit::Nanosecond, from_zone), TimeUnit::Microsecond) =
-        (values.data_type(), unit)
-    {
-        let nanos = values.as_primitive::<TimestampNanosecondType>();
-        let micros = nanos.unary::<_, TimestampMicrosecondType>(|nanos| nanos.div_euclid(1000));
-        values = Arc::new(micros.with_timezone_opt(from_zone.clone()));
-    }
-    // Arrow's cast from days wraps around where that from seconds reports the overflow.
-    if matches!(values.data_type(), DataType::Date32 | DataType::Date64) {
-        values = cast(&values, &DataType::Timestamp(TimeUnit::Second, None))?;
-    }
-    if let Some(local_zone) = local_zone
-        && (zone.is_some() || matches!(values.data_type(), DataType::Timestamp(_, Some(_))))
-    {
-        values = cast(&values, &DataType::Timestamp(unit, Some(local_zone.into())))?;
-        if zone.is_none() {
-            values = wall_clock(&values, unit, local_zone.parse()?)?;
-        }
-    }
-    cast(&values, &DataType::Timestamp(unit, zone))
-}
-
-/// What a clock in `zone` shows at each instant, as a count of `unit`. Arrow's cast would give the time in UTC.
-fn wall_clock(instants: &ArrayRef, unit: TimeUnit, zone: Tz) -> Result<ArrayRef, ArrowError> {
-    let per_second: i64 = if unit == TimeUnit::Nanosecond { 1_000_000_000 } else { 1_000_000 };
-    let local = |instant: i64| {
-        let utc = DateTime::from_timestamp(instant.div_euclid(per_second), 0)?.naive_utc();
-        let offset = zone.offset_from_utc_datetime(&utc).fix().local_minus_utc();
-        instant.checked_add(i64::from(offset) * per_second)
-    };
-    let counts = cast(instants, &DataType::Int64)?;
-    let shifted = counts.as_primitive::<Int64Type>().try_unary::<_, Int64Type, _>(|instant| {
-        local(instant).ok_or_else(|| ArrowError::CastError("the time is out of range".into()))
-    });
-    Ok(Arc::new(shifted?))
 }

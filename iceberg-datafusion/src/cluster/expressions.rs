@@ -42,7 +42,10 @@ static STANDARD: LazyLock<SessionState> = LazyLock::new(|| {
     let mut state = SessionStateBuilder::new().with_default_features().build();
     // A function that failed to register is reported where it is called.
     crate::files::register_functions(&mut state).ok();
-    for function in [only_value(), struct_fields::function()].into_iter().chain(settle::functions())
+    for function in [only_value(), struct_fields::function()]
+        .into_iter()
+        .chain(settle::functions())
+        .chain(crate::functions::replacements::internal())
     {
         state.register_udf(Arc::new(function)).ok();
     }

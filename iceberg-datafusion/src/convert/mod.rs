@@ -2,6 +2,7 @@
 
 mod operand;
 mod predicate;
+mod times;
 
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::DataType;

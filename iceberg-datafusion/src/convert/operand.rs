@@ -1,4 +1,4 @@
-//! The column side of a comparison, seen through the casts that keep its order.
+//! The column side of a comparison, seen through the casts and functions that keep its order.
 
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::ScalarValue;
@@ -7,6 +7,8 @@ use iceberg_core::columnar::{Layout, type_to_arrow};
 use iceberg_core::expr::{Column, Comparison, Predicate};
 use iceberg_core::spec::{Datum, Field, Schema, Type};
 
+use super::times::{Derivation, Step, threshold, unit_length};
+use crate::functions::time::truncate::Period;
 use crate::optimizer::struct_fields::SPREAD_NULLS;
 
 const NANOS_PER_DAY: i128 = 86_400_000_000_000;
@@ -56,8 +58,8 @@ pub(super) struct Operand {
     pub(super) column: Column,
     /// The expression's type, after its casts.
     data_type: DataType,
-    /// A timestamp was cast to a date, so one literal stands for a whole day of values.
-    floored_to_day: bool,
+    /// What was done to a date or a timestamp, first step first.
+    steps: Vec<Step>,
 }
 
 impl Operand {
@@ -65,18 +67,24 @@ impl Operand {
         match expr {
             Expr::Alias(alias) => Self::of(&alias.expr, schema),
             Expr::Cast(Cast { expr, field }) => Self::of(expr, schema)?.cast(field.data_type()),
+            Expr::ScalarFunction(call) if field_of(expr, schema).is_none() => {
+                let derivation = Derivation::of(call)?;
+                let time = Self::of(derivation.time, schema)?;
+                let (steps, data_type) = derivation.steps(&time.data_type)?;
+                Some(Self { data_type, steps: [time.steps, steps].concat(), column: time.column })
+            }
             _ => {
                 let field = field_of(expr, schema).filter(|field| field.ty().is_comparable())?;
                 Some(Self {
                     column: Column::of(field),
                     data_type: type_to_arrow(field.ty(), Layout::Plain),
-                    floored_to_day: false,
+                    steps: Vec::new(),
                 })
             }
         }
     }
 
-    fn cast(self, to: &DataType) -> Option<Self> {
+    fn cast(mut self, to: &DataType) -> Option<Self> {
         use DataType::{
             Binary, BinaryView, Date32, Decimal128, FixedSizeBinary, Float32, Float64, Int32, Int64,
         };
@@ -86,8 +94,9 @@ impl Operand {
         let is_finer =
             || Scale::of(&self.data_type)?.units(Scale::of(to)?).map(|(from, to)| to >= from);
         let keeps_values = match (&self.data_type, to) {
-            (Timestamp(_, zone), Date32) if is_utc(zone.as_deref()) && !self.floored_to_day => {
-                return Some(Self { data_type: Date32, floored_to_day: true, ..self });
+            (Timestamp(_, zone), Date32) if is_utc(zone.as_deref()) => {
+                self.steps.push(Step::Floor(Period::DAY));
+                true
             }
             (from, to) if from == to => true,
             (Int32, Int64) | (Float32, Float64) => true,
@@ -104,7 +113,7 @@ impl Operand {
             (Timestamp(_, from), Timestamp(_, to)) => {
                 is_utc(from.as_deref()) && is_utc(to.as_deref()) && is_finer()?
             }
-            (Date32, Timestamp(_, zone)) => is_utc(zone.as_deref()) && !self.floored_to_day,
+            (Date32, Timestamp(_, zone)) => is_utc(zone.as_deref()),
             _ => false,
         };
         keeps_values.then(|| Self { data_type: to.clone(), ..self })
@@ -115,6 +124,9 @@ impl Operand {
         comparison: Comparison,
         literal: &ScalarValue,
     ) -> Option<Predicate> {
+        if !self.steps.is_empty() {
+            return self.compare_through_steps(comparison, literal);
+        }
         let (first, last) = self.values_equal_to(literal)?;
         let compare = |comparison, value| self.column.compare(comparison, value).ok();
         match comparison {
@@ -128,9 +140,42 @@ impl Operand {
         }
     }
 
+    fn compare_through_steps(
+        &self,
+        comparison: Comparison,
+        literal: &ScalarValue,
+    ) -> Option<Predicate> {
+        let ty = self.column.ty();
+        let unit = unit_length(&type_to_arrow(ty, Layout::Plain))?;
+        let from = |time: i128| {
+            let first = Datum::Long((time + unit - 1).div_euclid(unit).try_into().ok()?);
+            self.column.compare(Comparison::GtEq, first.as_type(ty)?).ok()
+        };
+        let reaches = |result| match threshold(&self.steps, result)? {
+            (low, high) if low == high => from(low),
+            (low, high) => Some(from(low)?.and(from(high)?.or(Predicate::opaque()))),
+        };
+        let scale = match &self.data_type {
+            other if *other != literal.data_type() => return None,
+            year if year.is_integer() => 1,
+            time => unit_length(time)?,
+        };
+        let value = units_of(literal)? * scale;
+        let equal = || Some(reaches(value)?.and(!reaches(value + 1)?));
+        Some(match comparison {
+            Comparison::GtEq => reaches(value)?,
+            Comparison::Gt => reaches(value + 1)?,
+            Comparison::Lt => !reaches(value)?,
+            Comparison::LtEq => !reaches(value + 1)?,
+            Comparison::Eq => equal()?,
+            Comparison::NotEq => !equal()?,
+            _ => return None,
+        })
+    }
+
     /// The lowest and highest value of the column that equal `literal`. They cross where it lies between two.
     pub(super) fn values_equal_to(&self, literal: &ScalarValue) -> Option<(Datum, Datum)> {
-        let ty = self.column.ty();
+        let ty = self.steps.is_empty().then(|| self.column.ty())?;
         let Some(scale) = Scale::of(&type_to_arrow(ty, Layout::Plain)) else {
             let value = unscaled_datum(literal, ty)?;
             return Some((value.clone(), value));
@@ -145,7 +190,7 @@ impl Operand {
         let value = units_of(literal)?;
         let (first, last) = if own >= other {
             let first = value.checked_mul(own / other)?;
-            (first, if self.floored_to_day { first.checked_add(own / other - 1)? } else { first })
+            (first, first)
         } else {
             let below = value.div_euclid(other / own);
             (below + i128::from(value.rem_euclid(other / own) != 0), below)

@@ -3,6 +3,7 @@
 use datafusion::arrow::datatypes::DataType;
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{Expr, Ident, Spanned, UnaryOperator};
+use iceberg_core::columnar::zones::{STRICT, Zone};
 use iceberg_core::columnar::{self, Layout};
 use iceberg_core::commit::{PartitionTerm, SortTerm};
 use iceberg_core::spec::{Datum, Field, Schema, Type};
@@ -10,6 +11,7 @@ use iceberg_core::spec::{Datum, Field, Schema, Type};
 use super::ast::{ColumnType, PartitionField, SortKey};
 use crate::error::external;
 use crate::sql::error::{error_at, locate};
+use crate::sql::types::time_zone;
 use crate::sql::{StatementContext, constant, names};
 
 /// The field that `path` leads to, and the exact names on the way.
@@ -131,14 +133,9 @@ pub(super) async fn default_value(
         return Ok(datum);
     }
     // As in INSERT, a time that names no zone is in the session's.
-    let zone = context.state().config_options().execution.time_zone.as_deref();
-    let data_type = match (columnar::type_to_arrow(ty, Layout::Plain), zone) {
-        (DataType::Timestamp(unit, Some(_)), Some(zone)) => {
-            DataType::Timestamp(unit, Some(zone.into()))
-        }
-        (data_type, _) => data_type,
-    };
-    let array = value.cast_to(&data_type).map_err(|error| locate(error, span))?.to_array()?;
+    let zone = Zone::named(&time_zone(context.state().config_options()))?;
+    let array = zone.cast(&value.to_array()?, &columnar::type_to_arrow(ty, Layout::Plain), &STRICT);
+    let array = array.map_err(|error| locate(error.into(), span))?;
     columnar::datum_at(&array, 0, ty).map_err(external)
 }
 

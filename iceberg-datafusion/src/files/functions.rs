@@ -10,13 +10,13 @@ use serde_json::Value;
 
 use super::variant;
 
-/// Adds the JSON and variant functions, and mends `to_timestamp`.
+/// Adds the JSON and variant functions, and replaces those of dates and times.
 pub(crate) fn register_functions(state: &mut SessionState) -> Result<()> {
     datafusion_functions_json::register_all(state)?;
     for function in variant::functions() {
         state.register_udf(function.into())?;
     }
-    crate::sql::to_timestamp::mend(state)
+    crate::functions::replacements::register(state)
 }
 
 /// The JSON of a column of variants or of `json_get`'s results. `None` for any other column.

@@ -27,6 +27,7 @@ use self::json::JsonFiles;
 use self::options::Options;
 use self::source::SourceFile;
 use self::text_table::{TextFiles, TextTable};
+pub(crate) use self::variant::is_variant;
 
 /// The table functions that read files.
 pub(crate) const FUNCTIONS: &[&str] = &["read_csv", "read_json", "read_parquet"];

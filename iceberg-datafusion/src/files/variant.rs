@@ -129,7 +129,7 @@ fn storage() -> Fields {
         .collect()
 }
 
-pub(super) fn is_variant(data_type: &DataType) -> bool {
+pub(crate) fn is_variant(data_type: &DataType) -> bool {
     let DataType::Struct(fields) = data_type else { return false };
     fields.len() == 2
         && storage()

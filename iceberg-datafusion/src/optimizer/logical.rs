@@ -6,7 +6,7 @@ use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
 /// Whether any part of a node's own expressions passes `test`.
-pub(super) fn mentions(node: &LogicalPlan, test: impl Fn(&Expr) -> bool) -> Result<bool> {
+pub(crate) fn mentions(node: &LogicalPlan, test: impl Fn(&Expr) -> bool) -> Result<bool> {
     let search = node.apply_expressions(|expr| {
         let is_found = expr.exists(|part| Ok(test(part)))?;
         Ok(if is_found { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })

@@ -9,11 +9,13 @@ use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast;
-use futures::FutureExt;
 use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt};
 
 use super::{IcebergSession, Outcome, Place};
+use crate::functions::time::cast::{shown_batch, shown_schema};
 use crate::sql::ast::{Statement, Use};
+use crate::sql::types::time_zone;
 use crate::sql::{StatementContext, lookup, names, parse};
 use crate::{ddl, dml, procedures};
 
@@ -98,7 +100,14 @@ async fn datafusion_statement(
 }
 
 async fn stream(state: &SessionState, plan: &LogicalPlan) -> Result<Outcome> {
-    Ok(Outcome::Rows(execute_stream(state.create_physical_plan(plan).await?, state.task_ctx())?))
+    let rows = execute_stream(state.create_physical_plan(plan).await?, state.task_ctx())?;
+    let zone = time_zone(state.config_options());
+    if zone.as_ref() == "UTC" {
+        return Ok(Outcome::Rows(rows));
+    }
+    let schema = shown_schema(&rows.schema(), &zone);
+    let rows = rows.map(move |batch| shown_batch(&batch?, &zone));
+    Ok(Outcome::Rows(Box::pin(RecordBatchStreamAdapter::new(schema, rows))))
 }
 
 async fn use_place(context: &StatementContext, target: Use) -> Result<Outcome> {

@@ -99,7 +99,7 @@ impl IcebergSession {
                 state.register_udf(function)?;
             }
         }
-        crate::sql::to_timestamp::mend(&mut state)?;
+        crate::functions::replacements::register(&mut state)?;
         *context.state_ref().write() = state;
         Ok(Self::around(context, &options, type_planner))
     }

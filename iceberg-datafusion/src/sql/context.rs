@@ -233,7 +233,7 @@ impl StatementContext {
                 }
                 let plan = Planner::new(self, binder).statement(statement)?;
                 parse::check_plan(&plan)?;
-                settle::settle_plan(&types::time_zone(self.state.config_options()), plan)
+                settle::settle_query(&types::time_zone(self.state.config_options()), plan)
             })
         }
         .boxed()

@@ -31,7 +31,7 @@ use super::bind::Binder;
 use super::error::{error_at, hinted, locate, span_of};
 use super::relations::{self, Relation, Source};
 use super::types::{self, IcebergTypes};
-use super::{StatementContext, names, parse, table_functions, values};
+use super::{StatementContext, names, parse, settle, table_functions, values};
 use crate::catalog::information_schema;
 
 /// DataFusion's view of a statement's context.
@@ -250,7 +250,7 @@ impl RelationPlanner for Placeholders {
                 let provider = Arc::new(provider.with_metadata_columns(&metadata_columns));
                 LogicalPlanBuilder::scan(name, provider_as_source(provider), None)?
             }
-            Source::Plan(plan) => LogicalPlanBuilder::from(*plan),
+            Source::Plan(plan) => LogicalPlanBuilder::from(settle::unlabelled(*plan)?),
             Source::Values(rows) => {
                 let plan = values::plan(&rows, context)?;
                 return Ok(RelationPlanning::Planned(PlannedRelation::new(plan, None).into()));
@@ -278,12 +278,16 @@ fn table_function(
         .map(|part| context.normalize_ident(part.clone()))
         .collect::<Vec<_>>()
         .join(".");
-    let mut values = Vec::new();
+    let (mut values, zone) = (Vec::new(), types::time_zone(context.context_provider().options()));
     for (option, value) in table_functions::plain_arguments(arguments.clone())? {
         if let Some(option) = option {
             return Err(error_at(option.span, format!("{function} takes no named argument")));
         }
-        values.push(context.sql_to_expr(value, &DFSchema::empty())?);
+        let value = context.sql_to_expr(value, &DFSchema::empty())?;
+        values.push(settle::settle_expr(&zone, value, &DFSchema::empty())?);
+    }
+    if ["generate_series", "range"].contains(&function.as_str()) {
+        settle::series_bounds(&zone, &mut values)?;
     }
     let source = context.context_provider().get_table_function_source(&function, values);
     let source = source.map_err(|error| locate(error, names::span(&parts)))?;

@@ -11,7 +11,7 @@ use iceberg_core::columnar::{Layout, field_to_arrow};
 use iceberg_core::spec::{self, Type};
 
 /// The zone of a time that is written without one: the session's, or else UTC.
-pub(super) fn time_zone(options: &ConfigOptions) -> Arc<str> {
+pub(crate) fn time_zone(options: &ConfigOptions) -> Arc<str> {
     options.execution.time_zone.as_deref().unwrap_or("UTC").into()
 }
 

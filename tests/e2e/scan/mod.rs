@@ -7,6 +7,7 @@ mod pruning;
 mod reads;
 mod sorted;
 mod stock;
+mod zones;
 
 use std::sync::Arc;
 

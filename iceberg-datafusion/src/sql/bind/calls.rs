@@ -5,8 +5,8 @@ use std::ops::ControlFlow;
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Distinct, DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr,
-    FunctionArguments, GroupByExpr, Ident, OrderByExpr, Select, SelectItem, Value, Visit,
-    visit_expressions,
+    FunctionArgumentList, FunctionArguments, GroupByExpr, Ident, OrderByExpr, Select, SelectItem,
+    Value, Visit, visit_expressions,
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
 
@@ -90,6 +90,26 @@ impl Binder {
         });
         search.is_break()
     }
+}
+
+/// Writes `time AT TIME ZONE zone` as `timezone(zone, time)`. DataFusion would make it a cast.
+pub(super) fn translate_at_time_zone(expr: &mut Expr) {
+    let Expr::AtTimeZone { timestamp, time_zone } = expr else { return };
+    let argument = |value: &Expr| FunctionArg::Unnamed(FunctionArgExpr::Expr(value.clone()));
+    *expr = Expr::Function(Function {
+        name: vec![Ident::new("timezone")].into(),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(FunctionArgumentList {
+            duplicate_treatment: None,
+            args: vec![argument(time_zone), argument(timestamp)],
+            clauses: Vec::new(),
+        }),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    });
 }
 
 /// Refuses a path such as `$.a.b` where JSON functions take keys. They would find nothing, and give NULL.

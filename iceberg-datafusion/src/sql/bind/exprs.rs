@@ -59,6 +59,7 @@ impl Binder {
             self.translate_call(call);
             call.over.iter_mut().try_for_each(|over| self.write_out(over))?;
         }
+        calls::translate_at_time_zone(expr);
         if let Some(comparison) = rows::spelled_out(expr) {
             *expr = comparison;
         }

@@ -2,47 +2,55 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
-use datafusion::functions::datetime::expr_fn::to_local_time;
+use datafusion::functions::datetime::expr_fn::date_part;
 use datafusion::logical_expr::{
     Cast, ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
-    Signature, Volatility, cast, lit,
+    Signature, TryCast, Volatility, lit,
 };
 
 use super::uuids::{UUID, UUID_TEXT, uuid_literal};
 use super::{float_literal, type_of};
+use crate::functions::definition::Definition;
+use crate::functions::time::parse::{TO_TIMESTAMP, TO_UNIXTIME};
 use crate::optimizer::casts::reorders;
 
 /// Changes what is about to be cast to `to`, so that the cast gives the right value.
-pub(super) fn prepare(
-    zone: &str,
-    operand: &mut Expr,
-    to: &DataType,
-    schema: &DFSchema,
-) -> Result<bool> {
+pub(super) fn prepare(operand: &mut Expr, to: &DataType, schema: &DFSchema) -> Result<bool> {
     let prepared = match to {
         DataType::Float32 | DataType::Float64 => float_literal(operand, to),
         &UUID => uuid_literal(operand)?,
-        // A number is seconds, as it is to Spark and to DataFusion's own nanosecond TIMESTAMP.
-        DataType::Timestamp(TimeUnit::Microsecond, _) if type_of(operand, schema).is_numeric() => {
-            let micros = cast(operand.clone(), DataType::Decimal128(24, 6)) * lit(1_000_000_i32);
-            Some(cast(micros, DataType::Int64))
-        }
-        DataType::Timestamp(_, None) if zone != "UTC" => match type_of(operand, schema) {
-            DataType::Timestamp(unit, Some(_)) => {
-                let here = cast(operand.clone(), DataType::Timestamp(unit, Some(zone.into())));
-                Some(to_local_time(vec![here]))
-            }
-            _ => None,
-        },
         _ if to.is_string() && type_of(operand, schema) == UUID => {
             Some(UUID_TEXT.call(vec![operand.clone()]))
         }
         _ => None,
     };
     Ok(prepared.map(|prepared| *operand = prepared).is_some())
+}
+
+/// Makes a cast between a number and a timestamp count seconds since 1970, as Spark's does. This is
+/// for our own SQL only: to the DataFrame API, such a cast counts the timestamp's unit.
+pub(super) fn count_seconds(zone: &str, mut expr: Expr, schema: &DFSchema) -> Transformed<Expr> {
+    let (Expr::Cast(Cast { expr: value, field }) | Expr::TryCast(TryCast { expr: value, field })) =
+        &mut expr
+    else {
+        return Transformed::no(expr);
+    };
+    let call = |function: &'static Definition, value: &mut Expr| {
+        function.call(zone, vec![std::mem::take(value)])
+    };
+    **value = match (type_of(value, schema), field.data_type()) {
+        (from, DataType::Timestamp(..)) if from.is_numeric() => call(&TO_TIMESTAMP, value),
+        (DataType::Timestamp(..), to) if to.is_integer() => call(&TO_UNIXTIME, value),
+        (DataType::Timestamp(..), to) if to.is_numeric() => {
+            date_part(lit("epoch"), call(&TO_TIMESTAMP, value))
+        }
+        _ => return Transformed::no(expr),
+    };
+    Transformed::yes(expr)
 }
 
 /// A function in place of a cast that puts values in another order, such as from text to numbers.

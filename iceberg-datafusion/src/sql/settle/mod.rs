@@ -6,22 +6,25 @@
 //! | timestamp and text or date | nanoseconds, which end in 2262 | the timestamp's type |
 //! | timestamp and `now()` | nanoseconds | `now()` is in microseconds |
 //! | UUID and text | an error | the text is read as a UUID |
-//! | an instant cast to TIMESTAMP | the time in UTC | the time in the session's zone |
+//! | an instant and a local time, a date or text | in UTC | in the session's zone |
 //!
 //! DataFusion also takes a CASE or UNION to have the type of its first branch until its analyzer has
 //! run. Those are settled here too, so that the types of a plan are final. `zone` is the session's time zone.
 //!
 //! On the way, the modules below replace the operations that DataFusion gets wrong.
 
+mod calls;
 mod casts;
 mod checked;
 mod dependencies;
 mod extremes;
+mod groupings;
 mod multisets;
 mod one_way;
 mod structs;
 mod times;
 mod uuids;
+mod zones;
 
 use std::sync::Arc;
 
@@ -33,17 +36,22 @@ use datafusion::logical_expr::expr::{InSubquery, SetComparison};
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
-    Expr, ExprSchemable, LogicalPlan, Operator, Projection, Subquery, TryCast, Union, cast, lit,
+    Expr, ExprSchemable, LogicalPlan, Operator, Projection, Statement, Subquery, TryCast, Union,
+    cast, lit,
 };
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 
 pub(crate) use self::extremes::FloatExtreme;
+pub(super) use self::times::series_bounds;
 use self::uuids::{UUID, uuid_literal};
-use crate::optimizer::logical::map_named;
+pub(super) use self::zones::unlabelled;
+use crate::functions::time::cast::{is_container, labelled, with_instants_of};
+use crate::functions::time::{is_instant, unit_of};
+use crate::optimizer::logical::{map_named, mentions};
 
 /// Functions whose arguments must all have one type.
-const UNIFYING: [&str; 6] = ["coalesce", "greatest", "least", "make_array", "nullif", "nvl"];
+const UNIFYING: [&str; 5] = ["coalesce", "greatest", "least", "make_array", "nullif"];
 
 /// Functions that would round their result to the scale of a decimal argument.
 const INEXACT: [&str; 2] = ["log", "power"];
@@ -54,11 +62,28 @@ pub(crate) fn functions() -> [datafusion::logical_expr::ScalarUDF; 4] {
     [casts::function(), checked::function(), times::LENGTH.clone(), uuids::UUID_TEXT.clone()]
 }
 
+/// Settles the plan of a query in our own SQL.
+pub(super) fn settle_query(zone: &str, plan: LogicalPlan) -> Result<LogicalPlan> {
+    let plan = plan.transform_up_with_subqueries(|plan| {
+        if !mentions(&plan, |expr| matches!(expr, Expr::Cast(_) | Expr::TryCast(_)))? {
+            return Ok(Transformed::no(plan));
+        }
+        let schema = merge_schema(&plan.inputs());
+        map_named(plan, |expr| {
+            expr.transform_up(|expr| Ok(casts::count_seconds(zone, expr, &schema)))
+        })
+    });
+    settle_plan(zone, plan.data()?)
+}
+
 pub(super) fn settle_plan(zone: &str, plan: LogicalPlan) -> Result<LogicalPlan> {
     // Once a type has changed, the schemas above it are out of date.
     let mut stale = false;
     let settled = plan.transform_up_with_subqueries(|mut plan| {
         let schema = merge_schema(&plan.inputs());
+        if let LogicalPlan::Statement(Statement::Prepare(prepare)) = &mut plan {
+            zones::label_parameters(zone, &mut prepare.fields);
+        }
         if let LogicalPlan::Join(join) = &mut plan {
             for (left, right) in &mut join.on {
                 stale |= unify(zone, vec![left, right], &schema)?;
@@ -77,6 +102,9 @@ pub(super) fn settle_plan(zone: &str, plan: LogicalPlan) -> Result<LogicalPlan> 
             LogicalPlan::Join(join) if multisets::ignores_counts(&join) => {
                 multisets::with_counts(join)?
             }
+            LogicalPlan::Aggregate(aggregate) if stale => {
+                groupings::match_keys(aggregate)?.recompute_schema()?
+            }
             plan if stale => plan.recompute_schema()?,
             plan => plan,
         }))
@@ -87,9 +115,10 @@ pub(super) fn settle_plan(zone: &str, plan: LogicalPlan) -> Result<LogicalPlan> 
 pub(super) fn settle_expr(zone: &str, expr: Expr, schema: &DFSchema) -> Result<Expr> {
     let settled = expr.transform_up(|mut expr| {
         if let Some(subquery) = subquery_of(&mut expr) {
-            subquery.subquery = Arc::new(settle_plan(zone, subquery.subquery.as_ref().clone())?);
+            subquery.subquery = Arc::new(settle_query(zone, subquery.subquery.as_ref().clone())?);
         }
-        settle_node(zone, expr, schema)
+        casts::count_seconds(zone, expr, schema)
+            .transform_data(|expr| settle_node(zone, expr, schema))
     });
     settled.data()
 }
@@ -105,6 +134,20 @@ fn subquery_of(expr: &mut Expr) -> Option<&mut Subquery> {
 }
 
 fn settle_node(zone: &str, mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    if zones::replace_cast(zone, &mut expr, schema)? || times::replace_sum(zone, &mut expr, schema)?
+    {
+        return Ok(Transformed::yes(expr));
+    }
+    let mut changed = calls::replace(zone, &mut expr, schema)?;
+    if let Expr::WindowFunction(call) = &mut expr {
+        changed |= calls::window(zone, call, schema)?;
+    }
+    let mut settled = settle_operands(zone, expr, schema)?;
+    settled.transformed |= zones::coerce_operands(zone, &mut settled.data, schema)? || changed;
+    Ok(settled)
+}
+
+fn settle_operands(zone: &str, mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     if checked::replace(&mut expr, schema)? {
         return Ok(Transformed::yes(expr));
     }
@@ -169,6 +212,7 @@ fn settle_node(zone: &str, mut expr: Expr, schema: &DFSchema) -> Result<Transfor
             if let Some(operand) = &mut case.expr {
                 unify(zone, [operand.as_mut()].into_iter().chain(whens).collect(), schema)?;
             }
+            zones::coerce_operands(zone, &mut expr, schema)?;
             // If the branches do not fit together, the analyzer will say so.
             let coerced = expr.clone().rewrite(&mut TypeCoercionRewriter::new(schema)).data();
             return Ok(Transformed::yes(coerced.unwrap_or(expr)));
@@ -184,18 +228,17 @@ fn settle_node(zone: &str, mut expr: Expr, schema: &DFSchema) -> Result<Transfor
         }
         Expr::WindowFunction(call) => one_way::replace(&mut call.fun),
         Expr::Cast(cast) => {
-            let is_prepared = casts::prepare(zone, &mut cast.expr, cast.field.data_type(), schema)?;
+            let is_prepared = casts::prepare(&mut cast.expr, cast.field.data_type(), schema)?;
             match casts::concealed(cast, schema)? {
                 Some(call) => return Ok(Transformed::yes(call)),
                 None => is_prepared,
             }
         }
-        Expr::TryCast(TryCast { expr, field }) => {
-            casts::prepare(zone, expr, field.data_type(), schema).unwrap_or_else(|_| {
+        Expr::TryCast(TryCast { expr, field }) => casts::prepare(expr, field.data_type(), schema)
+            .unwrap_or_else(|_| {
                 **expr = lit(ScalarValue::Null);
                 true
-            })
-        }
+            }),
         _ => false,
     };
     Ok(Transformed::new_transformed(expr, changed || is_refreshed))
@@ -259,8 +302,10 @@ fn leading_type(types: &[DataType]) -> Option<&DataType> {
     let rank = |data_type: &DataType| match data_type {
         DataType::Float32 | DataType::FixedSizeBinary(16) => 1,
         DataType::Float64 => 2,
-        DataType::Timestamp(TimeUnit::Microsecond, zone) => 1 + u8::from(zone.is_some()),
-        DataType::Timestamp(TimeUnit::Nanosecond, zone) => 3 + u8::from(zone.is_some()),
+        DataType::Timestamp(TimeUnit::Microsecond, None) => 1,
+        DataType::Timestamp(TimeUnit::Nanosecond, None) => 2,
+        DataType::Timestamp(unit, Some(_)) => 3 + u8::from(*unit == TimeUnit::Nanosecond),
+        _ if is_container(data_type) => u8::from(labelled(data_type, "", true) != *data_type),
         _ => 0,
     };
     types.iter().max_by_key(|data_type| rank(data_type)).filter(|data_type| rank(data_type) > 0)
@@ -270,19 +315,26 @@ fn convert(zone: &str, expr: &mut Expr, from: &DataType, lead: &DataType) -> Res
     let converted = match lead {
         DataType::Float32 | DataType::Float64 if from.is_decimal() => float_literal(expr, lead)
             .unwrap_or_else(|| cast(std::mem::take(expr), DataType::Float64)),
-        // A time without a zone is in the session's, whatever zone the other side is labelled with.
-        DataType::Timestamp(unit, Some(label))
-            if label.as_ref() != zone
-                && (from.is_string()
-                    || matches!(from, DataType::Date32 | DataType::Timestamp(_, None))) =>
+        DataType::Timestamp(unit, label)
+            if from.is_string()
+                || *from == DataType::Date32
+                || matches!(from, DataType::Timestamp(_, None)) && label.is_some() =>
         {
-            cast(
-                cast(std::mem::take(expr), DataType::Timestamp(*unit, Some(zone.into()))),
-                lead.clone(),
-            )
+            let to = DataType::Timestamp(unit_of(from).max(*unit), label.clone());
+            zones::convert(zone, std::mem::take(expr), from, &to)?
         }
-        DataType::Timestamp(..) if from.is_string() || *from == DataType::Date32 => {
-            cast(std::mem::take(expr), lead.clone())
+        // With the label UTC, this cast would be taken for `AT TIME ZONE 'UTC'`.
+        DataType::Timestamp(TimeUnit::Nanosecond, Some(_))
+            if is_instant(from) && unit_of(from) < TimeUnit::Nanosecond =>
+        {
+            cast(std::mem::take(expr), labelled(lead, zone, false))
+        }
+        _ if is_container(lead) && is_container(from) => {
+            let to = with_instants_of(from, lead);
+            if to == *from {
+                return Ok(false);
+            }
+            zones::convert(zone, std::mem::take(expr), from, &to)?
         }
         &UUID => match uuid_literal(expr)? {
             Some(uuid) => uuid,

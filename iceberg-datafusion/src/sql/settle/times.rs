@@ -7,14 +7,17 @@ use datafusion::arrow::datatypes::{
     DataType, Decimal128Type, IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalUnit,
     TimeUnit,
 };
-use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::common::{DFSchema, ScalarValue, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{
-    BinaryExpr, Expr, Operator, ScalarUDF, Volatility, cast, create_udf,
+    BinaryExpr, Expr, Operator, ScalarUDF, Volatility, binary_expr, cast, create_udf,
 };
+use iceberg_core::columnar::zones::Zone;
 
 use super::{type_of, unify};
 use crate::convert::map_values;
+use crate::functions::time::TIMESTAMP;
+use crate::functions::time::arithmetic::{ADD_DAYS, ADD_INTERVAL};
 
 const INTERVAL: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
 const NANOSECONDS: DataType = DataType::Decimal128(38, 0);
@@ -46,14 +49,68 @@ pub(super) fn compare_lengths(operands: &mut [&mut Expr], schema: &DFSchema) -> 
     applies
 }
 
+/// Replaces the sums and differences that need a function or another form. Tells whether `expr` was one.
+///
+/// DataFusion would add days in UTC and stop at the year 2262. It would also rename the sums that it
+/// has to coerce, which it then misses in a `ROLLUP`.
+pub(super) fn replace_sum(zone: &str, expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
+    use DataType::{Date32, Duration, Int64, Interval, Time32, Time64, Timestamp};
+    if matches!(expr, Expr::Negative(value) if matches!(type_of(value, schema), Timestamp(..))) {
+        return plan_err!("a timestamp cannot be negated");
+    }
+    let Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::Plus | Operator::Minus), right }) =
+        expr
+    else {
+        return Ok(false);
+    };
+    let (mut base, mut step) = ((type_of(left, schema), left), (type_of(right, schema), right));
+    if *op == Operator::Plus && matches!(step.0, Date32 | Timestamp(..)) {
+        std::mem::swap(&mut base, &mut step);
+    }
+    let take = |side: &mut Expr| std::mem::take(side);
+    let signed = |step: Expr| if *op == Operator::Minus { -step } else { step };
+    let span =
+        |time: &mut Expr, unit| cast(cast(cast(take(time), Time64(unit)), Int64), Duration(unit));
+    *expr = match (&base.0, &step.0) {
+        (Date32, days) if days.is_integer() => {
+            ADD_DAYS.call(zone, vec![take(base.1), signed(cast(take(step.1), Int64))])
+        }
+        (Date32, Time32(_) | Time64(_)) => {
+            binary_expr(cast(take(base.1), TIMESTAMP), *op, span(step.1, TimeUnit::Microsecond))
+        }
+        (Time32(_) | Time64(_), Time32(_) | Time64(_)) => {
+            let interval = |time| cast(span(time, TimeUnit::Nanosecond), INTERVAL);
+            binary_expr(interval(base.1), *op, interval(step.1))
+        }
+        (Timestamp(_, Some(_)), Interval(_)) if !Zone::named(zone)?.reading(&base.0)?.is_utc() => {
+            ADD_INTERVAL.call(zone, vec![take(base.1), signed(take(step.1))])
+        }
+        _ => return Ok(false),
+    };
+    Ok(true)
+}
+
+/// Gives the timestamps that bound the table function `generate_series` the only unit that it takes.
+pub(crate) fn series_bounds(zone: &str, arguments: &mut [Expr]) -> Result<()> {
+    let schema = DFSchema::empty();
+    unify(zone, arguments.iter_mut().take(2).collect(), &schema)?;
+    for bound in arguments {
+        if let DataType::Timestamp(_, label) = type_of(bound, &schema) {
+            let to = DataType::Timestamp(TimeUnit::Nanosecond, label.map(|_| zone.into()));
+            *bound = cast(std::mem::take(bound), to);
+        }
+    }
+    Ok(())
+}
+
 /// Settles `+` and `-`. Tells whether anything changed.
 pub(super) fn arithmetic(zone: &str, binary: &mut BinaryExpr, schema: &DFSchema) -> Result<bool> {
     use DataType::{Date32, Int64, Interval, Timestamp};
     let BinaryExpr { left, op, right } = binary;
     let convert = |side: &mut Expr, to: DataType| *side = cast(std::mem::take(side), to);
-    let moment = Timestamp(TimeUnit::Microsecond, None);
     match (type_of(left, schema), *op, type_of(right, schema)) {
-        (Timestamp(..), Operator::Minus, Timestamp(..)) => {
+        (Timestamp(..), Operator::Minus, Timestamp(..) | Date32)
+        | (Date32, Operator::Minus, Timestamp(..)) => {
             return unify(zone, vec![left, right], schema);
         }
         // DataFusion's estimates take this for a duration, and fail when it turns out to be days.
@@ -61,8 +118,8 @@ pub(super) fn arithmetic(zone: &str, binary: &mut BinaryExpr, schema: &DFSchema)
             [left, right].into_iter().for_each(|side| convert(side, Int64))
         }
         // A date would lose the hours.
-        (Date32, _, Interval(_)) if !is_whole_days(right) => convert(left, moment),
-        (Interval(_), Operator::Plus, Date32) if !is_whole_days(left) => convert(right, moment),
+        (Date32, _, Interval(_)) if !is_whole_days(right) => convert(left, TIMESTAMP),
+        (Interval(_), Operator::Plus, Date32) if !is_whole_days(left) => convert(right, TIMESTAMP),
         _ => return Ok(false),
     }
     Ok(true)
