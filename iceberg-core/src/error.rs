@@ -111,6 +111,17 @@ impl Error {
         Self::CommitUnknown(self.to_string())
     }
 
+    /// Whether storage refused for lack of permission, or because it is read-only.
+    pub(crate) fn is_denied(&self) -> bool {
+        use std::io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem};
+        let Self::Storage { cause, .. } = self else { return false };
+        let first: &(dyn std::error::Error + 'static) = cause.as_ref();
+        matches!(**cause, object_store::Error::PermissionDenied { .. })
+            || std::iter::successors(Some(first), |cause| cause.source())
+                .filter_map(|cause| cause.downcast_ref::<std::io::Error>())
+                .any(|cause| matches!(cause.kind(), PermissionDenied | ReadOnlyFilesystem))
+    }
+
     /// Whether storage reported that a file does not exist.
     pub fn is_missing_file(&self) -> bool {
         matches!(self, Self::Storage { cause, .. } if matches!(**cause, object_store::Error::NotFound { .. }))

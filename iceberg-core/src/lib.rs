@@ -30,6 +30,7 @@ pub mod expr;
 pub mod inspect;
 pub mod maintenance;
 pub mod manifest;
+mod ownership;
 #[doc(hidden)]
 pub mod progress;
 #[doc(hidden)]

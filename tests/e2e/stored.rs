@@ -1,4 +1,4 @@
-//! The warehouse that release 0.1 wrote, which every later release must read and write.
+//! The warehouses that releases wrote, which every later release must read and write.
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -98,11 +98,25 @@ fn copy_folder(from: &Path, to: &Path) {
     }
 }
 
-fn copy() -> Warehouse {
+fn copy(fixture: &str) -> Warehouse {
     let warehouse = Warehouse::default();
-    let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/stored/0.1/warehouse");
+    let stored =
+        Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("fixtures/stored/{fixture}/warehouse"));
     copy_folder(&stored, warehouse.path());
     warehouse
+}
+
+/// Links `origin` to the copy. Other runs need the same path, and a failed one leaves its link behind.
+#[cfg(unix)]
+fn link(warehouse: &Warehouse, origin: &str) -> File {
+    let lock = format!("{origin}.lock");
+    let lock = File::open(&lock).or_else(|_| File::create(&lock)).unwrap();
+    lock.lock().unwrap();
+    if Path::new(origin).is_symlink() {
+        fs::remove_file(origin).unwrap();
+    }
+    std::os::unix::fs::symlink(warehouse.path(), origin).expect(origin);
+    lock
 }
 
 async fn expect(warehouse: &Warehouse, contents: &[(&str, &[&str])]) {
@@ -116,7 +130,7 @@ async fn expect(warehouse: &Warehouse, contents: &[(&str, &[&str])]) {
 
 #[tokio::test]
 async fn a_copy_is_read_where_it_lies() {
-    let warehouse = copy();
+    let warehouse = copy("0.1");
     expect(&warehouse, CONTENTS).await;
     assert!(warehouse.run("DESCRIBE NAMESPACE shop").await.concat().contains("sales"));
     assert!(warehouse.error("DELETE FROM v1").await.to_string().contains("copied or moved"));
@@ -126,15 +140,8 @@ async fn a_copy_is_read_where_it_lies() {
 #[cfg(unix)]
 #[tokio::test]
 async fn a_copy_takes_writes_through_a_link_at_its_old_path() {
-    // Other runs of this test need the same path, and a failed one leaves its link behind.
-    let lock = format!("{ORIGIN}.lock");
-    let lock = File::open(&lock).or_else(|_| File::create(&lock)).unwrap();
-    lock.lock().unwrap();
-    if Path::new(ORIGIN).is_symlink() {
-        fs::remove_file(ORIGIN).unwrap();
-    }
-    let warehouse = copy();
-    std::os::unix::fs::symlink(warehouse.path(), ORIGIN).expect(ORIGIN);
+    let warehouse = copy("0.1");
+    let _lock = link(&warehouse, ORIGIN);
 
     warehouse.run(CHANGES).await;
     expect(&warehouse, AFTER_CHANGES).await;
@@ -148,4 +155,36 @@ async fn a_copy_takes_writes_through_a_link_at_its_old_path() {
     }
     expect(&warehouse, AFTER_CHANGES).await;
     fs::remove_file(ORIGIN).unwrap();
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn marker_files_keep_their_meaning() {
+    let (warehouse, origin) = (copy("markers"), "/tmp/icesql-stored-markers");
+    let _lock = link(&warehouse, origin);
+    let stranger = Warehouse::default();
+    for (session, statement, cause) in [
+        (&warehouse, "DROP TABLE shared PURGE".to_owned(), "another catalog"),
+        (
+            &stranger,
+            format!("SELECT * FROM iceberg_scan('{origin}/default/dropped')"),
+            "was dropped",
+        ),
+        (&stranger, format!("SELECT * FROM iceberg_scan('{origin}/default/moved')"), "elsewhere"),
+        (&stranger, format!("COPY (SELECT 1) TO '{origin}/in/a.parquet'"), "default/importer"),
+    ] {
+        let error = session.error(&statement).await.to_string();
+        assert!(error.contains(cause), "{statement}: {error}");
+    }
+    let all = "SELECT * FROM shared UNION ALL SELECT * FROM moved UNION ALL SELECT * FROM importer ORDER BY 1";
+    assert_eq!(warehouse.run(all).await, ["1", "3", "4", "5"]);
+
+    let script = format!(
+        "ATTACH '{origin}/second' AS second; DROP TABLE second.default.shared;
+         DROP TABLE shared PURGE; DROP TABLE importer PURGE"
+    );
+    warehouse.run(&script).await;
+    let count = |folder| tests::files_under(&warehouse.path().join(folder)).len();
+    assert_eq!(["default/shared", "apart", "in"].map(count), [0, 0, 1]);
+    fs::remove_file(origin).unwrap();
 }

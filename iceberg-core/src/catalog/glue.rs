@@ -11,7 +11,7 @@ use super::hive_layout::{self, Database};
 use super::http::{self, Effect, Failure};
 use super::metastore::{Kind, Metastore, Pointer, Swap, Traits, updated};
 use super::{Namespace, TableIdent};
-use crate::spec::Properties;
+use crate::spec::{Properties, TableMetadata};
 use crate::storage::Settings;
 use crate::storage::aws::Account;
 use crate::{Error, Result};
@@ -28,6 +28,7 @@ const TABLE_INPUT: [&str; 8] = [
     "Parameters",
 ];
 const DATABASE_INPUT: [&str; 2] = ["Name", "CreateTableDefaultPermissions"];
+const FIELD_ID: &str = "iceberg.field.id";
 
 pub(super) struct Glue {
     name: String,
@@ -209,6 +210,35 @@ fn only(fields: &[&str], of: &Value) -> Value {
     kept.collect::<Map<_, _>>().into()
 }
 
+/// The table's columns, with the comments and parameters that people gave the `old` ones in Glue.
+///
+/// As in Iceberg Java, a column's own comment comes first.
+fn columns(table: &TableMetadata, old: &Value) -> Value {
+    let old = old.as_array().map_or(&[][..], Vec::as_slice);
+    let fields = table.schema().fields().iter().zip(hive_layout::columns(table));
+    let column = |(field, column): (&crate::spec::Field, hive_layout::Column)| {
+        let id = field.id().to_string();
+        let is_same = |old: &&Value| match old["Parameters"][FIELD_ID].as_str() {
+            Some(old_id) => old_id == id,
+            // Glue stores names in lower case.
+            None => {
+                old["Name"].as_str().is_some_and(|name| name.eq_ignore_ascii_case(&column.name))
+            }
+        };
+        let old = old.iter().find(is_same).unwrap_or(&Value::Null);
+        let comment = old["Comment"].as_str().filter(|_| field.doc().is_none());
+        let mut parameters = parameters(old);
+        parameters.extend([
+            (FIELD_ID.to_owned(), id),
+            ("iceberg.field.optional".to_owned(), (!field.is_required()).to_string()),
+            ("iceberg.field.current".to_owned(), true.to_string()),
+        ]);
+        let comment = comment.unwrap_or(&column.comment);
+        json!({"Name": column.name, "Type": column.hive_type, "Comment": comment, "Parameters": parameters})
+    };
+    fields.map(column).collect()
+}
+
 fn properties_of(database: &Value) -> Properties {
     let text = |field: &str| database[field].as_str().map(str::to_owned);
     Database {
@@ -316,12 +346,11 @@ impl Metastore for Glue {
             },
         };
         let mut input = only(&TABLE_INPUT, read.as_ref().unwrap_or(&Value::Null));
-        let columns = hive_layout::columns(metadata);
-        let columns = columns.map(|column| json!({"Name": column.name, "Type": column.hive_type, "Comment": column.comment}));
+        let columns = columns(metadata, &input["StorageDescriptor"]["Columns"]);
         if !input["StorageDescriptor"].is_object() {
             input["StorageDescriptor"] = json!({});
         }
-        input["StorageDescriptor"]["Columns"] = columns.collect();
+        input["StorageDescriptor"]["Columns"] = columns;
         input["StorageDescriptor"]["Location"] = metadata.location().into();
         input["TableType"] = hive_layout::EXTERNAL_TABLE.into();
         input["Parameters"] =

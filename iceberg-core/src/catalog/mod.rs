@@ -29,8 +29,10 @@ use async_trait::async_trait;
 pub use self::connect::connect;
 #[doc(hidden)]
 pub use self::connect::connect_with_storage;
+pub(crate) use self::hadoop::NAMESPACE_FILE;
 pub use self::ident::{Namespace, TableIdent};
 use self::metastore::Kind;
+pub(crate) use self::sql::successor_in_folder_catalog;
 pub use self::view::{View, ViewDefinition};
 use crate::commit::{Commit, TableCreation};
 use crate::spec::Properties;
@@ -100,6 +102,18 @@ pub trait Catalog: Debug + Send + Sync {
 
     /// Removes a table from the catalog. Its files stay, unless the catalog is only folders.
     async fn drop_table(&self, table: &TableIdent) -> Result<()>;
+
+    /// Drops a table and leaves deleting its files to the server. False, with nothing done, if none would.
+    #[doc(hidden)]
+    async fn purge_table(&self, _table: &TableIdent) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Whether a commit that removes the branch `main` is sure to leave the table without rows.
+    #[doc(hidden)]
+    fn can_remove_main_branch(&self) -> bool {
+        true
+    }
 
     /// The views in a namespace, sorted. Empty in a catalog without views.
     async fn list_views(&self, _namespace: &Namespace) -> Result<Vec<TableIdent>> {

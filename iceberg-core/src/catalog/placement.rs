@@ -46,6 +46,17 @@ pub(super) fn folder_name(name: &str) -> String {
     name.chars().take(MAX_FOLDER_CHARACTERS).enumerate().map(keep).collect()
 }
 
+pub(super) fn namespace_folder_name(namespace: &Namespace) -> String {
+    // A folder named `catalog.db-journal` would keep SQLite from opening the catalog beside it.
+    folder_name(&namespace.to_string()).replace(".db-", "_db-")
+}
+
+/// Undoes [`with_suffix`].
+pub(super) fn without_suffix(folder: &str) -> Option<&str> {
+    let (plain, suffix) = folder.rsplit_once('-')?;
+    (suffix.len() == 8 && suffix.bytes().all(|digit| digit.is_ascii_hexdigit())).then_some(plain)
+}
+
 pub(super) fn with_suffix(folder: &str) -> String {
     format!("{folder}-{:08x}", Uuid::new_v4().as_fields().0)
 }

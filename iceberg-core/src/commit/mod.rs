@@ -45,6 +45,19 @@ impl Commit {
         Self { requirements, updates }
     }
 
+    /// Whether it may give an existing table another metadata folder.
+    pub(crate) fn may_move(&self) -> bool {
+        !self.creates()
+            && self.updates.iter().any(|update| match update {
+                TableUpdate::SetLocation { .. } => true,
+                TableUpdate::SetProperties { updates } => updates.contains_key(keys::METADATA_PATH),
+                TableUpdate::RemoveProperties { removals } => {
+                    removals.iter().any(|key| key == keys::METADATA_PATH)
+                }
+                _ => false,
+            })
+    }
+
     /// The commit that creates a staged table.
     pub fn create(staged: &TableMetadata) -> Self {
         let updates = vec![

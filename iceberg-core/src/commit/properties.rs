@@ -5,7 +5,7 @@ use std::str::FromStr;
 use uuid::Uuid;
 
 use super::{Draft, TableUpdate};
-use crate::spec::{FormatVersion, Properties, TableMetadata};
+use crate::spec::{FormatVersion, NameMapping, Properties, TableMetadata};
 use crate::{Error, Result};
 
 pub(crate) mod keys {
@@ -78,6 +78,15 @@ impl Draft {
             .filter(|key| self.metadata.properties.contains_key(*key))
             .cloned()
             .collect();
+        if removals.iter().any(|key| key == NameMapping::PROPERTY)
+            && !self.metadata.snapshots().is_empty()
+        {
+            return Err(Error::Invalid(format!(
+                "{} cannot be unset: imported files are read by it, and it keeps them from being deleted. \
+                 Set it to another mapping instead",
+                NameMapping::PROPERTY
+            )));
+        }
         if removals.is_empty() {
             Ok(())
         } else {
@@ -146,7 +155,7 @@ fn check(table: &TableMetadata, key: &str) -> Result<()> {
         "write.delete.isolation-level"
         | "write.update.isolation-level"
         | "write.merge.isolation-level" => one_of(&["serializable", "snapshot"]),
-        crate::spec::NameMapping::PROPERTY => table.name_mapping().map(drop),
+        NameMapping::PROPERTY => table.name_mapping().map(drop),
         _ => require_text("a property's name", key),
     }
 }

@@ -1,7 +1,7 @@
 //! Expiring snapshots, and deleting the files that only they reached.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -34,7 +34,7 @@ pub struct ExpireOptions {
     pub snapshot_ids: Vec<i64>,
     /// Also removes the schemas and partition specs that no remaining snapshot needs.
     pub clean_expired_metadata: bool,
-    /// Also deletes unreachable files outside the table's folders, such as imported ones.
+    /// Also deletes unreachable files that were imported, or lie outside the table's folders.
     pub include_external_files: bool,
     /// Only reports what would be deleted.
     pub dry_run: bool,
@@ -137,17 +137,16 @@ async fn collect(before: &Table, mut after: Table, options: &ExpireOptions) -> R
         }
     };
 
-    let territory = Territory::of(&after).await?;
+    let mut locations: Vec<_> = garbage.0.values().map(|file| file.location.clone()).collect();
+    locations.retain(|file| after.storage().may_delete(file));
+    if !options.include_external_files {
+        locations = Territory::of(&after).await?.split(&after, locations).await?.0;
+    }
     let mut report = Expired { snapshots: expired.len() as u64, ..Expired::default() };
-    let mut locations = Vec::new();
-    for file in garbage
-        .0
-        .into_values()
-        .filter(|file| options.include_external_files || territory.holds(&file.location))
-    {
+    let deleted: HashSet<_> = locations.iter().collect();
+    for file in garbage.0.values().filter(|file| deleted.contains(&file.location)) {
         *(file.counter)(&mut report) += 1;
         report.bytes = report.bytes.saturating_add(file.bytes);
-        locations.push(file.location);
     }
     if !options.dry_run {
         after.storage().delete_all(locations).await?;

@@ -9,9 +9,10 @@ use super::reach::{self, IfMissing};
 use super::survey::Survey;
 use super::territory::check_collectable;
 use crate::commit::now_ms;
+use crate::ownership::{is_in_data_layout, is_metadata_name, is_written_for};
 use crate::progress::counted;
-use crate::storage::{FileInfo, canonical, file_name, is_inside};
-use crate::table::hint_location;
+use crate::storage::{FileInfo, canonical, is_inside, parent};
+use crate::table::{hint_location, swept_data_folders};
 use crate::{Error, Result, Table};
 
 const DAY_MS: i64 = 86_400_000;
@@ -65,9 +66,10 @@ impl OrphanOptions {
     }
 }
 
-/// Deletes the old files under a table's location that its metadata does not lead to, and returns them by location.
+/// Deletes the old files that writers left in a table's location and that its metadata does not lead to, and returns them by location.
 ///
-/// It refuses a location that holds another table's metadata, and leaves hidden files alone.
+/// A file stays unless it has the name and the place that an Iceberg writer gives. A location that holds
+/// another table's metadata is refused.
 pub async fn remove_orphan_files(table: &Table, options: OrphanOptions) -> Result<Vec<FileInfo>> {
     check_collectable(table, "remove orphan files")?;
     let cutoff = options.older_than_ms.unwrap_or(now_ms() - 3 * DAY_MS);
@@ -77,6 +79,11 @@ pub async fn remove_orphan_files(table: &Table, options: OrphanOptions) -> Resul
         ));
     }
     let home = table.metadata().location();
+    if !table.storage().may_delete(home) && !options.dry_run {
+        return Err(Error::invalid(
+            "cannot remove orphan files: s3.delete-enabled is false. Leave them to the catalog, or list them with dry_run",
+        ));
+    }
     let territory = Territory::at(home);
     let swept = canonical(options.location.as_deref().unwrap_or(home));
     if !territory.holds(&format!("{swept}/file")) {
@@ -128,9 +135,8 @@ pub async fn remove_orphan_files(table: &Table, options: OrphanOptions) -> Resul
     let is_swept = |file: &str| {
         territory.holds(file) && (options.location.is_none() || is_inside(&canonical(file), &swept))
     };
-    unknown.retain(|file| {
-        file.modified_ms < cutoff && !is_hidden(&file.location, home) && is_swept(&file.location)
-    });
+    unknown.retain(|file| file.modified_ms < cutoff && is_swept(&file.location));
+    let mut unknown = left_by_writers(&latest, unknown).await?;
     unknown.sort_by(|left, right| left.location.cmp(&right.location));
     if !options.dry_run {
         table
@@ -141,10 +147,24 @@ pub async fn remove_orphan_files(table: &Table, options: OrphanOptions) -> Resul
     Ok(unknown)
 }
 
-/// Checksums and markers that other tools keep, and a catalog that lives in the table's folder.
-fn is_hidden(location: &str, home: &str) -> bool {
-    let mut names = location.strip_prefix(home).unwrap_or(file_name(location)).split('/');
-    names.any(|name| {
-        (name.starts_with(['.', '_']) && !name.contains('=')) || name.starts_with("catalog.db")
-    })
+/// Keeps the files that have the name and the place that a writer of this table would have given them.
+async fn left_by_writers(table: &Table, files: Vec<FileInfo>) -> Result<Vec<FileInfo>> {
+    let metadata = table.metadata();
+    let data_folders: Vec<_> =
+        swept_data_folders(metadata).iter().map(|at| canonical(at)).collect();
+    let usual = format!("{}/metadata", metadata.location().trim_end_matches('/'));
+    let metadata_folders = [canonical(&usual), canonical(&table.metadata_folder())];
+    let mut left = Vec::new();
+    for file in files {
+        let real = canonical(&file.location);
+        let is_metadata = metadata_folders.iter().any(|folder| folder == parent(&real))
+            && is_metadata_name(&file.location);
+        if is_metadata
+            || (data_folders.iter().any(|folder| is_in_data_layout(&real, folder))
+                && is_written_for(table.storage(), &file.location, Some(metadata.uuid)).await?)
+        {
+            left.push(file);
+        }
+    }
+    Ok(left)
 }

@@ -104,3 +104,8 @@ pub(super) async fn all_files(table: &Table, if_missing: IfMissing) -> Result<Ve
         .map(str::to_owned);
     Ok(files.into_iter().chain(manifests.into_keys()).chain(others).collect())
 }
+
+/// Every file that can still be found through the table's metadata.
+pub(crate) async fn referenced_files(table: &Table) -> Result<Vec<String>> {
+    all_files(table, IfMissing::Skip).await
+}

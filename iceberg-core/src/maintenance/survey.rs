@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
+use crate::ownership::check_unshared;
 use crate::storage::{FileInfo, canonical, file_name, parent};
 use crate::table::{FileName, read_hint, read_version};
 use crate::{Error, Result, Table};
@@ -22,8 +23,9 @@ pub(super) struct Survey {
 }
 
 impl Survey {
-    /// Reads the metadata files among `listed`, and refuses `action` if the table has moved on in another catalog.
+    /// Reads the metadata files among `listed`, and refuses `action` if another catalog holds the table.
     pub(super) async fn take(table: &Table, listed: &[FileInfo], action: &str) -> Result<Self> {
+        check_unshared(table, &table.name(), action).await?;
         let own_folder = table.metadata_folder();
         let hint = read_hint(table.storage(), &own_folder).await?;
         let latest = table.refresh().await?;

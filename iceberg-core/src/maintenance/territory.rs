@@ -1,7 +1,7 @@
 //! Where a table's files may be deleted.
 
 use crate::commit::keys;
-use crate::spec::NameMapping;
+use crate::ownership::{DataFileName, has_imported, is_metadata_name, is_written_for};
 use crate::storage::{canonical, is_inside};
 use crate::table::{data_folder, nested_tables};
 use crate::{Error, Result, Table};
@@ -30,17 +30,40 @@ impl Territory {
 
     /// Where any file that a table refers to may be deleted.
     ///
-    /// No manifest says which files were imported, but every engine leaves a name mapping when it imports.
-    /// Such a table may refer to others' files in a shared data folder, or in a table inside its own.
+    /// A table with imports may refer to others' files in a shared data folder, or in a table inside its own.
     pub(super) async fn of(table: &Table) -> Result<Self> {
         let (metadata, mut territory) = (table.metadata(), Self::of_metadata(table));
-        if metadata.properties.contains_key(NameMapping::PROPERTY) {
+        if has_imported(metadata) {
             let own = table.metadata_folder();
             territory.enclaves = nested_tables(table.storage(), metadata.location(), &own).await?;
         } else {
             territory.folders.push(canonical(&data_folder(metadata)));
         }
         Ok(territory)
+    }
+
+    /// Splits files that a table refers to into those that it may delete, and the rest.
+    pub(super) async fn split(
+        &self,
+        table: &Table,
+        files: Vec<String>,
+    ) -> Result<(Vec<String>, Vec<String>)> {
+        let (metadata, storage) = (table.metadata(), table.storage());
+        let data = canonical(&data_folder(metadata));
+        let (mut own, mut others) = (Vec::new(), Vec::new());
+        for file in files {
+            let is_own = if !has_imported(metadata) {
+                self.holds(&file)
+            } else if self.holds(&file) {
+                is_metadata_name(&file)
+                    || is_written_for(storage, &file, Some(metadata.uuid)).await?
+            } else {
+                DataFileName::of(&file) == DataFileName::OfTable(metadata.uuid)
+                    && is_inside(&canonical(&file), &data)
+            };
+            if is_own { own.push(file) } else { others.push(file) }
+        }
+        Ok((own, others))
     }
 
     pub(crate) fn holds(&self, file: &str) -> bool {

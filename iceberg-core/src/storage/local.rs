@@ -68,6 +68,12 @@ pub(super) fn is_unfinished(location: &str) -> bool {
     number.is_some_and(|number| !number.is_empty() && number.bytes().all(|c| c.is_ascii_digit()))
 }
 
+/// The name that a file has, or would have had if it is unfinished.
+pub(crate) fn finished_name(location: &str) -> &str {
+    let name = file_name(location);
+    name.split_once('#').filter(|_| is_unfinished(name)).map_or(name, |(name, _)| name)
+}
+
 /// The unfinished files under `folder`, whose location is `location`. It follows no link.
 pub(super) fn unfinished_uploads(folder: &Path, location: &str) -> Vec<FileInfo> {
     let mut found = Vec::new();

@@ -80,7 +80,10 @@ pub fn canonical(location: &str) -> String {
         Location::Local(path) => {
             Location::Local(&real_path(path.as_ref()).to_string_lossy()).to_string()
         }
-        remote => remote.to_string(),
+        // Stores ignore a slash at the start of a key.
+        Location::Remote { scheme, authority, key } => {
+            Location::Remote { scheme, authority, key: key.trim_start_matches('/') }.to_string()
+        }
     };
     spelled.trim_end_matches('/').to_owned()
 }
@@ -105,6 +108,12 @@ pub(crate) fn is_inside(file: &str, folder: &str) -> bool {
 
 pub(crate) fn parent(location: &str) -> &str {
     location.rsplit_once('/').map_or(".", |(parent, _)| parent)
+}
+
+/// The folders around a canonical location, from the innermost to its bucket or root.
+pub(crate) fn ancestors(location: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(parent(location)), |folder| Some(parent(folder)))
+        .take_while(|folder| folder.contains("://"))
 }
 
 pub(crate) fn file_name(location: &str) -> &str {

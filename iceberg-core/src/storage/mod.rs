@@ -30,10 +30,11 @@ use uuid::Uuid;
 
 pub(crate) use self::credentials::{Credentials, Grant, overlaid};
 use self::local::PendingSync;
+pub(crate) use self::local::finished_name;
 #[doc(hidden)]
 pub use self::location::canonical;
 use self::location::{Location, Relocation};
-pub(crate) use self::location::{absolute, file_name, is_inside, local_path, parent};
+pub(crate) use self::location::{absolute, ancestors, file_name, is_inside, local_path, parent};
 pub(crate) use self::settings::Settings;
 use self::stores::Stores;
 #[doc(hidden)]
@@ -258,6 +259,11 @@ impl Storage {
         Ok(Children { files: files.collect(), folder_names: folder_names.collect() })
     }
 
+    /// False where `s3.delete-enabled` is off, which is how catalogs keep dropped tables recoverable.
+    pub(crate) fn may_delete(&self, location: &str) -> bool {
+        self.stores.may_delete(&Location::parse(&self.actual_location(location)))
+    }
+
     /// Deletes a file. One that is not there counts as deleted.
     #[doc(hidden)]
     pub async fn delete(&self, location: &str) -> Result<()> {
@@ -281,6 +287,11 @@ impl Storage {
             if let Some(path) = local_path(location).filter(|_| local::is_unfinished(location)) {
                 let removed = local::remove_file(path).await;
                 outcome = outcome.and(removed.map_err(|cause| self.failed(location, cause)));
+                continue;
+            }
+            if !self.may_delete(location) {
+                let cause = client::failure("S3", "s3.delete-enabled is false");
+                outcome = outcome.and(Err(self.failed(location, cause)));
                 continue;
             }
             let (store, key) = self.resolve(location)?;

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::client::failure;
 use super::credentials::{Credentials, Scope};
 use super::location::Location;
-use super::{azure, gcs, s3};
+use super::{Settings, azure, gcs, s3};
 
 static LOCAL: LazyLock<Arc<dyn ObjectStore>> = LazyLock::new(|| Arc::new(LocalFileSystem::new()));
 
@@ -41,6 +41,13 @@ impl Stores {
                 prefix: self.credentials.prefix_of(&location.to_string()),
             },
         }
+    }
+
+    /// A value that cannot be read counts as a ban.
+    pub(super) fn may_delete(&self, location: &Location<'_>) -> bool {
+        let scope = || Scope::new(Arc::clone(&self.credentials), self.id(location).prefix);
+        !matches!(location, Location::Remote { scheme, .. } if scheme == "s3")
+            || matches!(scope().properties().parsed(&["s3.delete-enabled"]), Ok(None | Some(true)))
     }
 
     pub(super) fn get(

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::{FileName, MetadataCache, TableState, read_version};
+use crate::ownership::Markers;
 use crate::spec::TableMetadata;
 use crate::storage::{FileInfo, Storage, file_name, local_path};
 use crate::{Error, Result};
@@ -28,6 +29,19 @@ pub(crate) async fn metadata_files(
     Ok(files)
 }
 
+/// The metadata file that was written last, unless it is no table's.
+pub(crate) async fn newest_version(
+    storage: &Storage,
+    metadata_folder: &str,
+) -> Result<Option<(String, TableMetadata)>> {
+    let files = metadata_files(storage, metadata_folder).await?;
+    let Some(newest) = files.into_iter().max_by_key(|file| file.modified_ms) else {
+        return Ok(None);
+    };
+    let metadata = read_version(storage, &newest.location).await?;
+    Ok(metadata.map(|metadata| (newest.location, metadata)))
+}
+
 /// `location` is a metadata file, a table's folder, or the metadata folder in it.
 pub(super) async fn open(
     location: &str,
@@ -46,6 +60,8 @@ pub(super) async fn open(
     }
     for folder in [&format!("{location}/metadata"), location] {
         if let Some(state) = latest_in(folder, storage, cache).await? {
+            let file = state.metadata_file().unwrap_or_default();
+            Markers::at(storage, folder, &state.metadata).check_current(file).await?;
             return Ok(state);
         }
     }

@@ -1,11 +1,14 @@
 //! The folders that a table writes to, and keeping them apart from other tables'.
 
+use std::collections::HashSet;
+
 use futures::TryStreamExt;
 
-use super::{FileName, metadata_files};
+use super::{FileName, newest_version};
 use crate::commit::keys;
+use crate::ownership::{DataFileName, is_in_data_layout, is_written_for};
 use crate::spec::TableMetadata;
-use crate::storage::{Storage, canonical, is_inside, parent};
+use crate::storage::{FileInfo, Storage, canonical, is_inside, parent};
 use crate::{Error, Result};
 
 /// The properties that name the data folder, of which the first that is set counts.
@@ -94,8 +97,48 @@ pub(crate) async fn check_apart(
 
 /// Credentials often reach no further than the table, so a folder that cannot be read counts as free.
 async fn holds_another(storage: &Storage, metadata_folder: &str, table: &TableMetadata) -> bool {
-    let files = metadata_files(storage, metadata_folder).await.unwrap_or_default();
-    let Some(newest) = files.iter().max_by_key(|file| file.modified_ms) else { return false };
-    let other = super::read_version(storage, &newest.location).await;
-    other.is_ok_and(|other| other.is_some_and(|other| !other.is_version_of(table)))
+    let newest = newest_version(storage, metadata_folder).await;
+    newest.is_ok_and(|newest| newest.is_some_and(|(_, other)| !other.is_version_of(table)))
+}
+
+/// Refuses a location that is new to a table if its orphan removal would take data files that are there already.
+///
+/// `written` are the table's own new files.
+pub(crate) async fn check_vacant(
+    storage: &Storage,
+    table: &TableMetadata,
+    written: &HashSet<&str>,
+) -> Result<()> {
+    // A table may return to a location of its own.
+    let newest = newest_version(storage, &resolved(table, "metadata")).await;
+    if newest.is_ok_and(|newest| newest.is_some_and(|(_, old)| old.is_version_of(table))) {
+        return Ok(());
+    }
+    for folder in swept_data_folders(table) {
+        let (mut files, real) = (storage.list(&folder), canonical(&folder));
+        // As elsewhere, a folder that cannot be listed counts as free.
+        while let Ok(Some(FileInfo { location: file, .. })) = files.try_next().await {
+            if !matches!(DataFileName::of(&file), DataFileName::OfTable(_) | DataFileName::Other)
+                && !written.contains(file.as_str())
+                && is_in_data_layout(&canonical(&file), &real)
+                && is_written_for(storage, &file, None).await?
+            {
+                return Err(Error::Invalid(format!(
+                    "{} holds data files of another table, such as {file}, which this one would take for \
+                     its orphans: choose another LOCATION, or move them away",
+                    table.location()
+                )));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The data folders within a table's location. One elsewhere may be shared, so it is never swept for orphans.
+pub(crate) fn swept_data_folders(table: &TableMetadata) -> Vec<String> {
+    let (usual, chosen) = (resolved(table, "data"), data_folder(table));
+    let is_within =
+        is_inside(&format!("{}/file", canonical(&chosen)), &canonical(table.location()));
+    let chosen = Some(chosen).filter(|chosen| is_within && *chosen != usual);
+    [usual].into_iter().chain(chosen).collect()
 }

@@ -7,8 +7,12 @@ pub(crate) mod portable;
 
 use std::sync::Arc;
 
-pub(crate) use self::folder::{hint_location, latest_in, metadata_files, read_hint};
-pub(crate) use self::layout::{check_apart, data_folder, metadata_folder, nested_tables};
+pub(crate) use self::folder::{
+    hint_location, latest_in, metadata_files, newest_version, read_hint,
+};
+pub(crate) use self::layout::{
+    check_apart, check_vacant, data_folder, metadata_folder, nested_tables, swept_data_folders,
+};
 pub(crate) use self::metadata_file::{FileName, MetadataCache, encode, is_gzipped, read_version};
 use crate::catalog::{Catalog, TableIdent};
 use crate::commit::{Commit, TableCreation};
@@ -108,12 +112,19 @@ impl Table {
         ident: &TableIdent,
         creation: TableCreation,
     ) -> Result<Self> {
+        let is_placed = creation.location().is_some();
         let state = catalog.stage_table(ident, creation).await?;
         check_apart(&state.storage, None, &state.metadata).await?;
+        if is_placed {
+            check_vacant(&state.storage, &state.metadata, &Default::default()).await?;
+        }
         Ok(Self::of_catalog(state, catalog, ident))
     }
 
     /// Adds an existing table to a catalog by its metadata file.
+    ///
+    /// Unless it was dropped from its last catalog, neither catalog deletes its files from then on:
+    /// see [`claim_files`](crate::maintenance::claim_files).
     pub async fn register(
         catalog: Arc<dyn Catalog>,
         ident: &TableIdent,
@@ -124,7 +135,8 @@ impl Table {
 
     /// A read-only table, without a catalog: the latest version in a table's folder, or one metadata file.
     ///
-    /// A table that has been moved or copied is read where it lies. `properties` set up its storage.
+    /// A table that has been moved or copied is read where it lies. The folder of one that was dropped, or
+    /// whose name went to another table, is refused. `properties` set up its storage.
     pub async fn open(location: &str, properties: &Properties) -> Result<Self> {
         Self::open_in(location, Storage::new(properties.clone())).await
     }
@@ -135,6 +147,13 @@ impl Table {
         let location = crate::storage::absolute(location);
         let origin = Origin::Location { location, storage, cache: MetadataCache::default() };
         Ok(Self { state: Arc::new(origin.latest().await?), origin: Arc::new(origin) })
+    }
+
+    /// A read-only table at a version that has been read already. Its name is its location.
+    pub(crate) fn at_version(state: TableState) -> Self {
+        let (location, storage) = (state.metadata.location().to_owned(), state.storage.clone());
+        let origin = Origin::Location { location, storage, cache: MetadataCache::default() };
+        Self { state: Arc::new(state.in_place()), origin: Arc::new(origin) }
     }
 
     fn of_catalog(state: TableState, catalog: Arc<dyn Catalog>, ident: &TableIdent) -> Self {

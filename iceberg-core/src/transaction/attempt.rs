@@ -9,7 +9,9 @@ use uuid::Uuid;
 use crate::commit::{Draft, TableUpdate, after_log, keys, now_ms};
 use crate::manifest::write::{UNASSIGNED, encode_manifest_list, encode_manifests};
 use crate::manifest::{ManifestContent, ManifestEntry, ManifestFile, Metrics};
-use crate::spec::{FormatVersion, Properties, RefKind, Snapshot, SnapshotRef, TableMetadata};
+use crate::spec::{
+    FormatVersion, MAIN_BRANCH, Properties, RefKind, Snapshot, SnapshotRef, TableMetadata,
+};
 use crate::write::NewFiles;
 use crate::{Error, Result, Table, progress};
 
@@ -96,6 +98,30 @@ impl Attempt {
                 }
             });
         stream::iter(writes).buffered(CONCURRENT_WRITES).try_collect().await
+    }
+
+    /// Gives a table that has been replaced by one without rows an empty snapshot, if its catalog needs one.
+    pub(super) async fn keep_main_branch(&mut self) -> Result<()> {
+        if self.base.metadata().current_snapshot().is_none()
+            || self.draft.metadata().current_snapshot().is_some()
+            || self.base.catalog().is_none_or(|catalog| catalog.can_remove_main_branch())
+        {
+            return Ok(());
+        }
+        let totals = [
+            "records",
+            "files-size",
+            "data-files",
+            "delete-files",
+            "position-deletes",
+            "equality-deletes",
+        ];
+        let mut summary =
+            Properties::from(totals.map(|name| (format!("total-{name}"), "0".into())));
+        summary.insert("operation".into(), "append".into());
+        let id = NewSnapshot::random_id();
+        let empty = NewSnapshot { id, branch: MAIN_BRANCH, summary, manifests: Vec::new() };
+        self.add_snapshot(&self.table(), empty).await
     }
 
     /// Writes the manifest list of a snapshot, and makes the snapshot the head of its branch.

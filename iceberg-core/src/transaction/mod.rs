@@ -27,6 +27,7 @@ pub use self::refs::{RefChange, RefMode};
 pub(crate) use self::removal::live_entries;
 pub(crate) use self::summary::Summary;
 use crate::commit::{Draft, PartitionChange, SchemaChange, SortTerm, TableCreation, TableUpdate};
+use crate::manifest::DataFile;
 use crate::spec::{MAIN_BRANCH, Properties, StatisticsFile, TableMetadata};
 use crate::{Result, Table};
 
@@ -44,6 +45,11 @@ pub struct Transaction {
 #[async_trait]
 pub(crate) trait Step: Send + Sync {
     async fn play(&mut self, attempt: &mut Attempt) -> Result<()>;
+
+    /// The files that it adds to the table.
+    fn added_files(&self) -> &[DataFile] {
+        &[]
+    }
 }
 
 /// A step that needs nothing but the metadata.

@@ -134,6 +134,10 @@ impl Producer {
 
 #[async_trait]
 impl Step for Producer {
+    fn added_files(&self) -> &[DataFile] {
+        &self.change.added
+    }
+
     async fn play(&mut self, attempt: &mut Attempt) -> Result<()> {
         let table = attempt.table();
         let parent = self.head(table.metadata())?;

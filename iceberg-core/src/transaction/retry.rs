@@ -10,8 +10,10 @@ use futures::future::BoxFuture;
 use super::{Attempt, Transaction};
 use crate::commit::keys;
 use crate::maintenance::{Territory, check_collectable};
+use crate::manifest::DataFile;
+use crate::ownership::check_unshared;
 use crate::spec::TableMetadata;
-use crate::table::check_apart;
+use crate::table::{check_apart, check_vacant};
 use crate::write::NewFiles;
 use crate::{Error, Result, Table};
 
@@ -30,17 +32,31 @@ impl Transaction {
     pub(crate) fn commit_with_base(mut self) -> BoxFuture<'static, Result<(Table, Table)>> {
         async move {
             self.base.check_writable()?;
-            let (before, after) = (self.base.metadata(), self.preview.metadata());
-            check_apart(self.base.storage(), Some(before), after).await?;
+            self.check_folders().await?;
             let new_files = NewFiles::new(&self.base);
             let outcome = self.attempt_until_settled(&new_files).await;
             if let Ok((base, committed)) = &outcome {
-                new_files.hold(unlogged_versions(base, committed));
+                new_files.hold(unlogged_versions(base, committed).await);
             }
             new_files.discard().await;
             outcome
         }
         .boxed()
+    }
+
+    async fn check_folders(&self) -> Result<()> {
+        let (base, after) = (&self.base, self.preview.metadata());
+        check_apart(base.storage(), Some(base.metadata()), after).await?;
+        if base.metadata_folder() != self.preview.metadata_folder() {
+            // The record of the other catalog would stay behind.
+            check_unshared(base, &base.name(), "move the table's metadata").await?;
+        }
+        if base.metadata().location() != after.location() {
+            let added = self.steps.iter().flat_map(|step| step.added_files());
+            let added: HashSet<_> = added.map(DataFile::path).collect();
+            check_vacant(base.storage(), after, &added).await?;
+        }
+        Ok(())
     }
 
     async fn attempt_until_settled(&mut self, new_files: &NewFiles) -> Result<(Table, Table)> {
@@ -88,7 +104,7 @@ impl Transaction {
         for step in &mut self.steps {
             step.play(attempt).await?;
         }
-        Ok(())
+        attempt.keep_main_branch().await
     }
 
     fn check_replayable(&self, latest: &TableMetadata) -> Result<()> {
@@ -173,7 +189,7 @@ async fn reload(table: &Table) -> Result<Table> {
 }
 
 /// The metadata files that a commit pushed out of the log, if the table asks for those to be deleted.
-fn unlogged_versions(base: &Table, committed: &Table) -> Vec<String> {
+async fn unlogged_versions(base: &Table, committed: &Table) -> Vec<String> {
     let metadata = committed.metadata();
     if !metadata.deletes_old_versions() || check_collectable(committed, "delete").is_err() {
         return Vec::new();
@@ -182,7 +198,14 @@ fn unlogged_versions(base: &Table, committed: &Table) -> Vec<String> {
         metadata.metadata_log.iter().map(|entry| &entry.metadata_file).collect();
     let territory = Territory::of_metadata(committed);
     let before = base.metadata().metadata_log.iter().map(|entry| &entry.metadata_file);
-    before.filter(|file| !logged.contains(file) && territory.holds(file)).cloned().collect()
+    let is_deletable = |file: &str| territory.holds(file) && committed.storage().may_delete(file);
+    let unlogged: Vec<_> =
+        before.filter(|file| !logged.contains(file) && is_deletable(file)).cloned().collect();
+    // Another catalog may still point at one of them.
+    if unlogged.is_empty() || check_unshared(committed, "", "delete").await.is_err() {
+        return Vec::new();
+    }
+    unlogged
 }
 
 struct Backoff {

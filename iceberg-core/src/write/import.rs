@@ -16,6 +16,7 @@ use super::metrics::{MetricsPlan, column_range};
 use super::output::split_offsets;
 use crate::columnar::{self, Layout};
 use crate::manifest::DataFile;
+use crate::ownership::{ImportRecords, check_importable};
 use crate::progress::counted;
 use crate::read::{self, RenamedFooter};
 use crate::spec::{Datum, Field, NameMapping, Operation, PartitionField, Schema, Transform};
@@ -54,6 +55,8 @@ pub async fn add_files(table: &Table, import: Import<'_>) -> Result<Vec<DataFile
     if import.check_duplicates {
         check_new(table, &found).await?;
     }
+    let real: Vec<_> = found.iter().map(|file| storage::canonical(&file.location)).collect();
+    check_importable(table, &real).await?;
     let described: Vec<_> = found.into_iter().map(|file| importer.describe(file)).collect();
     let described = futures::stream::iter(described).buffered(import.parallelism.max(1));
     let files: Vec<_> = counted("files read", described).try_collect().await?;
@@ -65,8 +68,12 @@ pub async fn add_files(table: &Table, import: Import<'_>) -> Result<Vec<DataFile
     }
     let change = SnapshotChange::new(Operation::Append).add_files(files.iter().cloned());
     transaction.add(if import.check_duplicates { change.unless_present() } else { change });
-    transaction.commit().await?;
-    Ok(files)
+    let records = ImportRecords::write(table, &storage::absolute(import.location), &real).await;
+    let committed = transaction.commit().await;
+    if committed.as_ref().is_err_and(|error| !matches!(error, Error::CommitUnknown(_))) {
+        records.discard().await;
+    }
+    committed.map(|_| files)
 }
 
 struct Found {
@@ -153,7 +160,7 @@ impl Importer<'_> {
     }
 
     async fn describe(&self, file: Found) -> Result<DataFile> {
-        let raw = Arc::new(read_footer(self.table, &file).await?);
+        let raw = Arc::new(read_footer(self.table.storage(), &file.location, file.size).await?);
         self.data_file(&file, &raw).map_err(|cause| refusal(&file.location, cause))
     }
 
@@ -340,20 +347,24 @@ async fn list(table: &Table, root: &str) -> Result<Vec<(String, u64)>> {
     }
 }
 
-async fn read_footer(table: &Table, file: &Found) -> Result<ParquetMetaData> {
+pub(crate) async fn read_footer(
+    storage: &storage::Storage,
+    location: &str,
+    size: u64,
+) -> Result<ParquetMetaData> {
     let not_parquet =
-        |cause| Error::corrupt(&file.location, format!("it is not a Parquet file: {cause}"));
+        |cause| Error::corrupt(location, format!("it is not a Parquet file: {cause}"));
     let mut reader = ParquetMetaDataReader::new();
-    let mut length = FOOTER_GUESS.min(file.size);
+    let mut length = FOOTER_GUESS.min(size);
     loop {
         let tail = match length {
             0 => bytes::Bytes::new(),
-            _ => table.storage().read_range(&file.location, file.size - length..file.size).await?,
+            _ => storage.read_range(location, size - length..size).await?,
         };
-        match reader.try_parse_sized(&tail, file.size) {
+        match reader.try_parse_sized(&tail, size) {
             Ok(()) => return reader.finish().map_err(not_parquet),
             Err(ParquetError::NeedMoreData(needed))
-                if (length + 1..=file.size).contains(&(needed as u64)) =>
+                if (length + 1..=size).contains(&(needed as u64)) =>
             {
                 length = needed as u64;
             }

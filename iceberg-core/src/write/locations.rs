@@ -17,7 +17,8 @@ pub(super) struct Locations {
     /// Whether to spread files over many prefixes, which object stores throttle one by one.
     spread: bool,
     partition_folders: bool,
-    write_id: Uuid,
+    /// What the names of this write's files start with.
+    prefix: String,
     count: usize,
 }
 
@@ -27,7 +28,8 @@ impl Locations {
         let base = crate::table::data_folder(table);
         let partition_folders =
             !spread || flag(table, "write.object-storage.partitioned-paths")?.unwrap_or(true);
-        Ok(Self { base, spread, partition_folders, write_id: Uuid::new_v4(), count: 0 })
+        let prefix = format!("{}{}", crate::ownership::data_file_prefix(table), Uuid::new_v4());
+        Ok(Self { base, spread, partition_folders, prefix, count: 0 })
     }
 
     /// A location that no file has had, ending in `suffix`.
@@ -39,7 +41,7 @@ impl Locations {
         suffix: &str,
     ) -> String {
         self.count += 1;
-        let name = format!("{}-{:05}{suffix}", self.write_id, self.count);
+        let name = format!("{}-{:05}{suffix}", self.prefix, self.count);
         let mut parts = vec![self.base.clone()];
         if self.spread {
             let bits = format!("{:020b}", RandomState::new().hash_one(&name) >> 44);

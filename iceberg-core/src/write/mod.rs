@@ -20,6 +20,7 @@ mod zorder;
 
 use arrow::array::RecordBatch;
 
+pub(crate) use self::import::read_footer;
 pub use self::writer::{DataWriter, WriteOptions};
 #[doc(hidden)]
 pub use self::{

@@ -7,7 +7,8 @@ use datafusion::common::{Result, plan_err};
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
 use datafusion::physical_plan::execute_stream;
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt};
+use iceberg_core::maintenance::check_overwritable;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::{Compression, GzipLevel, ZstdLevel};
 use parquet::file::properties::WriterProperties;
@@ -30,7 +31,10 @@ pub(crate) async fn copy_to(context: &StatementContext, statement: CopyTo) -> Re
     let options = Options::new("COPY", options, &["format", "compression", "header", "delimiter"])?;
     let plan = context.state().create_physical_plan(&context.plan_query(*source).await?).await?;
     let (encoder, compression) = Encoder::new(plan.schema(), &target, &options)?;
-    let mut file = options.storage().writer(&destination(&target)?).map_err(external)?;
+    let (storage, destination) = (options.storage(), destination(&target)?);
+    let catalogs = context.session().catalogs();
+    check_overwritable(&storage, &destination, &catalogs).boxed().await.map_err(external)?;
+    let mut file = storage.writer(&destination).map_err(external)?;
 
     let mut count = 0;
     let rows = execute_stream(plan, context.state().task_ctx())?

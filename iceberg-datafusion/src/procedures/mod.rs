@@ -2,6 +2,7 @@
 
 mod add_files;
 mod arguments;
+mod claim_files;
 mod compute_table_stats;
 mod register_table;
 mod rewrite_files;
@@ -26,6 +27,7 @@ const ALL: &[&dyn Callable] = &[
     &snapshots::AncestorsOf,
     &upkeep::CheckTable,
     &snapshots::CherrypickSnapshot,
+    &claim_files::ClaimFiles,
     &compute_table_stats::ComputeTableStats,
     &upkeep::ExpireSnapshots,
     &snapshots::FastForward,

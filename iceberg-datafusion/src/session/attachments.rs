@@ -159,6 +159,10 @@ impl IcebergSession {
         self.place().namespace
     }
 
+    pub(crate) fn catalogs(&self) -> Vec<Arc<dyn Catalog>> {
+        self.0.attachments.read().catalogs.clone()
+    }
+
     pub(crate) fn place(&self) -> Place {
         self.0.attachments.read().current.clone()
     }

@@ -4,16 +4,7 @@ use std::fs;
 
 use tests::{Warehouse, backdate, files_under};
 
-use super::{assert_refused, run};
-
-const EXPIRE: &str = "CALL system.expire_snapshots('t', older_than => TIMESTAMP '2200-01-01')";
-const SWEEP: &str = "CALL system.remove_orphan_files('t')";
-const PURGE: &str = "DROP TABLE t PURGE";
-
-async fn assert_whole(warehouse: &Warehouse, table: &str, rows: &[&str]) {
-    assert_eq!(warehouse.run(&format!("CALL system.check_table('{table}')")).await, [""; 0]);
-    assert_eq!(warehouse.run(&format!("SELECT * FROM {table} ORDER BY 1")).await, rows);
-}
+use super::{EXPIRE, PURGE, SWEEP, assert_refused, assert_whole, run};
 
 /// Imports a folder into `t`, lets go of its files, and deletes all that `t` may.
 async fn import_and_purge(warehouse: &Warehouse, folder: &str) {
@@ -35,7 +26,7 @@ async fn a_neighbour_keeps_its_files() {
         run(&warehouse, &script).await;
         backdate(warehouse.path());
         assert_eq!(warehouse.run(SWEEP).await, [""; 0]);
-        import_and_purge(&warehouse, "$dir/w/default/t2/data").await;
+        warehouse.run(PURGE).await;
         assert_whole(&warehouse, "t2", &["2"]).await;
         assert!(!warehouse.path().join("w/default/t").exists());
     }
@@ -51,7 +42,7 @@ async fn a_table_inside_keeps_its_files() {
         run(&warehouse, &script).await;
         backdate(warehouse.path());
         assert_refused(&warehouse, SWEEP, "another table's metadata").await;
-        import_and_purge(&warehouse, &format!("{folder}/data")).await;
+        warehouse.run(PURGE).await;
         assert_whole(&warehouse, "u", &["2"]).await;
     }
 }
@@ -101,9 +92,12 @@ async fn tables_that_share_a_data_folder_delete_only_their_own() {
     warehouse.run(&format!("{SWEEP}; {PURGE}")).await;
     assert_eq!(files_under(&warehouse.path().join("shared")).len(), 1);
 
-    run(&warehouse, "CREATE TABLE t (id BIGINT) TBLPROPERTIES ('write.data.path' = '$dir/shared')")
-        .await;
-    import_and_purge(&warehouse, "$dir/shared").await;
+    let script =
+        "CREATE TABLE t TBLPROPERTIES ('write.data.path' = '$dir/shared') AS SELECT 1 AS id;
+        COPY t TO '$dir/shared/mine.parquet'";
+    run(&warehouse, script).await;
+    import_and_purge(&warehouse, "$dir/shared/mine.parquet").await;
+    assert_eq!(files_under(&warehouse.path().join("shared")).len(), 2);
     assert_whole(&warehouse, "u", &["2"]).await;
 }
 
@@ -154,6 +148,8 @@ async fn a_table_that_moved_on_in_another_catalog_keeps_its_files() {
             if writer.starts_with("new") { "old" } else { "new" }
         );
         warehouse.run(&script).await;
+        // As if another engine had registered it.
+        warehouse.run("CALL system.claim_files('new.default.t')").await;
         backdate(warehouse.path());
         for statement in [EXPIRE, SWEEP, PURGE] {
             assert_refused(&warehouse, statement, "another catalog").await;
@@ -166,8 +162,10 @@ async fn a_table_that_moved_on_in_another_catalog_keeps_its_files() {
 async fn what_a_killed_writer_left_half_written_is_an_orphan() {
     let warehouse = Warehouse::default();
     warehouse.run("CREATE TABLE t AS SELECT 1 AS id").await;
-    let [old, recent] = ["old", "recent"]
-        .map(|name| warehouse.path().join(format!("default/t/data/{name}.parquet#1")));
+    let [old, recent] = [1, 2].map(|count| {
+        let name = format!("0b1c9f6e-3a52-4c1d-9e07-5d2f8a6b7c34-{count:05}.parquet#1");
+        warehouse.path().join("default/t/data").join(name)
+    });
     fs::write(&old, "PAR1").unwrap();
     backdate(warehouse.path());
     fs::write(&recent, "PAR1").unwrap();

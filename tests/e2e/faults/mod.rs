@@ -86,10 +86,15 @@ async fn sweep(scheme: &str, cases: Vec<Case>, stride: usize) {
         let result = cells(&site.session(recorder.clone()), &site.statement).await;
         let result = result.expect(case.statement);
         let expected = Expected { old, new: site.describe().await.unwrap(), result };
-        let only_reads =
-            ["SELECT *", "CALL system.ancestors", "CALL system.check", "CALL system.remove"]
-                .iter()
-                .any(|start| case.statement.starts_with(start));
+        let only_reads = [
+            "SELECT *",
+            "CALL system.ancestors",
+            "CALL system.check",
+            "CALL system.claim",
+            "CALL system.remove",
+        ]
+        .iter()
+        .any(|start| case.statement.starts_with(start));
         assert_eq!(expected.old == expected.new, only_reads, "{}", case.statement);
 
         let before = tried;

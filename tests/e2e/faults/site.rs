@@ -61,6 +61,10 @@ impl Site {
             transaction.add(change.with_summary("wap.id", "w"));
             transaction.commit().await.unwrap();
         }
+        if case.statement.contains("remove_orphan_files") {
+            let orphan = format!("{path}/w/default/t/metadata/{}-m0.avro", first.metadata().uuid());
+            fs::write(orphan, "Obj").unwrap();
+        }
         run(case.before).await;
         let latest = session.load_table("t").await.unwrap_or(first.clone());
         let (oldest, newest) = (first.metadata().snapshots(), latest.metadata().snapshots());

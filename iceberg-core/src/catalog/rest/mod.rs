@@ -2,7 +2,9 @@
 
 mod access;
 mod auth;
+mod folders;
 mod session;
+mod views;
 
 use std::fmt;
 use std::sync::Arc;
@@ -12,15 +14,15 @@ use futures::FutureExt;
 use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tokio::sync::OnceCell;
 
 use self::access::{Access, StorageCredential, Vended};
 use self::session::{Call, Refusal, Session};
 use super::metastore::Kind;
-use super::view::ViewMetadata;
 use super::{Catalog, Namespace, TableIdent, View, ViewDefinition, placement};
 use crate::commit::{Commit, TableCreation, keys};
+use crate::ownership::{Markers, warn_unless_denied};
 use crate::spec::{Properties, TableMetadata};
 use crate::storage::{Storage, absolute};
 use crate::table::{MetadataCache, TableState};
@@ -36,8 +38,6 @@ const CREDENTIALS: &str = "/v1/{prefix}/namespaces/{namespace}/tables/{table}/cr
 const RENAME: &str = "/v1/{prefix}/tables/rename";
 const VIEWS: &str = "/v1/{prefix}/namespaces/{namespace}/views";
 const VIEW: &str = "/v1/{prefix}/namespaces/{namespace}/views/{view}";
-/// In an update, stands for the schema or version that the same commit added.
-const LAST_ADDED: i32 = -1;
 
 pub(super) struct RestCatalog {
     name: String,
@@ -61,6 +61,16 @@ struct Loaded {
     metadata: Box<RawValue>,
     config: Option<Properties>,
     storage_credentials: Option<Vec<StorageCredential>>,
+    /// Row filters and column masks, which the client is trusted to apply.
+    read_restrictions: Option<Map<String, Value>>,
+}
+
+impl Loaded {
+    /// An empty list and the filter `true` restrict nothing. Whatever else is there does, known or not.
+    fn is_restricted(&self) -> bool {
+        let harmless = [Value::Null, json!([]), json!(true), json!({"type": "true"})];
+        self.read_restrictions.iter().flatten().any(|(_, rule)| !harmless.contains(rule))
+    }
 }
 
 impl RestCatalog {
@@ -118,6 +128,11 @@ impl RestCatalog {
 
     async fn accept(&self, table: &TableIdent, loaded: Loaded) -> Result<TableState> {
         let Connected { session, access } = self.connected().await?;
+        if loaded.is_restricted() {
+            return Err(Error::Unsupported(format!(
+                "applying row filters and column masks, which the read-restrictions of {table} require,"
+            )));
+        }
         let metadata = self.parse(table, &loaded)?;
         let vended =
             Vended { config: loaded.config, storage_credentials: loaded.storage_credentials };
@@ -191,42 +206,6 @@ impl RestCatalog {
             .into_iter()
             .sorted()
             .collect())
-    }
-
-    async fn view_metadata(&self, view: &TableIdent) -> Result<ViewMetadata> {
-        let (session, call) = (self.session().await?, Call::get(VIEW).about(view));
-        if !session.offers(&call) {
-            return Err(Kind::View.missing(view));
-        }
-        let loaded: Loaded = session
-            .fetch(call)
-            .await
-            .map_err(|refusal| self.existing_error(Kind::View, view, refusal))?;
-        ViewMetadata::parse(
-            &loaded.metadata_location.unwrap_or_else(|| view.to_string()),
-            loaded.metadata.get().as_bytes(),
-        )
-    }
-
-    async fn replace_view(
-        &self,
-        view: &TableIdent,
-        mut base: ViewMetadata,
-        definition: ViewDefinition,
-    ) -> Result<()> {
-        let mut version = base.advance(&definition)?;
-        version.schema_id = LAST_ADDED;
-        let body = json!({
-            "requirements": [{"type": "assert-view-uuid", "uuid": base.view_uuid}],
-            "updates": [
-                {"action": "set-properties", "updates": definition.properties},
-                {"action": "add-schema", "schema": definition.schema, "last-column-id": definition.schema.highest_field_id()},
-                {"action": "add-view-version", "view-version": version},
-                {"action": "set-current-view-version", "view-version-id": LAST_ADDED},
-            ],
-        });
-        let replaced = self.session().await?.send(Call::post(VIEW, body).about(view)).await;
-        replaced.map(drop).map_err(|refusal| self.commit_error(Kind::View, view, refusal))
     }
 
     fn commit_error(&self, kind: Kind, name: &TableIdent, refusal: Refusal) -> Error {
@@ -375,14 +354,16 @@ impl Catalog for RestCatalog {
         };
         // The commit has happened, so no error from here on may pass for a refusal.
         let metadata = self.parse(table, &loaded).map_err(Error::into_unknown)?;
-        match access.known(table, metadata.uuid()) {
+        let state = match access.known(table, metadata.uuid()) {
             Some(storage) => Ok(TableState::new(
                 metadata,
                 Some(loaded.metadata_location.unwrap_or_default()),
                 storage,
             )),
             None => self.load_table(table).await.map_err(Error::into_unknown),
-        }
+        }?;
+        Self::after_commit(table, &state, &commit).await;
+        Ok(state)
     }
 
     async fn register_table(&self, table: &TableIdent, metadata_file: &str) -> Result<TableState> {
@@ -390,11 +371,10 @@ impl Catalog for RestCatalog {
         let body = json!({"name": table.name(), "metadata-location": absolute(metadata_file)});
         let loaded =
             self.session().await?.fetch(Call::post(REGISTER, body).within(table.namespace())).await;
-        self.accept(
-            table,
-            loaded.map_err(|refusal| self.new_name_error(Kind::Table, table, refusal))?,
-        )
-        .await
+        let loaded = loaded.map_err(|refusal| self.new_name_error(Kind::Table, table, refusal))?;
+        let state = self.accept(table, loaded).await?;
+        self.after_register(table, &state).await?;
+        Ok(state)
     }
 
     async fn rename_table(&self, from: &TableIdent, to: &TableIdent) -> Result<()> {
@@ -405,15 +385,32 @@ impl Catalog for RestCatalog {
             .send(Call::post(RENAME, json!({"source": from, "destination": to})))
             .await
         {
-            Ok(_) => Ok(()),
+            Ok(_) => {
+                self.after_rename(to).await;
+                Ok(())
+            }
             Err(Refusal::Missing { namespace: false, .. }) => Err(Kind::Table.missing(from)),
             Err(other) => Err(self.new_name_error(Kind::Table, to, other)),
         }
     }
 
     async fn drop_table(&self, table: &TableIdent) -> Result<()> {
-        let dropped = self.session().await?.send(Call::delete(TABLE).about(table)).await;
-        dropped.map(drop).map_err(|refusal| self.existing_error(Kind::Table, table, refusal))
+        // A table that cannot be loaded can still be dropped.
+        let state = self.load_table(table).await;
+        self.send_drop(table, false).await?;
+        if let Ok(state) = state {
+            Markers::of(&state).note_drop().await.unwrap_or_else(warn_unless_denied);
+        }
+        Ok(())
+    }
+
+    async fn purge_table(&self, table: &TableIdent) -> Result<bool> {
+        self.send_drop(table, true).await.map(|()| true)
+    }
+
+    /// Nessie accepts the update and ignores it.
+    fn can_remove_main_branch(&self) -> bool {
+        false
     }
 
     async fn list_views(&self, namespace: &Namespace) -> Result<Vec<TableIdent>> {

@@ -2,6 +2,7 @@
 
 mod database;
 mod owners;
+mod successor;
 mod uri;
 
 use std::path::PathBuf;
@@ -9,6 +10,7 @@ use std::path::PathBuf;
 use async_trait::async_trait;
 
 use self::database::{Cause, Database, Failure, Row, Server, Statement};
+pub(crate) use self::successor::successor_in_folder_catalog;
 use super::metastore::{Kind, Metastore, Pointer, Swap, Traits};
 use super::{Namespace, TableIdent};
 use crate::spec::Properties;

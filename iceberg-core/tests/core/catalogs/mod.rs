@@ -9,6 +9,7 @@ mod jdbc;
 mod mocks;
 mod opening;
 mod rest;
+mod servers;
 mod services;
 mod stores;
 

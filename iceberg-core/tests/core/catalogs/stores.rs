@@ -4,7 +4,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
 use futures::TryStreamExt;
+use iceberg_core::commit::TableCreation;
+use iceberg_core::maintenance::check_overwritable;
 use iceberg_core::storage::{Storage, canonical};
+use iceberg_core::write::{Import, add_files};
 
 use super::fixture::*;
 use super::mocks::http::{Request, Server};
@@ -206,4 +209,30 @@ async fn a_silent_store_is_given_up_on() {
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let storage = s3_at(&format!("http://{}", silent.local_addr().unwrap()), &[]);
     assert_fails(storage.read("s3://b/f").await, "no answer within 15s");
+}
+
+#[tokio::test]
+async fn a_tables_files_in_an_object_store_are_not_for_overwriting() {
+    let place = Place::at("memory:");
+    let source = append(&place.create("source").await, 1).await;
+    let storage = source.storage();
+    let written = source.scan().plan().await.unwrap().tasks[0].file().path().to_owned();
+    let [imported, export] = ["in/a", "in/b"].map(|key| format!("memory://bucket/{key}.parquet"));
+    for copy in [&imported, &export] {
+        storage.put(copy, storage.read(&written).await.unwrap()).await.unwrap();
+    }
+    let table = place.try_create("t", TableCreation::new(schema())).await.unwrap();
+    let partition_filter = &Default::default();
+    let import =
+        Import { location: &imported, partition_filter, check_duplicates: true, parallelism: 1 };
+    add_files(&table, import).await.unwrap();
+
+    let catalogs = [place.catalog.clone()];
+    let list = source.metadata().current_snapshot().unwrap().manifest_list().unwrap();
+    let hint = format!("{}/version-hint.text", source.metadata_folder());
+    let doubled = imported.replace("bucket/", "bucket//");
+    for file in [&written, list, source.metadata_file().unwrap(), &hint, &imported, &doubled] {
+        assert_fails(check_overwritable(storage, file, &catalogs).await, "cannot write");
+    }
+    check_overwritable(storage, &export, &catalogs).await.unwrap();
 }

@@ -10,6 +10,8 @@ use serde_json::json;
 
 use super::fixture::*;
 
+const DATA_FILE: &str = "00000-0-0b1c9f6e-3a52-4c1d-9e07-5d2f8a6b7c34.parquet";
+
 fn backdate(warehouse: &Warehouse) {
     let long_ago = SystemTime::now() - Duration::from_secs(4 * 86_400);
     files_under(warehouse.folder.path())
@@ -18,7 +20,8 @@ fn backdate(warehouse: &Warehouse) {
 }
 
 fn planted(table: &Table, name: &str) -> PathBuf {
-    let file = local(table.metadata().location()).join(name);
+    let file = local(table.metadata().location())
+        .join(name.replace("UUID", "0b1c9f6e-3a52-4c1d-9e07-5d2f8a6b7c34"));
     plant(&file, b"stray");
     file
 }
@@ -64,11 +67,15 @@ async fn only_old_files_that_nothing_reaches_are_removed() {
     append_each(&warehouse.create("t2", by_region()).await, &["theirs"]).await;
     planted(&table, "data/.a.crc");
     planted(&table, "_SUCCESS");
-    let orphans =
-        ["data/_p=1/old", "data/old", "metadata/00009-torn.metadata.json", "metadata/old.avro"]
-            .map(|name| planted(&table, name));
+    let orphans = [
+        "data/UUID-00001.parquet",
+        "data/_p=1/UUID-00002.parquet",
+        "metadata/00009-UUID.metadata.json",
+        "metadata/UUID-m0.avro",
+    ]
+    .map(|name| planted(&table, name));
     backdate(&warehouse);
-    planted(&table, "data/being-written");
+    planted(&table, "data/UUID-00003.parquet");
     let mut expected = files_under(warehouse.folder.path());
 
     assert_eq!(remove(&stale, |options| options.dry_run = true).await.unwrap(), orphans);
@@ -87,7 +94,7 @@ async fn only_old_files_that_nothing_reaches_are_removed() {
 async fn recent_files_and_other_folders_are_off_limits() {
     let warehouse = Warehouse::new();
     let table = warehouse.table(&[]).await;
-    let recent = planted(&table, "data/recent");
+    let recent = planted(&table, "data/UUID-00001.parquet");
     assert_refused(
         remove(&table, |options| options.older_than_ms = Some(i64::MAX)).await,
         "24 hours",
@@ -112,8 +119,8 @@ async fn a_link_does_not_lead_the_sweep_out_of_the_table() {
     let warehouse = Warehouse::new();
     let table = append_each(&warehouse.table(&[]).await, &["a"]).await;
     let elsewhere = warehouse.folder.path().join("elsewhere");
-    plant(&elsewhere.join("precious"), b"keep");
-    std::os::unix::fs::symlink(&elsewhere, local(table.metadata().location()).join("data/link"))
+    plant(&elsewhere.join(DATA_FILE), b"keep");
+    std::os::unix::fs::symlink(&elsewhere, local(table.metadata().location()).join("data/link=1"))
         .unwrap();
     backdate(&warehouse);
     assert!(remove(&table, |_| {}).await.unwrap().is_empty());
@@ -125,7 +132,7 @@ async fn a_folder_with_another_tables_metadata_is_refused() {
         let warehouse = Warehouse::new();
         let (table, other) =
             (warehouse.table(&[]).await, warehouse.create("other", by_region()).await);
-        let orphan = planted(&table, "data/old");
+        let orphan = planted(&table, "data/UUID-00001.parquet");
         fs::copy(
             local(other.metadata_file().unwrap()),
             planted(&table, &format!("{folder}/v1.metadata.json")),
@@ -169,7 +176,7 @@ async fn a_missing_manifest_stops_the_sweep() {
 async fn a_path_known_under_another_scheme_is_not_guessed_at() {
     let warehouse = Warehouse::new();
     let table = warehouse.table(&[]).await;
-    let a = data(&table, "a", "eu");
+    let a = data(&table, DATA_FILE, "eu");
     let mut described = serde_json::to_value(&a).unwrap();
     described["path"] = format!("mount://disk{}", local(a.path()).display()).into();
     let table = append(&table, &[&serde_json::from_value(described).unwrap()]).await;

@@ -2,6 +2,7 @@
 //! reference server lacks: a prefix, paging, another namespace separator, logins and vended credentials.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::fs;
 use std::sync::Arc;
 
 use iceberg_core::catalog::{Catalog, Namespace, TableIdent, TableState, ViewDefinition};
@@ -13,7 +14,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::http::{Request, Server};
-use crate::catalogs::fixture::{Folder, Site};
+use crate::catalogs::fixture::{Folder, Site, contents, path_of};
 
 pub const CREDENTIAL: &str = "client:se:cret";
 const PAGE_SIZE: usize = 2;
@@ -31,6 +32,8 @@ pub struct Knobs {
     pub vended: Value,
     /// Statuses for the next commits, and whether each is carried out all the same.
     pub commit_faults: VecDeque<(u16, bool)>,
+    /// A kind of update that is accepted and has no effect.
+    pub ignored_update: Option<&'static str>,
 }
 
 pub struct RestMock {
@@ -199,9 +202,10 @@ impl State {
                 Ok(page("identifiers", &catalog.list_tables(&namespace).await?, &query))
             }
             ("POST", ["namespaces", _, "tables"]) => self.stage(&name, &body).await,
-            ("POST", ["namespaces", _, "register"]) => Ok(self.loaded(
-                &catalog.register_table(&name, body["metadata-location"].as_str().unwrap()).await?,
-            )),
+            ("POST", ["namespaces", _, "register"]) => {
+                let file = body["metadata-location"].as_str().unwrap();
+                Ok(self.loaded(&without_markers(file, catalog.register_table(&name, file)).await?))
+            }
             ("GET", ["namespaces", _, "tables", _]) => {
                 Ok(self.loaded(&catalog.load_table(&name).await?))
             }
@@ -209,13 +213,18 @@ impl State {
                 Ok(json!({"storage-credentials": self.knobs.lock().vended["storage-credentials"]}))
             }
             ("POST", ["namespaces", _, "tables", _]) => {
+                let (mut body, ignored) = (body, self.knobs.lock().ignored_update);
+                let updates = body["updates"].as_array_mut().unwrap();
+                updates.retain(|update| update["action"].as_str() != ignored);
                 let state = catalog.commit_table(&name, required(&body)).await?;
                 Ok(
                     json!({"metadata-location": state.metadata_file(), "metadata": state.metadata()}),
                 )
             }
             ("DELETE", ["namespaces", _, "tables", _]) => {
-                catalog.drop_table(&name).await.map(nothing)
+                let state = catalog.load_table(&name).await?;
+                let file = state.metadata_file().unwrap();
+                without_markers(file, catalog.drop_table(&name)).await.map(nothing)
             }
             ("POST", ["tables", "rename"]) => catalog
                 .rename_table(&required(&body["source"]), &required(&body["destination"]))
@@ -283,6 +292,21 @@ impl State {
         self.views.insert(name, view.clone());
         Ok(json!({"metadata-location": "view.metadata.json", "metadata": view}))
     }
+}
+
+/// Undoes what a change does to the folder of a metadata file: a real server keeps none of icesql's markers.
+async fn without_markers<T>(metadata_file: &str, change: impl Future<Output = T>) -> T {
+    let folder = path_of(metadata_file).parent().unwrap().to_owned();
+    let before = contents(&folder);
+    let outcome = change.await;
+    let after = contents(&folder);
+    for (file, _) in after.iter().filter(|file| !before.contains(file)) {
+        fs::remove_file(folder.join(file)).unwrap();
+    }
+    for (file, bytes) in before.iter().filter(|file| !after.contains(file)) {
+        fs::write(folder.join(file), bytes).unwrap();
+    }
+    outcome
 }
 
 fn update_view(view: &mut Value, update: &Value) {

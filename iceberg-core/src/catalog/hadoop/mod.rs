@@ -1,5 +1,7 @@
 //! The catalog that is only folders: a table is `NAMESPACE/TABLE`, and a commit creates `vN.metadata.json`.
 
+mod dropping;
+
 use std::fmt;
 
 use async_trait::async_trait;
@@ -9,6 +11,7 @@ use itertools::Itertools;
 use super::metastore::{Kind, updated};
 use super::{Catalog, Namespace, TableIdent, in_catalog, placement};
 use crate::commit::{Commit, TableCreation, keys};
+use crate::ownership::Markers;
 use crate::spec::{Properties, TableMetadata};
 use crate::storage::{Storage, absolute, canonical, file_name, local_path, parent};
 use crate::table::{
@@ -18,7 +21,7 @@ use crate::table::{
 use crate::{Error, Result};
 
 /// Holds a namespace's properties, and stands for its folder where folders cannot be empty.
-const NAMESPACE_FILE: &str = ".namespace.json";
+pub(crate) const NAMESPACE_FILE: &str = ".namespace.json";
 /// How often a folder is listed while other writers keep deleting the version found.
 const LISTINGS: usize = 8;
 
@@ -378,7 +381,11 @@ impl Catalog for HadoopCatalog {
     async fn load_table(&self, table: &TableIdent) -> Result<TableState> {
         let latest =
             self.latest(&self.table_folder(table)?).await.map_err(in_catalog(&self.name))?;
-        latest.ok_or_else(|| Kind::Table.missing(table))
+        let state = latest.ok_or_else(|| Kind::Table.missing(table))?;
+        if let Some(file) = state.metadata_file().filter(|_| sequential_version(&state).is_none()) {
+            Markers::at(&self.storage, parent(file), &state.metadata).check_current(file).await?;
+        }
+        Ok(state)
     }
 
     async fn stage_table(&self, table: &TableIdent, creation: TableCreation) -> Result<TableState> {
@@ -450,32 +457,8 @@ impl Catalog for HadoopCatalog {
         Err(self.unsupported("renaming"))
     }
 
-    /// The folder is the table, so it goes, as in Spark. The latest metadata file goes last of its kind,
-    /// and before any data, so that an interrupted drop leaves the whole table or none.
     async fn drop_table(&self, table: &TableIdent) -> Result<()> {
-        let state = self.load_table(table).await?;
-        state.check_writable(table)?;
-        let folder = self.table_folder(table)?;
-        let deletes_files = state.metadata.property(keys::GC_ENABLED)?.unwrap_or(true);
-        if deletes_files && let Some(other) = self.table_inside(&folder).await? {
-            return Err(Error::Invalid(format!(
-                "cannot drop table {table}: its folder would go, and with it the table in {other}"
-            )));
-        }
-        let metadata_folder = format!("{folder}/metadata");
-        self.storage.delete(&hint_location(&metadata_folder)).await?;
-        let versions = metadata_files(&self.storage, &metadata_folder)
-            .await?
-            .into_iter()
-            .map(|file| file.location);
-        let (latest, earlier) = versions.partition(|file| state.metadata_file() == Some(file));
-        self.storage.delete_all(earlier).await?;
-        self.storage.delete_all(latest).await.map_err(self.unless_refused())?;
-        if deletes_files {
-            let deleted = self.storage.delete_folder(&folder).await;
-            deleted.map_err(Error::after(format!("table {table} is dropped")))?;
-        }
-        Ok(())
+        self.delete_table(table).await
     }
 }
 

@@ -1,19 +1,24 @@
 //! The commit protocol of every catalog that swaps a pointer: write the new metadata file, then swap.
 
+mod folders;
+
+use std::collections::HashSet;
 use std::fmt;
 
 use async_trait::async_trait;
 use itertools::Itertools;
+use parking_lot::Mutex;
+use uuid::Uuid;
 
 use super::metastore::{Kind, Metastore, Original, Pointer, Swap};
 use super::view::ViewMetadata;
 use super::{Catalog, Namespace, TableIdent, View, ViewDefinition, in_catalog, placement};
 use crate::commit::{Commit, TableCreation};
+use crate::ownership::{Markers, warn_unless_denied};
 use crate::spec::{Properties, TableMetadata};
 use crate::storage::{Settings, Storage, absolute, canonical, local_path, parent};
 use crate::table::{
-    FileName, MetadataCache, TableState, encode, hint_location, is_gzipped, metadata_folder,
-    read_version,
+    FileName, MetadataCache, TableState, encode, is_gzipped, metadata_folder, read_version,
 };
 use crate::{Error, Result};
 
@@ -26,6 +31,8 @@ pub(super) struct PointerCatalog {
     warehouse: Option<String>,
     storage: Storage,
     cache: MetadataCache,
+    /// The tables whose folders have been marked to fit their names.
+    named: Mutex<HashSet<Uuid>>,
 }
 
 impl PointerCatalog {
@@ -42,6 +49,7 @@ impl PointerCatalog {
             warehouse,
             storage,
             cache: MetadataCache::default(),
+            named: Mutex::default(),
         }
     }
 
@@ -89,8 +97,7 @@ impl PointerCatalog {
     }
 
     fn namespace_folder(&self, namespace: &Namespace) -> Option<String> {
-        // A folder named `catalog.db-journal` would keep SQLite from opening the catalog beside it.
-        let folder = placement::folder_name(&namespace.to_string()).replace(".db-", "_db-");
+        let folder = placement::namespace_folder_name(namespace);
         Some(format!(
             "{}/{folder}{}",
             self.warehouse.as_ref()?,
@@ -98,18 +105,19 @@ impl PointerCatalog {
         ))
     }
 
+    fn default_folder(&self, name: &TableIdent, namespace: &Properties) -> Option<String> {
+        let parent = namespace.text(&["location"]).map(absolute);
+        let parent = parent.or_else(|| self.namespace_folder(name.namespace()))?;
+        Some(format!("{parent}/{}", placement::folder_name(name.name())))
+    }
+
     async fn new_folder(&self, name: &TableIdent, namespace: &Properties) -> Result<String> {
-        let parent = namespace
-            .text(&["location"])
-            .map(absolute)
-            .or_else(|| self.namespace_folder(name.namespace()));
-        let parent = parent.ok_or_else(|| Error::Catalog {
+        let folder = self.default_folder(name, namespace).ok_or_else(|| Error::Catalog {
             catalog: self.name.clone(),
             cause: format!(
                 "there is no folder for {name}: set the property warehouse, or give a LOCATION"
             ),
         })?;
-        let folder = format!("{parent}/{}", placement::folder_name(name.name()));
         let is_taken = self.storage.holds_files(&folder).await.map_err(in_catalog(&self.name))?;
         Ok(if is_taken { placement::with_suffix(&folder) } else { folder })
     }
@@ -147,6 +155,7 @@ impl PointerCatalog {
         name: &TableIdent,
         from: Option<&str>,
         next: TableMetadata,
+        commit: &Commit,
     ) -> Result<Option<TableState>> {
         let folder = metadata_folder(&next);
         let file = FileName::unique_after(from, &folder, is_gzipped(&next));
@@ -157,13 +166,10 @@ impl PointerCatalog {
         {
             return Ok(None);
         }
-        if self.metastore.traits().version_hints
-            && let Err(error) = self.write_hint(name, &file).await
-        {
-            tracing::warn!(%error, "left a stale version hint");
-        }
         let metadata = self.cache.insert(&file, &contents, next);
-        Ok(Some(TableState::new(metadata, Some(file), self.storage.clone())))
+        let state = TableState::new(metadata, Some(file), self.storage.clone());
+        self.after_commit(name, &state, commit).await;
+        Ok(Some(state))
     }
 
     async fn write_and_swap(
@@ -198,22 +204,6 @@ impl PointerCatalog {
         outcome
     }
 
-    /// Writers race to leave their hints, so whoever finds a later commit after writing names that one instead.
-    async fn write_hint(&self, name: &TableIdent, file: &str) -> Result<()> {
-        let mut file = file.to_owned();
-        for _ in 0..ATTEMPTS {
-            let stem = FileName::stem(&file).unwrap_or_default().to_owned();
-            self.storage.put_unsynced(&hint_location(parent(&file)), stem.into()).await?;
-            match self.pointer(name).await? {
-                Some(latest) if latest.file != file && parent(&latest.file) == parent(&file) => {
-                    file = latest.file
-                }
-                _ => break,
-            }
-        }
-        Ok(())
-    }
-
     async fn create(&self, name: &TableIdent, commit: &Commit) -> Result<TableState> {
         self.check_free(name).await?;
         let metadata = commit.apply(None)?;
@@ -224,7 +214,7 @@ impl PointerCatalog {
                 metadata.location()
             )));
         }
-        self.publish(name, None, metadata).await?.ok_or_else(|| Kind::Table.taken(name))
+        self.publish(name, None, metadata, commit).await?.ok_or_else(|| Kind::Table.taken(name))
     }
 
     /// Refuses a second name for a table: maintenance through either would delete the other's files.
@@ -395,7 +385,7 @@ impl Catalog for PointerCatalog {
             let base = self.load_table(table).await?;
             base.check_writable(table)?;
             let next = commit.apply(base.metadata_file().map(|file| (&*base.metadata, file)))?;
-            if let Some(state) = self.publish(table, base.metadata_file(), next).await? {
+            if let Some(state) = self.publish(table, base.metadata_file(), next, &commit).await? {
                 return Ok(state);
             }
         }
@@ -408,18 +398,31 @@ impl Catalog for PointerCatalog {
         let state = self.read_table(&pointer).await.map_err(in_catalog(&self.name))?;
         self.check_unregistered(&pointer.file, &state.metadata).await?;
         let swap = Swap { from: None, to: &pointer.file, table: Some(&state.metadata) };
-        if self.swap(table, &swap).await? { Ok(state) } else { Err(Kind::Table.taken(table)) }
+        let register = async {
+            if self.swap(table, &swap).await? { Ok(()) } else { Err(Kind::Table.taken(table)) }
+        };
+        Markers::of(&state).registering(&format!("{}.{table}", self.name), register).await?;
+        self.after_naming(table, &state).await;
+        Ok(state)
     }
 
     async fn rename_table(&self, from: &TableIdent, to: &TableIdent) -> Result<()> {
-        self.pointer_of(from, Kind::Table).await?;
+        let state = self.state_to_mark(&self.pointer_of(from, Kind::Table).await?).await;
         self.check_free(to).await?;
-        self.metastore.rename(from, to).await
+        self.metastore.rename(from, to).await?;
+        if let Some(state) = state {
+            self.after_naming(to, &state).await;
+        }
+        Ok(())
     }
 
     async fn drop_table(&self, table: &TableIdent) -> Result<()> {
-        self.pointer_of(table, Kind::Table).await?;
-        self.metastore.remove(table).await
+        let state = self.state_to_mark(&self.pointer_of(table, Kind::Table).await?).await;
+        self.metastore.remove(table).await?;
+        if let Some(state) = state {
+            Markers::of(&state).note_drop().await.unwrap_or_else(warn_unless_denied);
+        }
+        Ok(())
     }
 
     async fn list_views(&self, namespace: &Namespace) -> Result<Vec<TableIdent>> {

@@ -1,0 +1,50 @@
+//! Loading and replacing the views of a REST catalog.
+
+use serde_json::json;
+
+use super::session::Call;
+use super::{Loaded, RestCatalog, VIEW};
+use crate::Result;
+use crate::catalog::view::ViewMetadata;
+use crate::catalog::{Kind, TableIdent, ViewDefinition};
+
+/// In an update, stands for the schema or version that the same commit added.
+const LAST_ADDED: i32 = -1;
+
+impl RestCatalog {
+    pub(super) async fn view_metadata(&self, view: &TableIdent) -> Result<ViewMetadata> {
+        let (session, call) = (self.session().await?, Call::get(VIEW).about(view));
+        if !session.offers(&call) {
+            return Err(Kind::View.missing(view));
+        }
+        let loaded: Loaded = session
+            .fetch(call)
+            .await
+            .map_err(|refusal| self.existing_error(Kind::View, view, refusal))?;
+        ViewMetadata::parse(
+            &loaded.metadata_location.unwrap_or_else(|| view.to_string()),
+            loaded.metadata.get().as_bytes(),
+        )
+    }
+
+    pub(super) async fn replace_view(
+        &self,
+        view: &TableIdent,
+        mut base: ViewMetadata,
+        definition: ViewDefinition,
+    ) -> Result<()> {
+        let mut version = base.advance(&definition)?;
+        version.schema_id = LAST_ADDED;
+        let body = json!({
+            "requirements": [{"type": "assert-view-uuid", "uuid": base.view_uuid}],
+            "updates": [
+                {"action": "set-properties", "updates": definition.properties},
+                {"action": "add-schema", "schema": definition.schema, "last-column-id": definition.schema.highest_field_id()},
+                {"action": "add-view-version", "view-version": version},
+                {"action": "set-current-view-version", "view-version-id": LAST_ADDED},
+            ],
+        });
+        let replaced = self.session().await?.send(Call::post(VIEW, body).about(view)).await;
+        replaced.map(drop).map_err(|refusal| self.commit_error(Kind::View, view, refusal))
+    }
+}

@@ -1,0 +1,30 @@
+//! `claim_files`: declares that no other catalog uses a registered table.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use datafusion::error::Result;
+use iceberg_core::maintenance;
+
+use super::{Arguments, Kind, Parameter, Procedure};
+use crate::error::external;
+use crate::sql::StatementContext;
+
+pub(super) struct ClaimFiles;
+
+impl Procedure for ClaimFiles {
+    fn name(&self) -> &'static str {
+        "claim_files"
+    }
+
+    fn parameters(&self) -> &'static [Parameter] {
+        const { &[Parameter::required("table", Kind::Text)] }
+    }
+
+    async fn call(&self, context: &StatementContext, arguments: &Arguments) -> Result<RecordBatch> {
+        let table = arguments.table(context, "table").await?;
+        let removed = maintenance::claim_files(&table).await.map_err(external)?;
+        let removed: ArrayRef = Arc::new(Int64Array::from(vec![i64::try_from(removed).ok()]));
+        Ok(RecordBatch::try_from_iter([("removed_registrations_count", removed)])?)
+    }
+}
