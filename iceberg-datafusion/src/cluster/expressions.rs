@@ -30,7 +30,7 @@ use serde::{Deserialize, Serialize};
 use super::Plan;
 use super::failure::malformed;
 use crate::dml::Unchanged;
-use crate::optimizer::{only_value, struct_fields};
+use crate::optimizer::{decorrelate, struct_fields};
 use crate::sql::settle::{self, FloatExtreme};
 use crate::write::{Assign, PartitionValue};
 
@@ -42,8 +42,9 @@ static STANDARD: LazyLock<SessionState> = LazyLock::new(|| {
     let mut state = SessionStateBuilder::new().with_default_features().build();
     // A function that failed to register is reported where it is called.
     crate::files::register_functions(&mut state).ok();
-    for function in [only_value(), struct_fields::function()]
+    for function in [struct_fields::function()]
         .into_iter()
+        .chain(decorrelate::functions())
         .chain(settle::functions())
         .chain(crate::functions::replacements::internal())
     {

@@ -17,29 +17,23 @@
 //! | `extract_equijoin_predicate`, `eliminate_cross_join` | DataFusion's rules, kept from confusing `=` with `IS NOT DISTINCT FROM` |
 //! | `padded_constants` | Keeps a sort by a column that is constant only until an outer join or a `ROLLUP` adds NULLs |
 //! | `null_structs` | Makes a field of a NULL struct NULL |
-//! | `nulls_in_subqueries` | Makes `x IN (subquery)` NULL where SQL says so, also under `OR` and `NOT` |
-//! | `correlation` | Mends or refuses the subqueries that DataFusion's joins would answer wrongly |
-//! | `lookups` | Runs correlated scalar subqueries that have no aggregate |
-//! | `subqueries_in_projections` | Runs `IN` and `EXISTS` outside a filter |
+//! | `decorrelate` | Turns subqueries and `LATERAL` into joins, in place of DataFusion's rules |
 //! | `yielding_joins` | Lets a join with much output be cancelled |
 
 pub(crate) mod casts;
-mod correlation;
 mod decimal;
+pub(crate) mod decorrelate;
 mod estimate;
 mod expressions;
 mod fence;
 mod filter;
 mod joins;
 pub(crate) mod logical;
-mod lookups;
 mod null_keys;
 mod padding;
 pub(crate) mod simplify;
 mod sorts;
 pub(crate) mod struct_fields;
-mod subqueries;
-mod ties;
 mod yielding;
 
 use std::sync::Arc;
@@ -47,9 +41,6 @@ use std::sync::Arc;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
-
-#[cfg(feature = "cluster")]
-pub(crate) use self::lookups::only_value;
 
 type Plan = Arc<dyn ExecutionPlan>;
 type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
@@ -100,15 +91,10 @@ pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
             _ => null_keys::guard(Arc::clone(rule)),
         };
     }
-    // Before other rules can move a subquery to where no join takes its place.
-    let position = logical.iter().position(|rule| rule.name() == "decorrelate_predicate_subquery");
-    logical.insert(position.unwrap_or(0), Arc::new(subqueries::SubqueriesInProjections));
     let analyzer = builder.analyzer().get_or_insert_default();
     analyzer.add_function_rewrite(Arc::new(struct_fields::NullStructs));
-    builder
-        .with_analyzer_rule(Arc::new(correlation::Correlation))
-        .with_analyzer_rule(Arc::new(subqueries::NullsInSubqueries))
-        .with_analyzer_rule(Arc::new(lookups::Lookups))
+    builder.relation_planners().get_or_insert_default().push(Arc::new(decorrelate::LateralPlanner));
+    builder.with_analyzer_rule(Arc::new(decorrelate::Decorrelate))
 }
 
 /// Whether [`install`] has added its rules to these.

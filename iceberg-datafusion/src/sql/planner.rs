@@ -284,6 +284,11 @@ fn table_function(
             return Err(error_at(option.span, format!("{function} takes no named argument")));
         }
         let value = context.sql_to_expr(value, &DFSchema::empty())?;
+        if value.contains_outer() {
+            let message = format!("the arguments of {function} in FROM must be constants");
+            let hint = "for a series that depends on a row, write UNNEST(generate_series(...))";
+            return Err(hinted(names::span(&parts), message, Some(hint.to_owned())));
+        }
         values.push(settle::settle_expr(&zone, value, &DFSchema::empty())?);
     }
     if ["generate_series", "range"].contains(&function.as_str()) {

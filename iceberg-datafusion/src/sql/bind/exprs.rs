@@ -24,7 +24,7 @@ impl Binder {
     pub(super) fn selected_column(&mut self, expr: &mut Expr) -> Result<Option<Column>> {
         let found = match expr {
             Expr::Identifier(_) => self.name(expr)?,
-            Expr::CompoundIdentifier(parts) => self.resolve(parts)?,
+            Expr::CompoundIdentifier(_) => self.dotted_name(expr)?,
             Expr::Nested(inner) => return self.selected_column(inner),
             _ => return self.exprs(expr).map(|()| None),
         };
@@ -63,12 +63,13 @@ impl Binder {
         if let Some(comparison) = rows::spelled_out(expr) {
             *expr = comparison;
         }
+        self.spell_out_list(expr);
         calls::check_json_keys(expr)?;
         // DataFusion would take the pattern for a regular expression.
         refuse(matches!(expr, Expr::SimilarTo { .. }), "SIMILAR TO (write LIKE or ~)")?;
         match expr {
             Expr::Identifier(_) => drop(self.name(expr)?),
-            Expr::CompoundIdentifier(parts) => drop(self.resolve(parts)?),
+            Expr::CompoundIdentifier(_) => drop(self.dotted_name(expr)?),
             Expr::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain)?,
             // A literal keeps its digits, here too.
             Expr::TypedString(TypedString {

@@ -207,13 +207,17 @@ fn coalesce(values: [Expr; 2]) -> Expr {
         Expr::Function(Function { args: FunctionArguments::List(earlier), .. }) => earlier.args,
         column => vec![FunctionArg::Unnamed(FunctionArgExpr::Expr(column))],
     };
+    call_with("coalesce", values.into_iter().flat_map(arguments).collect())
+}
+
+pub(super) fn call_with(function: &str, args: Vec<FunctionArg>) -> Expr {
     Expr::Function(Function {
-        name: vec![Ident::new("coalesce")].into(),
+        name: vec![Ident::new(function)].into(),
         uses_odbc_syntax: false,
         parameters: FunctionArguments::None,
         args: FunctionArguments::List(FunctionArgumentList {
             duplicate_treatment: None,
-            args: values.into_iter().flat_map(arguments).collect(),
+            args,
             clauses: Vec::new(),
         }),
         filter: None,

@@ -8,6 +8,7 @@ mod calls;
 mod exprs;
 mod joins;
 mod numbers;
+mod outer;
 mod rows;
 mod scope;
 mod wildcards;
@@ -24,6 +25,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
 
+use self::outer::OuterColumn;
 use self::scope::{Column, Input, Scope};
 use super::error::error_at;
 use super::parse::MAX_READS;
@@ -40,12 +42,15 @@ pub(super) struct Binder {
     /// How many tables and SELECTs the query has so far, with its views and WITH queries written out.
     reads: usize,
     unresolved: Vec<Ident>,
+    /// Those that subqueries have mentioned so far.
+    outer_columns: Vec<OuterColumn>,
 }
 
 struct Cte {
     name: String,
     columns: Vec<Column>,
     reads: usize,
+    outer_columns: Vec<OuterColumn>,
 }
 
 impl Binder {
@@ -57,6 +62,7 @@ impl Binder {
             ctes: Vec::new(),
             reads: 0,
             unresolved: Vec::new(),
+            outer_columns: Vec::new(),
         }
     }
 
@@ -102,14 +108,17 @@ impl Binder {
                         name: name.clone(),
                         columns: rename(Vec::new(), &mut cte.alias),
                         reads: 1,
+                        outer_columns: Vec::new(),
                     });
                 }
+                let mentioned = self.outer_columns.len();
                 let columns = self.query_of_cte(&mut cte.query, with.recursive.then_some(index))?;
                 self.ctes.truncate(index);
                 self.ctes.push(Cte {
                     name,
                     columns: rename(columns, &mut cte.alias),
                     reads: self.reads - reads,
+                    outer_columns: self.outer_columns_since(mentioned),
                 });
                 self.reads = reads;
             }
@@ -164,7 +173,7 @@ impl Binder {
             SetExpr::Values(values) => {
                 let mut rows: Vec<Vec<Expr>> =
                     values.rows.drain(..).map(|row| row.content).collect();
-                self.exprs(&mut rows)?;
+                self.exprs_without_input(&mut rows)?;
                 let columns = (1..=rows.first().map_or(0, Vec::len))
                     .map(|n| Column::untyped(format!("column{n}")))
                     .collect();
@@ -304,7 +313,7 @@ impl Binder {
                 return self.joins(std::slice::from_mut(table_with_joins));
             }
             TableFactor::UNNEST { array_exprs, alias, .. } => {
-                self.exprs(array_exprs)?;
+                self.exprs_without_input(array_exprs)?;
                 (Input::of_function(Vec::new()), alias)
             }
             TableFactor::Function { args, alias, .. } => {
@@ -333,7 +342,9 @@ impl Binder {
             columns: cte.columns.clone(),
             ..Input::default()
         };
+        let outer_columns = cte.outer_columns.clone();
         self.count_reads(cte.reads)?;
+        self.check_not_hidden(name, outer_columns)?;
         Ok(input)
     }
 

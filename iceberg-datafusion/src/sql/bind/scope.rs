@@ -209,20 +209,26 @@ pub(super) struct Resolved {
     /// The type at the end of the name, which is the column's unless struct fields follow it.
     pub(super) data_type: Option<DataType>,
     pub(super) is_field: bool,
+    /// How many parts name the column, if it is one of an enclosing query.
+    pub(super) outer_length: Option<usize>,
 }
 
 impl Binder {
     /// Resolves `[qualifier.]column[.field..]`, respelling each part that it recognises.
     pub(super) fn resolve(&mut self, parts: &mut [Ident]) -> Result<Option<Resolved>> {
-        for scope in self.scopes.iter_mut().rev() {
+        for depth in (0..self.scopes.len()).rev() {
             // Like DataFusion, prefer the reading with the longest qualifier.
             for length in (0..parts.len().min(4)).rev() {
                 let (qualifier, rest) = parts.split_at_mut(length);
                 let Some((name, fields)) = rest.split_first_mut() else { continue };
+                let scope = &mut self.scopes[depth];
                 if let Some(column) = scope.column(qualifier, name, &mut self.relations)? {
+                    let outer_length =
+                        self.note_column(depth, qualifier, name)?.then_some(length + 1);
                     let data_type =
                         fields.iter_mut().try_fold(column.data_type.clone(), field_type)?;
-                    return Ok(Some(Resolved { column, data_type, is_field: !fields.is_empty() }));
+                    let is_field = !fields.is_empty();
+                    return Ok(Some(Resolved { column, data_type, is_field, outer_length }));
                 }
             }
         }

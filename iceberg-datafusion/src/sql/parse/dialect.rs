@@ -66,7 +66,10 @@ impl Dialect for IcebergDialect {
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
         self.furthest.set(self.furthest.get().max(parser.peek_token_ref().span));
         self.tries_left.set(self.tries_left.get().saturating_sub(1));
-        (self.tries_left.get() == 0).then_some(Err(ParserError::RecursionLimitExceeded))
+        if self.tries_left.get() == 0 {
+            return Some(Err(ParserError::RecursionLimitExceeded));
+        }
+        starts_set_operation(parser).then(|| parser.parse_query().map(Expr::Subquery))
     }
 
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
@@ -128,6 +131,27 @@ impl Dialect for IcebergDialect {
         supports_window_clause_named_window_reference supports_window_function_null_treatment_arg
         supports_with_fill supports_xml_expressions
     }
+}
+
+/// Whether the parser is just inside a parenthesis, as of `ANY (`, and before `(SELECT ..) UNION`. sqlparser
+/// would take the first query for an operand.
+fn starts_set_operation(parser: &Parser) -> bool {
+    use Keyword::{EXCEPT, INTERSECT, UNION};
+    if parser.get_current_token().token != Token::LParen
+        || parser.peek_token_ref().token != Token::LParen
+    {
+        return false;
+    }
+    let mut tokens = (parser.index()..)
+        .map(|index| &parser.token_at(index).token)
+        .filter(|token| !matches!(token, Token::Whitespace(_)));
+    let mut depth = 0;
+    let closes = |token: &&Token| {
+        depth += i32::from(**token == Token::LParen) - i32::from(**token == Token::RParen);
+        depth == 0 || **token == Token::EOF
+    };
+    tokens.find(closes);
+    matches!(tokens.next(), Some(Token::Word(word)) if [UNION, INTERSECT, EXCEPT].contains(&word.keyword))
 }
 
 /// Makes one token of each `IS [NOT] DISTINCT FROM`, so that it parses as other operators do.
