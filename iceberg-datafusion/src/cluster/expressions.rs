@@ -23,6 +23,7 @@ use datafusion_proto::physical_plan::{
 };
 use datafusion_proto::protobuf::physical_plan_node::PhysicalPlanType;
 use datafusion_proto::protobuf::{PhysicalExprNode, PhysicalExtensionNode, PhysicalPlanNode};
+use icesql_workarounds::Corrected;
 use prost::Message;
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
@@ -31,7 +32,7 @@ use super::Plan;
 use super::failure::malformed;
 use crate::dml::Unchanged;
 use crate::optimizer::{decorrelate, struct_fields};
-use crate::sql::settle::{self, FloatExtreme};
+use crate::sql::settle;
 use crate::write::{Assign, PartitionValue};
 
 /// Ballista runs tasks on threads with small stacks, and a chain such as `a OR b OR ..` recurses.
@@ -184,16 +185,23 @@ impl PhysicalExtensionCodec for Expressions {
         }
     }
 
-    /// Any bytes mark a [`FloatExtreme`]. The other aggregates are looked up by name.
+    /// Any bytes mark a standard function that is [`Corrected`]. The other aggregates are looked up by name.
     fn try_encode_udaf(&self, function: &AggregateUDF, bytes: &mut Vec<u8>) -> Result<()> {
-        bytes.extend(function.inner().is::<FloatExtreme>().then_some(1));
+        if !function.inner().is::<Corrected>() {
+            return Ok(());
+        }
+        match STANDARD.aggregate_functions().get(function.name()) {
+            Some(standard) if **standard == *Corrected::original(function) => bytes.push(1),
+            _ => return not_impl_err!("{} cannot run over a window on a cluster", function.name()),
+        }
         Ok(())
     }
 
     fn try_decode_udaf(&self, name: &str, _: &[u8]) -> Result<Arc<AggregateUDF>> {
         let standard = STANDARD.aggregate_functions().get(name);
-        let extreme = standard.and_then(|function| FloatExtreme::replacing(function));
-        extreme.map_or_else(|| exec_err!("the cluster has no aggregate named {name}"), Ok)
+        standard
+            .map(Corrected::wrap)
+            .map_or_else(|| exec_err!("the cluster has no aggregate named {name}"), Ok)
     }
 
     fn try_encode_expr(

@@ -28,6 +28,7 @@ use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMerge
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, displayable};
 use iceberg_core::write::{batch_size, compact};
+use icesql_workarounds::BarrierExec;
 use itertools::Itertools;
 
 use super::access::Access;
@@ -87,6 +88,10 @@ impl<'a> Preparer<'a> {
                 Work { table, label: label(node), action: Action::Write(write) },
                 input,
             )
+        } else if node.is::<BarrierExec>() {
+            let whole_inputs = vec![input.is::<CoalescePartitionsExec>()];
+            let seal = Seal { is_barrier: true, whole_inputs, ..Seal::default() };
+            Ok(Arc::new(SealedExec::open(seal, &[input], self.context, &self.access)?))
         } else if node.is::<UnionExec>() {
             UnionExec::try_new(inputs.iter().map(|input| self.leaving(input)).try_collect()?)
         } else if node.is::<CoalescePartitionsExec>() {

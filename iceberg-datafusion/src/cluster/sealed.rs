@@ -17,6 +17,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, InputDistributionRequirements, PlanProperties,
 };
+use icesql_workarounds::BarrierExec;
 use futures::StreamExt;
 use iceberg_core::write::compact;
 
@@ -44,6 +45,9 @@ pub(super) struct Seal {
     /// Whether the output is written out as it is, and so should hold only its own strings.
     #[prost(bool, tag = "5")]
     pub(super) compacts: bool,
+    /// Whether it is a [`BarrierExec`]. An executor would otherwise infer anew what the client's plan hides.
+    #[prost(bool, tag = "6")]
+    pub(super) is_barrier: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -61,6 +65,7 @@ impl SealedExec {
     ) -> Result<Self> {
         let operator = match (&seal.operator, inputs) {
             (Some(node), _) => Expressions::new(context).decode_operator(node, inputs, context)?,
+            (None, [input]) if seal.is_barrier => BarrierExec::hiding_properties(Arc::clone(input)),
             (None, [input]) => {
                 Arc::new(TableExec::decode(&seal, Arc::clone(input), context, access)?)
             }

@@ -9,6 +9,7 @@ use iceberg_core::spec::{Datum, Field, Schema, Type};
 
 use super::times::{Derivation, Step, threshold, unit_length};
 use crate::functions::time::truncate::Period;
+use crate::functions::comparison::Canonical;
 use crate::optimizer::struct_fields::SPREAD_NULLS;
 
 const NANOS_PER_DAY: i128 = 86_400_000_000_000;
@@ -64,6 +65,10 @@ pub(super) struct Operand {
 
 impl Operand {
     pub(super) fn of(expr: &Expr, schema: &Schema) -> Option<Self> {
+        // Pruning allows for either sign of a zero or a NaN.
+        if let Some(value) = Canonical::argument(expr) {
+            return Self::of(value, schema);
+        }
         match expr {
             Expr::Alias(alias) => Self::of(&alias.expr, schema),
             Expr::Cast(Cast { expr, field }) => Self::of(expr, schema)?.cast(field.data_type()),

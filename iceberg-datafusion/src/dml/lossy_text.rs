@@ -22,7 +22,7 @@ use iceberg_core::spec::{Field, Type};
 use iceberg_core::write::is_positional_name;
 
 use crate::files;
-use crate::optimizer::logical::map_named;
+use icesql_workarounds::tree::map_named;
 use crate::sql::parse::with_stack;
 use crate::write::assign;
 

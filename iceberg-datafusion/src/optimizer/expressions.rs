@@ -14,6 +14,8 @@ use datafusion::physical_expr::expressions::{
 };
 use datafusion::physical_expr::utils::collect_columns;
 
+use crate::functions::comparison::Canonical;
+
 /// The position of the input column that `expr` is, if it is one.
 pub(super) fn column_index(expr: &PhysicalExprRef) -> Option<usize> {
     expr.downcast_ref::<Column>().map(Column::index)
@@ -67,6 +69,7 @@ fn is_total(node: &PhysicalExprRef, schema: &Schema) -> bool {
         like.pattern().is::<Literal>()
     } else {
         node.is::<Column>()
+            || Canonical::physical_argument(node).is_some()
             || node.is::<Literal>()
             || node.is::<InListExpr>()
             || node.is::<IsNullExpr>()

@@ -13,7 +13,6 @@
 mod cache;
 mod explain;
 mod footer;
-mod names;
 mod parquet;
 mod plan;
 #[cfg(feature = "cluster")]

@@ -11,7 +11,7 @@ use datafusion::error::Result;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
-use datafusion::physical_expr::conjunction;
+use datafusion::physical_expr::{conjunction, conjunction_opt};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::filter::FilterExecBuilder;
 use iceberg_core::Table;
@@ -21,12 +21,12 @@ use iceberg_core::scan::{FileScanTask, ScanReport, Version};
 use iceberg_core::spec::{Field, Schema, Type};
 
 use super::explain::Explanation;
-use super::names::ScanNames;
 use super::rows::ScanContext;
 use super::source::IcebergSource;
 use super::{split, statistics};
 use crate::convert::to_predicate;
 use crate::error::external;
+use crate::optimizer;
 use crate::pinned::PinnedTables;
 
 /// Metrics are held for every planned file, so a wide scan keeps those of its first columns only.
@@ -104,8 +104,15 @@ pub(crate) async fn plan(
     let statistics = statistics::of_scan(&table, report.snapshot_id, &tasks, &columns)?;
     let context = Arc::new(ScanContext::new(state.config(), table, schema, columns, tasks)?);
     let groups = split::file_groups(&context, state.config())?;
-    let names = ScanNames::register(state, &context.output);
-    let source = IcebergSource::new(Arc::clone(&context), explanation, names);
+    let input = DFSchema::try_from(Arc::clone(&context.output))?;
+    let compile = |filter| state.create_physical_expr(unnormalize_col(filter), &input);
+    let is_corrected = optimizer::is_installed(state);
+    let mut source = IcebergSource::new(Arc::clone(&context), explanation, is_corrected);
+    if !is_corrected {
+        // They only prune, so one over a column that is not read can be left out.
+        let own = filters.iter().filter_map(|filter| compile(filter.clone()).ok());
+        source.predicate = conjunction_opt(own);
+    }
     let source = Arc::new(source.holding(PinnedTables::of(state)));
     // The table's own storage opens the files, but a scan must name some registered store.
     let config = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), source);
@@ -116,10 +123,7 @@ pub(crate) async fn plan(
         return Ok(scan);
     }
 
-    let input = DFSchema::try_from(Arc::clone(&context.output))?;
-    let tests = applied
-        .into_iter()
-        .map(|filter| state.create_physical_expr(unnormalize_col(filter), &input));
+    let tests = applied.into_iter().map(compile);
     let projection = (selected < context.columns.len()).then(|| (0..selected).collect());
     let filter = FilterExecBuilder::new(conjunction(tests.collect::<Result<Vec<_>>>()?), scan)
         .apply_projection(projection)?

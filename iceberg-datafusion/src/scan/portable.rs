@@ -19,7 +19,6 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::explain::Explanation;
-use super::names::ScanNames;
 use super::rows::ScanContext;
 use super::source::IcebergSource;
 use super::split::Split;
@@ -98,8 +97,7 @@ impl PortableScan {
         });
         let context =
             Arc::new(ScanContext::new(config, table, &self.schema, self.columns.clone(), tasks)?);
-        let names = ScanNames::alone(&context.output);
-        let mut source = IcebergSource::new(context, Explanation::default(), names);
+        let mut source = IcebergSource::new(context, Explanation::default(), false);
         source.predicate = predicate;
         let config =
             FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(source))

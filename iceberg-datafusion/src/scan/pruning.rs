@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::datasource::physical_plan::ParquetFileMetrics;
 use datafusion::datasource::physical_plan::parquet::{ParquetAccessPlan, RowGroupAccessPlanFilter};
@@ -21,6 +22,7 @@ use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet};
 use parquet::file::metadata::RowGroupMetaData;
 
 use super::parquet::{Origin, ParquetFile};
+use crate::functions::comparison::Canonical;
 use crate::optimizer::casts::{changes_values, reorders};
 
 type Filter = Arc<dyn PhysicalExpr>;
@@ -92,7 +94,7 @@ fn over_file(filter: &Filter, file: &ParquetFile) -> Result<Option<Filter>> {
     if !collect_columns(filter).iter().all(|column| trusted_field(column, file).is_some()) {
         return Ok(None);
     }
-    let rewritten = Arc::clone(filter).transform_up(|expr| {
+    let rewritten = without_canonical(filter)?.transform_up(|expr| {
         let Some(column) = expr.downcast_ref::<Column>() else { return Ok(Transformed::no(expr)) };
         let Some((position, wanted)) = trusted_field(column, file) else {
             return Ok(Transformed::no(expr));
@@ -113,6 +115,33 @@ fn over_file(filter: &Filter, file: &ParquetFile) -> Result<Option<Filter>> {
         None => Ok(expr.is::<TryCastExpr>()),
     })?;
     Ok((!needs_cast).then_some(rewritten))
+}
+
+/// The filter with `x` for `canonical(x)`, so that it can prune by bounds. It holds only where `x` has no NaN.
+pub(super) fn without_canonical(filter: &Filter) -> Result<Filter> {
+    // Lists and bloom filters go by the bits of a zero.
+    if filter.exists(|expr| Ok(looks_up_zero(expr)))? {
+        return Ok(Arc::clone(filter));
+    }
+    let is_stored = |value: &&Filter| {
+        value.downcast_ref::<CastExpr>().map_or(*value, CastExpr::expr).is::<Column>()
+    };
+    let plain = |expr: Filter| {
+        let value = Canonical::physical_argument(&expr).filter(is_stored).cloned();
+        Ok(value.map_or(Transformed::no(expr), Transformed::yes))
+    };
+    Arc::clone(filter).transform_up(plain).data()
+}
+
+fn looks_up_zero(expr: &Filter) -> bool {
+    let is_zero = |operand: &&Filter| {
+        let value = operand.downcast_ref::<Literal>().map(Literal::value);
+        matches!(value, Some(ScalarValue::Float32(Some(0.0)) | ScalarValue::Float64(Some(0.0))))
+    };
+    let orders = expr.downcast_ref::<BinaryExpr>().is_some_and(|binary| {
+        matches!(binary.op(), Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq)
+    });
+    !orders && expr.children().iter().any(is_zero)
 }
 
 /// A column's position in the file, and its type in the scan.

@@ -14,6 +14,7 @@ use datafusion::config::TableParquetOptions;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::physical_expr::{DynamicFilterTracking, PhysicalExpr};
+use datafusion::physical_expr_common::physical_expr::snapshot_physical_expr;
 use datafusion::physical_optimizer::pruning::FilePruner;
 use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricBuilder};
 use datafusion::prelude::SessionConfig;
@@ -27,6 +28,7 @@ use iceberg_core::{Error, Table};
 use roaring::RoaringTreemap;
 
 use super::parquet::ParquetFile;
+use super::pruning::without_canonical;
 use super::schedule::Batches;
 use super::split::Split;
 use super::{DataCache, arrow_schema, statistics};
@@ -249,7 +251,8 @@ impl SplitReader {
             task.file(),
             columns,
         )?));
-        FilePruner::try_new(Arc::clone(predicate), output, &file, Count::new())
+        let predicate = without_canonical(&snapshot_physical_expr(Arc::clone(predicate))?)?;
+        FilePruner::try_new(predicate, output, &file, Count::new())
             .map_or(Ok(false), |mut pruner| pruner.should_prune())
     }
 

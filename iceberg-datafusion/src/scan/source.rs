@@ -21,11 +21,11 @@ use object_store::ObjectStore;
 use parking_lot::Mutex;
 
 use super::explain::{Explanation, fact};
-use super::names::ScanNames;
 use super::rows::{Counters, ScanContext, SplitReader};
 use super::schedule::{Opener, Schedule};
 use super::split::Split;
 use super::statistics::bound_of;
+use crate::functions::comparison::Canonical;
 use crate::pinned::PinnedTables;
 
 /// The column that a sort above the scan starts with.
@@ -40,9 +40,10 @@ pub(super) struct IcebergSource {
     pub(super) context: Arc<ScanContext>,
     schema: TableSchema,
     explanation: Arc<Explanation>,
-    names: Arc<ScanNames>,
     /// In a stock session nothing else holds them until the statement's other scans are planned.
     _pinned: Option<Arc<PinnedTables>>,
+    /// DataFusion's own rules can hand a scan the filter of another, or one that drops rows that are needed.
+    trusts_pushdown: bool,
     /// Static and dynamic filters, which only prune.
     pub(super) predicate: Option<Arc<dyn PhysicalExpr>>,
     preference: Option<Preference>,
@@ -56,14 +57,14 @@ impl IcebergSource {
     pub(super) fn new(
         context: Arc<ScanContext>,
         explanation: Explanation,
-        names: Arc<ScanNames>,
+        trusts_pushdown: bool,
     ) -> Self {
         Self {
             schema: TableSchema::builder(Arc::clone(&context.output)).build(),
             context,
             explanation: Arc::new(explanation),
-            names,
             _pinned: None,
+            trusts_pushdown,
             predicate: None,
             preference: None,
             batch_size: None,
@@ -150,9 +151,7 @@ impl FileSource for IcebergSource {
             PushedDown::No;
             filters.len()
         ]);
-        let filters: Vec<_> =
-            filters.into_iter().filter(|filter| self.names.is_for_this_scan(filter)).collect();
-        if filters.is_empty() {
+        if filters.is_empty() || !self.trusts_pushdown {
             return Ok(unapplied);
         }
         let predicate = conjunction_opt(self.predicate.iter().cloned().chain(filters));
@@ -167,7 +166,10 @@ impl FileSource for IcebergSource {
     ) -> Result<SortOrderPushdownResult<Arc<dyn FileSource>>> {
         let preference = order.first().and_then(|key| {
             Some(Preference {
-                column: key.expr.downcast_ref::<Column>()?.index(),
+                column: Canonical::physical_argument(&key.expr)
+                    .unwrap_or(&key.expr)
+                    .downcast_ref::<Column>()?
+                    .index(),
                 descending: key.options.descending,
             })
         });

@@ -178,7 +178,8 @@ fn equip(
         runtime.disk_manager.set_max_spill_merge_fan_in(4);
         builder = builder.with_runtime_env(runtime);
     }
-    Ok(optimizer::install(builder))
+    optimizer::try_install(&mut builder)?;
+    Ok(builder)
 }
 
 impl fmt::Debug for IcebergSession {

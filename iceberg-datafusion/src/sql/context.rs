@@ -288,9 +288,9 @@ impl StatementContext {
             .with_query_execution_start_time(
                 self.state.execution_props().query_execution_start_time,
             );
-        let simplifier = ExprSimplifier::new(context.build());
-        let expr = simplifier.coerce(expr, schema)?;
-        crate::optimizer::simplify::guarded(expr, schema, |expr| simplifier.simplify(expr))
+        let context = context.build();
+        let expr = ExprSimplifier::new(context.clone()).coerce(expr, schema)?;
+        crate::optimizer::simplify::expression(expr, &context)
     }
 
     async fn binder_for(&self, tree: &mut (impl VisitMut + Send)) -> Result<Binder> {

@@ -12,7 +12,7 @@ use itertools::Itertools;
 use super::build::{self, Names, contains};
 use super::outer::with_outer;
 use super::{needs_join, subquery_of};
-use crate::optimizer::logical::map_named;
+use icesql_workarounds::tree::map_named;
 
 pub(super) fn rewrite(names: &Names, node: LogicalPlan) -> Result<LogicalPlan> {
     let mut input = match &node {

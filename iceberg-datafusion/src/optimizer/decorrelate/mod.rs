@@ -62,7 +62,7 @@ use self::build::{Names, contains};
 #[cfg(feature = "cluster")]
 pub(crate) use self::functions::functions;
 pub(super) use self::lateral_planner::LateralPlanner;
-use super::logical::{map_named, mentions};
+use icesql_workarounds::tree::{map_named, mentions};
 
 #[derive(Debug)]
 pub(super) struct Decorrelate;

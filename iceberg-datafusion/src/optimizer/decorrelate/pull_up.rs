@@ -16,7 +16,7 @@ use itertools::Itertools;
 use super::build::{self, conjuncts};
 use super::dependent::{DependentJoin, Key, Rows, used_columns};
 use super::shared;
-use crate::optimizer::logical::mentions;
+use icesql_workarounds::tree::mentions;
 
 /// An expression with more nodes is computed once, so that nested projections cannot multiply it.
 const MAX_INLINED_NODES: usize = 64;

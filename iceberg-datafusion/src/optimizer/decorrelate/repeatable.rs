@@ -12,7 +12,7 @@ use datafusion::logical_expr::{Distinct, Expr, ExprSchemable, LogicalPlan};
 use super::build::Names;
 use super::shared::{self, SharedTable};
 use crate::IcebergTableProvider;
-use crate::optimizer::logical::mentions;
+use icesql_workarounds::tree::mentions;
 
 /// A plan with more operators is not copied, as copies of copies would grow exponentially.
 const MAX_COPIED_OPERATORS: usize = 200;

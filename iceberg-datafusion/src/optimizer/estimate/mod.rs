@@ -25,6 +25,7 @@ pub(super) use self::keys::{
 pub(super) use self::values::Values;
 use super::Plan;
 use super::expressions::column_index;
+use crate::functions::comparison::Canonical;
 
 /// Plans nested deeper are not estimated, which bounds time and stack.
 const MAX_DEPTH: usize = 128;
@@ -43,6 +44,7 @@ impl Estimate {
     }
 
     fn values_of(&self, expr: &PhysicalExprRef) -> Values {
+        let expr = Canonical::physical_argument(expr).unwrap_or(expr);
         let source = expr.downcast_ref::<CastExpr>().map_or(expr, CastExpr::expr);
         match column_index(source).and_then(|index| self.columns.get(index)) {
             Some(values) if column_index(expr).is_some() => *values,

@@ -8,6 +8,7 @@ use datafusion::physical_expr::{PhysicalExprRef, split_conjunction};
 
 use super::values::Range;
 use super::{Estimate, MAX_DEPTH, Values};
+use crate::functions::comparison::Canonical;
 use crate::optimizer::expressions::column_index;
 
 /// For an equality or pattern on a column of which nothing is known, and for a null test.
@@ -40,6 +41,7 @@ fn narrow(condition: &PhysicalExprRef, input: &mut Estimate) -> Option<f64> {
         Some(literal) => (binary.left(), *binary.op(), literal),
         None => (binary.right(), binary.op().swap()?, binary.left().downcast_ref::<Literal>()?),
     };
+    let column = Canonical::physical_argument(column).unwrap_or(column);
     let values = input.columns.get_mut(column_index(column)?)?;
     let (old, point) = (values.range?, Range::point(literal.value())?);
     let (low, high) = match op {

@@ -25,7 +25,7 @@ use crate::optimizer::expressions::is_movable;
 
 /// Keeps the rows that meet all of its conditions, and returns some or all of their columns.
 #[derive(Debug, Clone)]
-pub(in crate::optimizer) struct AdaptiveFilterExec {
+pub(super) struct AdaptiveFilterExec {
     input: Plan,
     conditions: Vec<Condition>,
     projection: Option<Vec<usize>>,
@@ -35,7 +35,7 @@ pub(in crate::optimizer) struct AdaptiveFilterExec {
 }
 
 impl AdaptiveFilterExec {
-    pub(in crate::optimizer) fn keeping_all(input: Plan) -> Self {
+    pub(super) fn keeping_all(input: Plan) -> Self {
         let properties = Arc::clone(input.properties());
         Self {
             input,
@@ -69,11 +69,7 @@ impl AdaptiveFilterExec {
         filter
     }
 
-    pub(in crate::optimizer) fn keeps_all(&self) -> bool {
-        self.conditions.is_empty()
-    }
-
-    pub(in crate::optimizer) fn input(&self) -> &Plan {
+    pub(super) fn input(&self) -> &Plan {
         &self.input
     }
 

@@ -28,10 +28,11 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
+use icesql_workarounds::BarrierExec;
 
 use self::collect::{CollectKeysExec, JoinKeys};
 use self::conjunction::KeyTest;
-pub(super) use self::exec::AdaptiveFilterExec;
+use self::exec::AdaptiveFilterExec;
 use self::key_set::KeySet;
 use super::Plan;
 use super::expressions::column_index;
@@ -162,6 +163,7 @@ fn sources(plan: &Plan, column: usize) -> Vec<(usize, usize)> {
 
 fn only_moves_rows(plan: &Plan) -> bool {
     plan.is::<CoalescePartitionsExec>()
+        || plan.is::<BarrierExec>()
         || plan.is::<SortExec>()
         || plan.is::<SortPreservingMergeExec>()
         || plan.is::<UnionExec>()

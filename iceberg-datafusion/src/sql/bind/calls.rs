@@ -23,6 +23,12 @@ impl Binder {
             ["corr", "covar", "regr_"].iter().any(|name| names::of_function(call).starts_with(name))
         };
         refuse(is_distinct && is_of_pairs(), "DISTINCT in an aggregate of pairs")?;
+        // DataFusion would panic.
+        let is_bare = matches!(&call.args, FunctionArguments::List(list) if list.args.is_empty());
+        let takes_value = || ["first_value", "last_value", "nth_value"].contains(&names::of_function(call).as_str());
+        if is_bare && takes_value() {
+            return Err(error_at(names::span(&names::parts(&call.name)), format!("{} needs an argument", call.name)));
+        }
         let has_clause = call.over.is_some()
             || call.filter.is_some()
             || call.null_treatment.is_some()

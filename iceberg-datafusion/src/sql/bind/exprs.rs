@@ -189,4 +189,9 @@ impl VisitorMut for Visitor<'_> {
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<DataFusionError> {
         self.binder.expr(expr).map_or_else(ControlFlow::Break, ControlFlow::Continue)
     }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<DataFusionError> {
+        numbers::make_signed(expr, &self.binder.state);
+        ControlFlow::Continue(())
+    }
 }

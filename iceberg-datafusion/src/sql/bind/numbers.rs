@@ -1,15 +1,17 @@
-//! Whether a number with a point is an exact decimal or a double.
+//! The types of numbers, where they must be chosen before a plan is made.
 //!
-//! It is a decimal, with two exceptions. One is a number with an exponent or with more digits than a
-//! decimal holds. The other is a number in a division or average: DataFusion cuts a decimal quotient
+//! A number with a point is a decimal, with two exceptions. One is a number with an exponent or with more digits than a
+//! decimal holds. The other is a number in a division or average: a decimal quotient ends
 //! four places after the dividend's last, which would make `1 / 100000.0` zero.
 
+use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments,
+    BinaryOperator, CastKind, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments,
     TypedString, UnaryOperator, Value,
 };
 
 use crate::sql::names;
+use crate::sql::settle::is_unsigned_count;
 
 const MAX_DECIMAL_DIGITS: usize = 38;
 
@@ -22,6 +24,19 @@ pub(super) fn choose_types(expr: &mut Expr) {
             let significant = digits.trim_start_matches('0').bytes().filter(u8::is_ascii_digit);
             digits.contains(['e', 'E']) || significant.count() > MAX_DECIMAL_DIGITS
         }),
+    }
+}
+
+/// Makes a rank or a length a BIGINT. DataFusion refuses `-rank()` before there is a plan to settle.
+pub(super) fn make_signed(expr: &mut Expr, state: &SessionState) {
+    if matches!(expr, Expr::Function(call) if is_unsigned_count(state, &names::of_function(call))) {
+        *expr = Expr::Cast {
+            kind: CastKind::Cast,
+            expr: Box::new(std::mem::replace(expr, Expr::value(Value::Null))),
+            data_type: DataType::BigInt(None),
+            array: false,
+            format: None,
+        };
     }
 }
 

@@ -1,6 +1,6 @@
-//! Integer `+`, `-` and `*` that fail on overflow, where DataFusion's wrap around.
+//! Integer `+`, `-`, `*` and negation that fail on overflow, where DataFusion's wrap around.
 //!
-//! `a + b - c` becomes `checked('+-', a, b, c)`. Nested calls would take more stack than nested operators.
+//! `a + b - c` becomes `checked('+-', a, b, c)`, and `-a` becomes `checked('-', 0, a)`. Nested calls would take more stack than nested operators.
 
 use std::sync::Arc;
 
@@ -23,6 +23,12 @@ pub(super) fn function() -> ScalarUDF {
 pub(super) fn replace(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
     use Operator::{Minus, Multiply, Plus};
     let integer = |expr: &Expr| expr.get_type(schema).ok().filter(DataType::is_integer);
+    if let Expr::Negative(operand) = expr
+        && operand.as_literal().is_none()
+        && let Some(data_type) = integer(operand)
+    {
+        *expr = lit(ScalarValue::new_zero(&data_type)?) - std::mem::take(operand.as_mut());
+    }
     let Expr::BinaryExpr(BinaryExpr { left, op: Plus | Minus | Multiply, right }) = &*expr else {
         return Ok(false);
     };
@@ -31,7 +37,7 @@ pub(super) fn replace(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
     else {
         return Ok(false);
     };
-    // Ranks and lengths are unsigned, but their differences are not.
+    // A file may have unsigned columns, whose differences are signed.
     let result =
         if *op == Minus && result.is_unsigned_integer() { DataType::Int64 } else { result };
     let mut arguments = match std::mem::take(left.as_mut()).cast_to(&result, schema)? {

@@ -6,7 +6,7 @@ use datafusion::functions_aggregate::grouping::Grouping;
 use datafusion::logical_expr::utils::grouping_set_to_exprlist;
 use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan};
 
-use crate::optimizer::logical::map_named;
+use icesql_workarounds::tree::map_named;
 
 pub(super) fn match_keys(aggregate: Aggregate) -> Result<LogicalPlan> {
     let keys = grouping_set_to_exprlist(&aggregate.group_expr)?.into_iter();

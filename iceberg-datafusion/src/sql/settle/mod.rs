@@ -16,11 +16,9 @@
 mod calls;
 mod casts;
 mod checked;
-mod dependencies;
-mod extremes;
 mod groupings;
-mod multisets;
-mod one_way;
+mod numbers;
+mod recursion;
 mod structs;
 mod times;
 mod uuids;
@@ -42,13 +40,13 @@ use datafusion::logical_expr::{
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 
-pub(crate) use self::extremes::FloatExtreme;
+pub(super) use self::numbers::is_unsigned_count;
 pub(super) use self::times::series_bounds;
 use self::uuids::{UUID, uuid_literal};
 pub(super) use self::zones::unlabelled;
 use crate::functions::time::cast::{is_container, labelled, with_instants_of};
 use crate::functions::time::{is_instant, unit_of};
-use crate::optimizer::logical::{map_named, mentions};
+use icesql_workarounds::tree::{map_named, mentions};
 
 /// Functions whose arguments must all have one type.
 const UNIFYING: [&str; 5] = ["coalesce", "greatest", "least", "make_array", "nullif"];
@@ -58,8 +56,10 @@ const INEXACT: [&str; 2] = ["log", "power"];
 
 /// The functions that settling may put into a plan.
 #[cfg(feature = "cluster")]
-pub(crate) fn functions() -> [datafusion::logical_expr::ScalarUDF; 4] {
+pub(crate) fn functions() -> impl Iterator<Item = datafusion::logical_expr::ScalarUDF> {
     [casts::function(), checked::function(), times::LENGTH.clone(), uuids::UUID_TEXT.clone()]
+        .into_iter()
+        .chain(numbers::functions())
 }
 
 /// Settles the plan of a query in our own SQL.
@@ -78,7 +78,7 @@ pub(super) fn settle_query(zone: &str, plan: LogicalPlan) -> Result<LogicalPlan>
 
 pub(super) fn settle_plan(zone: &str, plan: LogicalPlan) -> Result<LogicalPlan> {
     // Once a type has changed, the schemas above it are out of date.
-    let mut stale = false;
+    let Transformed { data: plan, transformed: mut stale, .. } = recursion::retype(zone, plan)?;
     let settled = plan.transform_up_with_subqueries(|mut plan| {
         let schema = merge_schema(&plan.inputs());
         if let LogicalPlan::Statement(Statement::Prepare(prepare)) = &mut plan {
@@ -92,22 +92,20 @@ pub(super) fn settle_plan(zone: &str, plan: LogicalPlan) -> Result<LogicalPlan> 
         let settled =
             map_named(plan, |expr| expr.transform_up(|expr| settle_node(zone, expr, &schema)))?;
         stale |= settled.transformed;
-        let guarded = dependencies::guarded(&settled.data)?;
-        stale |= guarded.is_some();
-        Ok(Transformed::yes(match guarded.unwrap_or(settled.data) {
+        let plan = match settled.data {
             LogicalPlan::Union(union) => {
                 stale = true;
                 settle_union(zone, union)?
-            }
-            LogicalPlan::Join(join) if multisets::ignores_counts(&join) => {
-                multisets::with_counts(join)?
             }
             LogicalPlan::Aggregate(aggregate) if stale => {
                 groupings::match_keys(aggregate)?.recompute_schema()?
             }
             plan if stale => plan.recompute_schema()?,
             plan => plan,
-        }))
+        };
+        let rewritten = numbers::rewrite_node(plan)?;
+        stale |= rewritten.transformed;
+        Ok(Transformed::yes(rewritten.data))
     });
     settled.data()
 }
@@ -133,7 +131,11 @@ fn subquery_of(expr: &mut Expr) -> Option<&mut Subquery> {
     }
 }
 
-fn settle_node(zone: &str, mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+fn settle_node(zone: &str, expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    settle_types(zone, expr, schema)?.transform_data(|expr| numbers::rewrite_expr(expr, schema))
+}
+
+fn settle_types(zone: &str, mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     if zones::replace_cast(zone, &mut expr, schema)? || times::replace_sum(zone, &mut expr, schema)?
     {
         return Ok(Transformed::yes(expr));
@@ -220,13 +222,6 @@ fn settle_operands(zone: &str, mut expr: Expr, schema: &DFSchema) -> Result<Tran
         Expr::ScalarFunction(call) if call.name() == "round" => {
             call.args.get_mut(1).is_some_and(plain_digits)
         }
-        Expr::AggregateFunction(call) => {
-            let of_floats =
-                call.params.args.iter().any(|value| type_of(value, schema).is_floating());
-            let mended = FloatExtreme::replacing(&call.func).filter(|_| of_floats);
-            mended.map(|function| call.func = function).is_some()
-        }
-        Expr::WindowFunction(call) => one_way::replace(&mut call.fun),
         Expr::Cast(cast) => {
             let is_prepared = casts::prepare(&mut cast.expr, cast.field.data_type(), schema)?;
             match casts::concealed(cast, schema)? {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use datafusion::common::tree_node::Transformed;
 use datafusion::common::{JoinType, NullEquality};
 use datafusion::error::Result;
 use datafusion::functions_window::expr_fn::row_number;
@@ -9,11 +10,32 @@ use datafusion::logical_expr::{
     Distinct, Expr, ExprFunctionExt, Join, LogicalPlan, LogicalPlanBuilder, ident,
 };
 
+use crate::{Example, Fix, Workaround};
+
+pub(super) const WORKAROUND: Workaround = Workaround {
+    name: "set_operation_all",
+    upstream: &[],
+    fix: Fix::Plan(|node| match node {
+        LogicalPlan::Join(join) if ignores_counts(&join) => with_counts(join).map(Transformed::yes),
+        node => Ok(Transformed::no(node)),
+    }),
+    examples: &[
+        Example {
+            sql: "SELECT a FROM (VALUES (1), (1)) l(a) EXCEPT ALL SELECT b FROM (VALUES (1)) r(b)",
+            rows: &["1"],
+        },
+        Example {
+            sql: "SELECT a FROM (VALUES (1), (1)) l(a) INTERSECT ALL SELECT b FROM (VALUES (1)) r(b)",
+            rows: &["1"],
+        },
+    ],
+};
+
 /// The names of the columns that number the copies of a row, on each side.
 const COPY: [&str; 2] = ["$left_copy", "$right_copy"];
 
 /// Whether this is DataFusion's plan for one of them. Without `ALL`, its left side is distinct.
-pub(super) fn ignores_counts(join: &Join) -> bool {
+fn ignores_counts(join: &Join) -> bool {
     let is_whole = |side: &LogicalPlan| side.schema().fields().len() == join.on.len();
     matches!(join.join_type, JoinType::LeftSemi | JoinType::LeftAnti)
         && join.null_equality == NullEquality::NullEqualsNull
@@ -25,7 +47,7 @@ pub(super) fn ignores_counts(join: &Join) -> bool {
 }
 
 /// Numbers the copies of each row, so that the nth on the left meets only the nth on the right.
-pub(super) fn with_counts(join: Join) -> Result<LogicalPlan> {
+fn with_counts(join: Join) -> Result<LogicalPlan> {
     let (left_keys, right_keys) = join.on.iter().cloned().unzip();
     let columns = join.left.schema().columns();
     let left = numbered(join.left, left_keys, COPY[0])?;

@@ -1,8 +1,8 @@
-//! Keeps DataFusion's filter pushdown from applying a filter to the wrong column.
+//! A pushed-down filter is applied to another column of the same name.
 //!
 //! DataFusion 55 finds a pushed filter's columns in each operator's input by name, and physical
 //! names carry no table. In `a JOIN b ON .. JOIN c ON b.id = c.x`, the bounds of `c.x` can so land
-//! on `a.id` and prune files that hold matching rows. While that rule runs, an operator that lets
+//! on `a.id` and prune files that hold matching rows. While that rule runs, a barrier that lets
 //! no filter through stands above each place where a name could mislead.
 
 use std::borrow::Cow;
@@ -20,33 +20,51 @@ use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
 use itertools::Itertools;
 
-use super::expressions::column_index;
-use super::filter::AdaptiveFilterExec;
-use super::{Plan, Rule};
+use crate::barrier::{BarrierExec, Blocked, Plan};
+use crate::rules::{self, PhysicalRule};
+use crate::{Example, Fix, Workaround};
 
-/// Runs a filter pushdown rule with the fences up.
+pub(super) const WORKAROUND: Workaround = Workaround {
+    name: "filter_routing",
+    upstream: &["https://github.com/apache/datafusion/pull/25259"],
+    fix: Fix::Session(|builder| {
+        ["FilterPushdown", "FilterPushdown(Post)"].into_iter().try_for_each(|name| {
+            rules::wrap(rules::physical(builder), name, |rule| Arc::new(WithBarriers(rule)))
+        })
+    }),
+    examples: &[Example {
+        sql: "COPY (SELECT value AS id, value AS k FROM generate_series(1, 50)) TO '$DIR/a.parquet';
+              COPY (SELECT value + 1000 AS id, value AS k FROM generate_series(1, 60)) TO '$DIR/b.parquet';
+              CREATE EXTERNAL TABLE a STORED AS PARQUET LOCATION '$DIR/a.parquet';
+              CREATE EXTERNAL TABLE b STORED AS PARQUET LOCATION '$DIR/b.parquet';
+              CREATE TABLE c AS SELECT 1007 AS x;
+              SELECT a.id, b.id FROM a JOIN b ON a.k = b.k JOIN c ON b.id = c.x",
+        rows: &["7|1007"],
+    }],
+};
+
 #[derive(Debug)]
-pub(super) struct Fenced(pub(super) Rule);
+struct WithBarriers(PhysicalRule);
 
-impl PhysicalOptimizerRule for Fenced {
+impl PhysicalOptimizerRule for WithBarriers {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        let fenced = plan.transform_up(|node| {
+        let guarded = plan.transform_up(|node| {
             Ok(if names_mislead(&node) {
-                Transformed::yes(Arc::new(AdaptiveFilterExec::keeping_all(node)) as Plan)
+                Transformed::yes(BarrierExec::over(node, Blocked::Filters))
             } else {
                 Transformed::no(node)
             })
         })?;
         // A join tells its filter the bounds of its keys, and fails on types that have no order.
         let mut config = Cow::Borrowed(config);
-        if fenced.data.exists(has_nested_key)? {
+        if guarded.data.exists(has_nested_key)? {
             config.to_mut().optimizer.enable_join_dynamic_filter_pushdown = false;
         }
         self.0
-            .optimize(fenced.data, &config)?
+            .optimize(guarded.data, &config)?
             .transform_up(|node| {
-                Ok(match node.downcast_ref::<AdaptiveFilterExec>() {
-                    Some(fence) if fence.keeps_all() => Transformed::yes(Arc::clone(fence.input())),
+                Ok(match node.downcast_ref::<BarrierExec>() {
+                    Some(BarrierExec { input, blocked: Blocked::Filters, .. }) => Transformed::yes(Arc::clone(input)),
                     _ => Transformed::no(node),
                 })
             })
@@ -102,5 +120,5 @@ fn finds_another(name: &str, input: &Plan, meant: &PhysicalExprRef) -> bool {
     input
         .schema()
         .column_with_name(name)
-        .is_some_and(|(index, _)| column_index(meant) != Some(index))
+        .is_some_and(|(index, _)| meant.downcast_ref::<Column>().map(Column::index) != Some(index))
 }

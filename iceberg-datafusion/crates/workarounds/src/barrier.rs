@@ -1,0 +1,128 @@
+//! An operator that passes its input's rows on, and stops what the optimizer would carry across it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::common::Statistics;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExprRef};
+use datafusion::physical_plan::execution_plan::CardinalityEffect;
+use datafusion::physical_plan::filter_pushdown::{FilterDescription, FilterPushdownPhase};
+use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs};
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
+};
+
+use crate::tree::only_child;
+
+pub(crate) type Plan = Arc<dyn ExecutionPlan>;
+
+/// What a barrier stops.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Blocked {
+    /// Filters on their way down.
+    Filters,
+    /// On their way up: orders, constants, equalities of columns and partitioning.
+    Properties,
+}
+
+/// Gives the rows of its input unchanged.
+#[derive(Debug)]
+pub struct BarrierExec {
+    pub(crate) input: Plan,
+    pub(crate) blocked: Blocked,
+    properties: Arc<PlanProperties>,
+}
+
+impl BarrierExec {
+    /// A barrier that tells the operators above it nothing about the values or the order of its rows.
+    pub fn hiding_properties(input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
+        Self::over(input, Blocked::Properties)
+    }
+
+    pub(crate) fn over(input: Plan, blocked: Blocked) -> Plan {
+        let mut properties = Arc::clone(input.properties());
+        if blocked == Blocked::Properties {
+            let partitions = input.output_partitioning().partition_count();
+            let unknown = Arc::unwrap_or_clone(properties)
+                .with_eq_properties(EquivalenceProperties::new(input.schema()))
+                .with_partitioning(Partitioning::UnknownPartitioning(partitions));
+            properties = Arc::new(unknown);
+        }
+        Arc::new(Self { input, blocked, properties })
+    }
+}
+
+impl DisplayAs for BarrierExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl ExecutionPlan for BarrierExec {
+    fn name(&self) -> &str {
+        "BarrierExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Plan> {
+        vec![&self.input]
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![false]
+    }
+
+    fn cardinality_effect(&self) -> CardinalityEffect {
+        CardinalityEffect::Equal
+    }
+
+    fn child_stats_requests(&self, partition: Option<usize>) -> Vec<ChildStats> {
+        vec![ChildStats::At(partition)]
+    }
+
+    fn statistics_from_inputs(
+        &self,
+        inputs: &[Arc<Statistics>],
+        _: &StatisticsArgs,
+    ) -> Result<Arc<Statistics>> {
+        Ok(Arc::clone(&inputs[0]))
+    }
+
+    fn gather_filters_for_pushdown(
+        &self,
+        _: FilterPushdownPhase,
+        filters: Vec<PhysicalExprRef>,
+        _: &ConfigOptions,
+    ) -> Result<FilterDescription> {
+        match self.blocked {
+            Blocked::Filters => Ok(FilterDescription::all_unsupported(&filters, &self.children())),
+            Blocked::Properties => FilterDescription::from_children(filters, &self.children()),
+        }
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&PhysicalExprRef) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
+        Ok(Self::over(only_child(children)?, self.blocked))
+    }
+
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        self.input.execute(partition, context)
+    }
+}

@@ -1,0 +1,72 @@
+//! `min` and `max` of floats and intervals, in the order of their canonical forms.
+//!
+//! Within groups, DataFusion's miss the infinities and lose track at a NaN.
+
+use std::cmp::Ordering;
+use std::fmt::Debug;
+use std::marker::PhantomData;
+
+use datafusion::arrow::datatypes::{
+    ArrowNativeTypeOp, ArrowPrimitiveType, DataType, Float32Type, Float64Type,
+    IntervalMonthDayNanoType, IntervalUnit,
+};
+use datafusion::arrow::error::ArrowError;
+use datafusion::functions_aggregate::min_max::{Max, Min};
+use datafusion::logical_expr::AggregateUDF;
+
+use crate::accumulators::canonical::Canonical;
+use crate::accumulators::monoid::{Accumulators, Operation};
+use crate::accumulators::correct;
+use crate::{Example, Fix, Workaround};
+
+pub(super) const WORKAROUND: Workaround = Workaround {
+    name: "extremes",
+    upstream: &["https://github.com/apache/datafusion/issues/24432"],
+    fix: Fix::Expr(|expr, schema| correct(expr, schema, |call| accumulators(call.function, &call.input).is_some())),
+    examples: &[
+        Example {
+            sql: "SELECT min(x) FROM (VALUES (1, CAST('inf' AS DOUBLE))) t(g, x) GROUP BY g",
+            rows: &["inf"],
+        },
+        Example {
+            sql: "SELECT max(x) FROM (VALUES (INTERVAL '36 hours'), (INTERVAL '1 day')) t(x)",
+            rows: &["36 hours"],
+        },
+    ],
+};
+
+pub(crate) fn accumulators(
+    function: &AggregateUDF,
+    input: &DataType,
+) -> Option<Box<dyn Accumulators>> {
+    let better = match function.inner() {
+        inner if inner.is::<Min>() => Ordering::Less,
+        inner if inner.is::<Max>() => Ordering::Greater,
+        _ => return None,
+    };
+    Some(match input {
+        DataType::Float32 => Box::new(Extreme::<Float32Type>(better, PhantomData)),
+        DataType::Float64 => Box::new(Extreme::<Float64Type>(better, PhantomData)),
+        DataType::Interval(IntervalUnit::MonthDayNano) => {
+            Box::new(Extreme::<IntervalMonthDayNanoType>(better, PhantomData))
+        }
+        _ => return None,
+    })
+}
+
+#[derive(Debug)]
+struct Extreme<T>(Ordering, PhantomData<fn(T)>);
+
+impl<T> Clone for Extreme<T> {
+    fn clone(&self) -> Self {
+        Self(self.0, PhantomData)
+    }
+}
+
+impl<T: ArrowPrimitiveType<Native: Canonical> + Debug> Operation for Extreme<T> {
+    type Of = T;
+
+    fn apply(&self, best: T::Native, next: T::Native) -> Result<T::Native, ArrowError> {
+        Ok(if next.canonical().compare(best.canonical()) == self.0 { next } else { best })
+    }
+}

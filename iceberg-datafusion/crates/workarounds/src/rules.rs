@@ -1,0 +1,69 @@
+//! Finding and changing a session's rules by name.
+//!
+//! A name that is missing is an error: the rule may have been renamed, and would then run unguarded.
+
+use std::sync::Arc;
+
+use datafusion::common::plan_datafusion_err;
+use datafusion::error::Result;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::optimizer::{AnalyzerRule, OptimizerRule};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+
+/// A rule over logical plans.
+pub type LogicalRule = Arc<dyn OptimizerRule + Send + Sync>;
+/// A rule over physical plans.
+pub type PhysicalRule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
+
+/// The builder's analyzer rules, which are DataFusion's if it has none yet.
+pub fn analyzer(
+    builder: &mut SessionStateBuilder,
+) -> &mut Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
+    &mut builder.analyzer().get_or_insert_default().rules
+}
+
+/// Its logical optimizer rules, likewise.
+pub fn logical(builder: &mut SessionStateBuilder) -> &mut Vec<LogicalRule> {
+    &mut builder.optimizer().get_or_insert_default().rules
+}
+
+/// Its physical optimizer rules, likewise.
+pub fn physical(builder: &mut SessionStateBuilder) -> &mut Vec<PhysicalRule> {
+    &mut builder.physical_optimizers().get_or_insert_default().rules
+}
+
+/// A rule of either kind.
+pub trait Named {
+    /// The name that `EXPLAIN VERBOSE` shows.
+    fn rule_name(&self) -> &str;
+}
+
+impl Named for LogicalRule {
+    fn rule_name(&self) -> &str {
+        self.name()
+    }
+}
+
+impl Named for PhysicalRule {
+    fn rule_name(&self) -> &str {
+        self.name()
+    }
+}
+
+/// The position of the first rule of this name.
+pub fn position(rules: &[impl Named], name: &str) -> Result<usize> {
+    rules.iter().position(|rule| rule.rule_name() == name).ok_or_else(|| {
+        plan_datafusion_err!(
+            "the session has no optimizer rule named {name}, which icesql must correct; keep DataFusion's default rules"
+        )
+    })
+}
+
+/// Replaces each rule of this name by what `wrapper` makes of it.
+pub fn wrap<R: Named + Clone>(rules: &mut [R], name: &str, wrapper: impl Fn(R) -> R) -> Result<()> {
+    position(rules, name)?;
+    for rule in rules.iter_mut().filter(|rule| rule.rule_name() == name) {
+        *rule = wrapper(rule.clone());
+    }
+    Ok(())
+}
