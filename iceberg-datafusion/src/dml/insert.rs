@@ -1,12 +1,10 @@
 //! INSERT, and the writing half of CREATE TABLE AS.
 
-use std::collections::HashSet;
-
 use datafusion::common::{ScalarValue, plan_err};
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
-use datafusion::sql::sqlparser::ast::{self, Ident, SelectItem, SetExpr, SetQuantifier};
+use datafusion::sql::sqlparser::ast::{self, Ident};
 use iceberg_core::columnar::datum_at;
 use iceberg_core::expr::{Column, Comparison, Predicate};
 use iceberg_core::manifest::DataFile;
@@ -85,12 +83,7 @@ pub(super) async fn plan(
                 "BY NAME needs a query whose columns have names, and VALUES have none"
             );
         }
-        (None, None) => context.plan_query(source.as_ref().clone()).await?,
-        (Some(_), None) => {
-            let mut source = source.as_ref().clone();
-            name_apart(&mut source.body);
-            context.plan_query(source).await?
-        }
+        (_, None) => context.plan_query(source.as_ref().clone()).await?,
     };
     let schema = query.schema();
     let from_query = match filled {
@@ -150,41 +143,6 @@ pub(crate) async fn create_as(
     }
     destination.new_files.commit(transaction).await.map_err(external)?;
     Ok(count)
-}
-
-/// DataFusion wants the columns of a select list to differ in name, which `SELECT id, NULL, NULL` does not care about.
-fn name_apart(query: &mut SetExpr) {
-    let mut pending = vec![query];
-    while let Some(query) = pending.pop() {
-        match query {
-            SetExpr::Query(inner) => pending.push(&mut inner.body),
-            SetExpr::SetOperation {
-                set_quantifier:
-                    SetQuantifier::ByName | SetQuantifier::AllByName | SetQuantifier::DistinctByName,
-                ..
-            } => {}
-            SetExpr::SetOperation { left, right, .. } => {
-                pending.extend([left.as_mut(), right.as_mut()])
-            }
-            SetExpr::Select(select) => {
-                // ORDER BY may refer to a column by its name, so the first of each name keeps it.
-                let mut taken = HashSet::new();
-                for (index, item) in select.projection.iter_mut().enumerate() {
-                    let SelectItem::UnnamedExpr(expr) = item else { continue };
-                    let name = match &*expr {
-                        ast::Expr::Identifier(name) => Some(name),
-                        ast::Expr::CompoundIdentifier(path) => path.last(),
-                        _ => None,
-                    };
-                    if !name.is_some_and(|name| taken.insert(name.value.to_lowercase())) {
-                        let alias = Ident::with_quote('"', format!("#{index}"));
-                        *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias };
-                    }
-                }
-            }
-            _ => {}
-        }
-    }
 }
 
 async fn write(

@@ -1,11 +1,12 @@
 //! The functions that take the place of DataFusion's, in a session or in a plan.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::internal_err;
 use datafusion::error::Result;
-use datafusion::execution::{FunctionRegistry, SessionState};
+use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
 use datafusion::functions::core::nvl::NVLFunc;
 use datafusion::functions::core::nvl2::NVL2Func;
 use datafusion::functions::datetime::date_bin::DateBinFunc;
@@ -73,18 +74,33 @@ pub(crate) fn replacement(function: &ScalarUDF) -> Option<&'static Definition> {
 
 /// Replaces those of a session's functions that are still DataFusion's own, and adds `timezone`.
 pub(crate) fn register(state: &mut SessionState) -> Result<()> {
-    let zone = time_zone(state.config_options());
-    let functions = state.scalar_functions();
-    let ours = functions.iter().filter_map(|(name, function)| match name.as_str() {
+    let functions = state.scalar_functions().iter().map(|(name, function)| (name.as_str(), function));
+    for function in in_place_of(functions.collect(), &time_zone(state.config_options())) {
+        state.register_udf(function)?;
+    }
+    Ok(())
+}
+
+/// Likewise for a session that is yet to be built.
+pub(crate) fn add_to(builder: &mut SessionStateBuilder) {
+    let zone = time_zone(builder.config().get_or_insert_default().options());
+    let functions = builder.scalar_functions().get_or_insert_default();
+    let named = functions.iter().flat_map(|function| {
+        let aliases = function.aliases().iter().map(String::as_str);
+        aliases.chain([function.name()]).map(move |name| (name, function))
+    });
+    let ours = in_place_of(named.collect(), &zone);
+    functions.extend(ours);
+}
+
+fn in_place_of(functions: HashMap<&str, &Arc<ScalarUDF>>, zone: &str) -> Vec<Arc<ScalarUDF>> {
+    let ours = functions.iter().filter_map(|(&name, function)| match name {
         // DataFusion has one function for both kinds of pattern.
         "date_format" => replacement(function).map(|_| &format::DATE_FORMAT),
         _ => replacement(function).filter(|_| name == function.name()),
     });
     let added = (!functions.contains_key("timezone")).then_some(&cast::TIMEZONE);
-    for definition in ours.chain(added).collect::<Vec<_>>() {
-        state.register_udf(Arc::new(definition.in_zone(&zone)))?;
-    }
-    Ok(())
+    ours.chain(added).map(|definition| Arc::new(definition.in_zone(zone))).collect()
 }
 
 /// The functions that only settling puts into a plan.

@@ -75,9 +75,12 @@ pub(crate) fn try_install(builder: &mut SessionStateBuilder) -> Result<()> {
     let analyzer = builder.analyzer().get_or_insert_default();
     analyzer.add_function_rewrite(Arc::new(struct_fields::NullStructs));
     analyzer.rules.push(Arc::new(decorrelate::Decorrelate));
-    icesql_workarounds::install(builder, icesql_workarounds::ALL)?;
     selection::select_logical(builder)?;
-    selection::select_physical(builder)
+    selection::select_physical(builder)?;
+    icesql_workarounds::install(builder, icesql_workarounds::ALL)?;
+    rules::analyzer(builder).insert(0, Arc::new(crate::sql::settle::SettleRule));
+    crate::functions::replacements::add_to(builder);
+    Ok(())
 }
 
 /// Whether [`install`] made this session.

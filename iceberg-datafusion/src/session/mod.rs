@@ -23,7 +23,7 @@ use self::attachments::Attachments;
 pub(crate) use self::attachments::Place;
 pub use self::options::SessionOptions;
 use crate::scan::DataCache;
-use crate::sql::{StatementContext, parse};
+use crate::sql::{StatementContext, parse, settle};
 use crate::{SqlError, files, optimizer};
 
 /// Rows in a batch. Larger batches than DataFusion's default make scans and joins faster.
@@ -141,7 +141,10 @@ impl IcebergSession {
         let context = StatementContext::new(self);
         let plan = async { context.plan_query(*parse::query(sql)?).await };
         let plan = plan.await.map_err(|error| SqlError::new(error, sql))?;
-        Ok(DataFrame::new(context.state().clone(), plan))
+        // The application may add to the plan.
+        let mut state = context.state().clone();
+        settle::set_settled(&mut state, false);
+        Ok(DataFrame::new(state, plan))
     }
 
     /// The latest version of the table that `name` means in SQL, such as `nyc.taxis`.

@@ -12,7 +12,7 @@ use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::parser::Statement as DataFusionStatement;
-use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, Query, TableFactor, VisitMut};
+use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, Query, TableFactor};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use iceberg_core::Table;
@@ -24,7 +24,7 @@ use super::bind::Binder;
 use super::error::error_at;
 use super::lookup::{self, Found};
 use super::planner::{self, Planner};
-use super::{names, parse, relations, settle, types, versions};
+use super::{names, parse, relations, settle, versions};
 use crate::error::external;
 use crate::pinned::PinnedTables;
 use crate::session::{IcebergSession, Place};
@@ -68,6 +68,7 @@ impl StatementContext {
     pub(crate) fn new(session: &IcebergSession) -> Self {
         let mut state = session.context().state();
         PinnedTables::install(&mut state);
+        settle::set_settled(&mut state, true);
         Self {
             session: session.clone(),
             state: Arc::new(state),
@@ -206,9 +207,7 @@ impl StatementContext {
 
     /// The plan of a query, not yet optimized.
     pub(crate) fn plan_query(&self, query: Query) -> BoxFuture<'_, Result<LogicalPlan>> {
-        self.plan_statement(DataFusionStatement::Statement(Box::new(ast::Statement::Query(
-            Box::new(query),
-        ))))
+        self.plan_within(LogicalPlan::default(), query)
     }
 
     /// The plan of one item of a FROM clause. Its columns are qualified as they would be there.
@@ -222,18 +221,30 @@ impl StatementContext {
         mut statement: DataFusionStatement,
     ) -> BoxFuture<'_, Result<LogicalPlan>> {
         async move {
-            let Some(query) = query_in(&mut statement)? else {
-                let binder = Binder::new(Arc::clone(&self.state), Vec::new());
-                return Planner::new(self, binder).statement(statement);
+            let Some(query) = query_in(&mut statement) else {
+                return Planner::new(self).statement(statement);
             };
-            let mut binder = self.binder_for(query).await?;
+            let query = std::mem::replace(query, *parse::query("SELECT 1")?);
+            let statement = Planner::new(self).statement(statement)?;
+            self.plan_within(statement, query).await
+        }
+        .boxed()
+    }
+
+    /// Plans a query, as a part of `statement` if that is EXPLAIN or PREPARE.
+    fn plan_within(
+        &self,
+        statement: LogicalPlan,
+        mut query: Query,
+    ) -> BoxFuture<'_, Result<LogicalPlan>> {
+        async move {
+            let relations = relations::load(self, relations::extract(&mut query)?).await?;
             parse::with_stack(0, || {
-                if let Some(query) = query_in(&mut statement)? {
-                    binder.query(query)?;
-                }
-                let plan = Planner::new(self, binder).statement(statement)?;
+                let planner = Planner::new(self);
+                let bind = |parameters: &[_]| Binder::new(&planner, relations).plan_query(query, parameters);
+                let plan = planner::around_query(statement, bind)?;
                 parse::check_plan(&plan)?;
-                settle::settle_query(&types::time_zone(self.state.config_options()), plan)
+                settle::settle_query(&planner.time_zone(), plan)
             })
         }
         .boxed()
@@ -241,14 +252,11 @@ impl StatementContext {
 
     /// An expression over the columns of `schema`. Its subqueries may refer to them too.
     pub(crate) async fn plan_expr(&self, mut expr: ast::Expr, schema: &DFSchema) -> Result<Expr> {
-        let mut binder = self.binder_for(&mut expr).await?;
+        let relations = relations::load(self, relations::extract(&mut expr)?).await?;
         parse::with_stack(0, || {
-            binder.expr_over(&mut expr, schema)?;
-            settle::settle_expr(
-                &types::time_zone(self.state.config_options()),
-                Planner::new(self, binder).expr(expr, schema)?,
-                schema,
-            )
+            let planner = Planner::new(self);
+            let expr = Binder::new(&planner, relations).plan_expr(expr, schema)?;
+            settle::settle_expr(&planner.time_zone(), expr, schema)
         })
     }
 
@@ -292,15 +300,10 @@ impl StatementContext {
         let expr = ExprSimplifier::new(context.clone()).coerce(expr, schema)?;
         crate::optimizer::simplify::expression(expr, &context)
     }
-
-    async fn binder_for(&self, tree: &mut (impl VisitMut + Send)) -> Result<Binder> {
-        let requests = relations::extract(tree)?;
-        Ok(Binder::new(Arc::clone(&self.state), relations::load(self, requests).await?))
-    }
 }
 
 /// The query that a statement holds.
-fn query_in(statement: &mut DataFusionStatement) -> Result<Option<&mut Query>> {
+fn query_in(statement: &mut DataFusionStatement) -> Option<&mut Query> {
     fn query_in_sql(statement: &mut ast::Statement) -> Option<&mut Query> {
         match statement {
             ast::Statement::Query(query) => Some(query),
@@ -308,11 +311,11 @@ fn query_in(statement: &mut DataFusionStatement) -> Result<Option<&mut Query>> {
             _ => None,
         }
     }
-    Ok(match statement {
+    match statement {
         DataFusionStatement::Statement(statement) => query_in_sql(statement),
-        DataFusionStatement::Explain(explain) => query_in(&mut explain.statement)?,
+        DataFusionStatement::Explain(explain) => query_in(&mut explain.statement),
         DataFusionStatement::CopyTo(_)
         | DataFusionStatement::CreateExternalTable(_)
         | DataFusionStatement::Reset(_) => None,
-    })
+    }
 }

@@ -1,12 +1,11 @@
 //! The SQL front door.
 //!
-//! A statement is parsed ([`parse`]), and then each query in it goes through four steps:
+//! A statement is parsed ([`parse`]), and then each query in it goes through three steps:
 //!
 //! 1. `relations` finds the tables, views and files that it reads, and loads them. This is the only
 //!    step that waits for a catalog.
-//! 2. `bind` gives each name its exact spelling, and adds the metadata columns that are asked for.
-//! 3. `planner` has DataFusion make a logical plan.
-//! 4. `settle` makes its types final, and replaces the operations that DataFusion gets wrong.
+//! 2. `bind` resolves its names and makes a logical plan, in which each column has a unique name.
+//! 3. `settle` makes its types final, and replaces the operations that DataFusion gets wrong.
 
 pub(crate) mod ast;
 mod bind;

@@ -1,100 +1,78 @@
-//! Running DataFusion's SQL planner over a bound statement.
+//! What DataFusion's SQL planner still does: single expressions, and the statements around a query.
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use datafusion::catalog::TableFunctionArgs;
 use datafusion::catalog::cte_worktable::CteWorkTable;
+use datafusion::common::display::{PlanType, ToStringifiedPlan};
 use datafusion::common::file_options::file_type::FileType;
-use datafusion::common::{
-    DFSchema, SchemaError, TableReference, internal_datafusion_err, plan_datafusion_err,
-};
+use datafusion::common::{DFSchema, TableReference, internal_datafusion_err, plan_datafusion_err};
 use datafusion::config::ConfigOptions;
 use datafusion::datasource::file_format::format_as_file_type;
 use datafusion::datasource::provider_as_source;
 use datafusion::error::{DataFusionError, Result};
-use datafusion::logical_expr::planner::{
-    ContextProvider, ExprPlanner, PlannedRelation, RelationPlanner, RelationPlannerContext,
-    RelationPlanning, TypePlanner,
-};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, TypePlanner};
 use datafusion::logical_expr::var_provider::{VarType, is_system_variables};
 use datafusion::logical_expr::{
-    AggregateUDF, Expr, HigherOrderUDF, LogicalPlan, LogicalPlanBuilder, ScalarUDF, TableSource,
-    WindowUDF,
+    self, AggregateUDF, Expr, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF,
 };
 use datafusion::sql::parser::Statement;
-use datafusion::sql::planner::{ParserOptions, PlannerContext, SqlToRel};
-use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, Query, SetExpr, TableFactor};
+use datafusion::sql::planner::{IdentNormalizer, NullOrdering, ParserOptions, SqlToRel};
+use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Query, SetExpr, TableFactor};
 use datafusion::sql::sqlparser::tokenizer::Span;
 
-use super::bind::Binder;
-use super::error::{error_at, hinted, locate, span_of};
-use super::relations::{self, Relation, Source};
+use super::error::{hinted, span_of};
 use super::types::{self, IcebergTypes};
-use super::{StatementContext, names, parse, settle, table_functions, values};
+use super::{StatementContext, names, parse, table_functions};
 use crate::catalog::information_schema;
 
 /// DataFusion's view of a statement's context.
 pub(super) struct Planner<'a> {
     context: &'a StatementContext,
-    relation_planners: Vec<Arc<dyn RelationPlanner>>,
     types: Arc<dyn TypePlanner>,
-    /// Column names that the binder did not know, for finding the place of an error.
-    unresolved: Vec<Ident>,
 }
 
 impl<'a> Planner<'a> {
-    pub(super) fn new(context: &'a StatementContext, binder: Binder) -> Self {
-        let (relations, unresolved) = binder.finish();
-        let state = context.state();
-        let mut relation_planners = state.relation_planners().to_vec();
-        relation_planners.push(Arc::new(Placeholders(relations)));
+    pub(super) fn new(context: &'a StatementContext) -> Self {
         let types = IcebergTypes {
-            zone: types::time_zone(state.config_options()),
+            zone: types::time_zone(context.state().config_options()),
             fallback: context.session().type_planner(),
         };
-        Self { context, relation_planners, types: Arc::new(types), unresolved }
+        Self { context, types: Arc::new(types) }
     }
 
+    pub(super) fn state(&self) -> &'a SessionState {
+        self.context.state()
+    }
+
+    pub(super) fn time_zone(&self) -> Arc<str> {
+        types::time_zone(self.options())
+    }
+
+    /// Where NULL sorts unless a query says.
+    pub(super) fn nulls_first(&self, ascends: bool) -> bool {
+        NullOrdering::from(self.options().sql_parser.default_null_ordering.as_str()).nulls_first(ascends)
+    }
+
+    /// A name as DataFusion spells it.
+    pub(super) fn normalize(&self, name: Ident) -> String {
+        IdentNormalizer::new(self.options().sql_parser.enable_ident_normalization).normalize(name)
+    }
+
+    /// Plans a statement that reads no table of ours.
     pub(super) fn statement(&self, statement: Statement) -> Result<LogicalPlan> {
         self.sql_to_rel().statement_to_plan(statement).map_err(|error| self.reword(error))
     }
 
-    pub(super) fn expr(&self, expr: ast::Expr, schema: &DFSchema) -> Result<Expr> {
-        let planned = self.sql_to_rel().sql_to_expr(expr, schema, &mut PlannerContext::new());
-        planned.map_err(|error| self.reword(error))
-    }
-
-    fn sql_to_rel(&self) -> SqlToRel<'_, Self> {
+    pub(super) fn sql_to_rel(&self) -> SqlToRel<'_, Self> {
         let options = ParserOptions::from(&self.options().sql_parser);
-        SqlToRel::new_with_options(
-            self,
-            options.with_parse_float_as_decimal(true).with_collect_spans(true),
-        )
+        SqlToRel::new_with_options(self, options.with_parse_float_as_decimal(true))
     }
 
-    /// Words an unknown column or function as it was written, and where.
-    fn reword(&self, error: DataFusionError) -> DataFusionError {
-        if let DataFusionError::SchemaError(cause, _) = error.find_root()
-            && let SchemaError::FieldNotFound { field, valid_fields } = cause.as_ref()
-            && let Some(ident) =
-                self.unresolved.iter().find(|ident| names::matches(ident, &field.name))
-        {
-            let tables = || valid_fields.iter().filter_map(|valid| valid.relation.as_ref());
-            if let Some(table) = field
-                .relation
-                .as_ref()
-                .filter(|table| !tables().any(|known| known.resolved_eq(table)))
-            {
-                let hint = names::suggest(table.table(), tables().map(TableReference::table));
-                return hinted(ident.span, format!("unknown table, alias or column {table}"), hint);
-            }
-            return names::unknown(
-                "column",
-                ident,
-                valid_fields.iter().map(|column| column.name()),
-            );
-        }
+    /// Words an unknown function as it was written, and where.
+    pub(super) fn reword(&self, error: DataFusionError) -> DataFusionError {
         // DataFusion suggests scalar functions only, and the nearest however far it is.
         if let DataFusionError::Plan(message) = error.find_root()
             && let Some((name, _)) =
@@ -159,10 +137,6 @@ impl ContextProvider for Planner<'_> {
         self.context.state().expr_planners()
     }
 
-    fn get_relation_planners(&self) -> &[Arc<dyn RelationPlanner>] {
-        &self.relation_planners
-    }
-
     fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {
         Some(self.types.clone())
     }
@@ -209,124 +183,32 @@ impl ContextProvider for Planner<'_> {
     }
 }
 
-/// Plans the relations that placeholders stand for. It comes after the application's planners, so it
-/// also refuses the clauses that none of them took and DataFusion would ignore.
-struct Placeholders(Vec<Relation>);
-
-impl std::fmt::Debug for Placeholders {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Placeholders")
-    }
-}
-
-impl RelationPlanner for Placeholders {
-    fn plan_relation(
-        &self,
-        factor: TableFactor,
-        context: &mut dyn RelationPlannerContext,
-    ) -> Result<RelationPlanning> {
-        if let Some(clause) = ignored_clause(&factor) {
-            return Err(error_at(
-                Span::empty(),
-                format!("{clause} is not supported in a FROM clause"),
-            ));
+/// Puts a query in place of the stand-in that EXPLAIN or PREPARE was planned around. `plan_query` is given
+/// the declared types of the parameters.
+pub(super) fn around_query(
+    mut statement: LogicalPlan,
+    plan_query: impl FnOnce(&[FieldRef]) -> Result<LogicalPlan>,
+) -> Result<LogicalPlan> {
+    match &mut statement {
+        LogicalPlan::Explain(explain) => {
+            explain.plan = around_query(explain.plan.as_ref().clone(), plan_query)?.into();
+            explain.stringified_plans = vec![explain.plan.to_stringified(PlanType::InitialLogicalPlan)];
         }
-        let TableFactor::Table { name, alias, args, .. } = &factor else {
-            return Ok(RelationPlanning::Original(factor.into()));
-        };
-        let found = match (relations::placeholder_index(name), args) {
-            (Some(index), _) => self
-                .0
-                .get(index)
-                .map(|relation| (relation.qualifier.clone(), relation.source.clone())),
-            (None, Some(arguments)) => Some(table_function(name, arguments, context)?),
-            (None, None) => None,
-        };
-        let Some((qualifier, source)) = found else {
-            return Ok(RelationPlanning::Original(factor.into()));
-        };
-        let mut plan = match source {
-            Source::Table { provider, name, metadata_columns } => {
-                let provider = Arc::new(provider.with_metadata_columns(&metadata_columns));
-                LogicalPlanBuilder::scan(name, provider_as_source(provider), None)?
+        LogicalPlan::Analyze(analyze) => {
+            analyze.input = around_query(analyze.input.as_ref().clone(), plan_query)?.into();
+        }
+        LogicalPlan::Statement(logical_expr::Statement::Prepare(prepare)) => {
+            prepare.input = plan_query(&prepare.fields)?.into();
+            if prepare.fields.is_empty() {
+                let inferred = prepare.input.get_parameter_fields()?;
+                let field = |number| inferred.get(&format!("${number}")).cloned().flatten();
+                let fields: Option<_> = (1..=inferred.len()).map(field).collect();
+                prepare.fields = fields.unwrap_or_default();
             }
-            Source::Plan(plan) => LogicalPlanBuilder::from(settle::unlabelled(*plan)?),
-            Source::Values(rows) => {
-                let plan = values::plan(&rows, context)?;
-                return Ok(RelationPlanning::Planned(PlannedRelation::new(plan, None).into()));
-            }
-        };
-        if alias.is_none()
-            && !matches!(plan.plan(), LogicalPlan::TableScan(scan) if scan.table_name == qualifier)
-        {
-            plan = plan.alias(qualifier)?;
         }
-        Ok(RelationPlanning::Planned(PlannedRelation::new(plan.build()?, alias.clone()).into()))
+        _ => return plan_query(&[]),
     }
-}
-
-/// One of the session's table functions. DataFusion gives all calls of one the same name, and then
-/// takes two subqueries that differ only in its arguments for the same.
-fn table_function(
-    name: &ObjectName,
-    arguments: &ast::TableFunctionArgs,
-    context: &mut dyn RelationPlannerContext,
-) -> Result<(TableReference, Source)> {
-    let parts = names::parts(name);
-    let function = parts
-        .iter()
-        .map(|part| context.normalize_ident(part.clone()))
-        .collect::<Vec<_>>()
-        .join(".");
-    let (mut values, zone) = (Vec::new(), types::time_zone(context.context_provider().options()));
-    for (option, value) in table_functions::plain_arguments(arguments.clone())? {
-        if let Some(option) = option {
-            return Err(error_at(option.span, format!("{function} takes no named argument")));
-        }
-        let value = context.sql_to_expr(value, &DFSchema::empty())?;
-        if value.contains_outer() {
-            let message = format!("the arguments of {function} in FROM must be constants");
-            let hint = "for a series that depends on a row, write UNNEST(generate_series(...))";
-            return Err(hinted(names::span(&parts), message, Some(hint.to_owned())));
-        }
-        values.push(settle::settle_expr(&zone, value, &DFSchema::empty())?);
-    }
-    if ["generate_series", "range"].contains(&function.as_str()) {
-        settle::series_bounds(&zone, &mut values)?;
-    }
-    let source = context.context_provider().get_table_function_source(&function, values);
-    let source = source.map_err(|error| locate(error, names::span(&parts)))?;
-    let scan = LogicalPlanBuilder::scan(table_functions::unique_name(&function), source, None)?;
-    Ok((TableReference::bare(function), Source::Plan(Box::new(scan.build()?))))
-}
-
-fn ignored_clause(factor: &TableFactor) -> Option<&'static str> {
-    match factor {
-        TableFactor::Table {
-            name: _,
-            alias: _,
-            args: _,
-            with_hints,
-            version,
-            with_ordinality,
-            partitions,
-            json_path,
-            sample,
-            index_hints,
-        } => [
-            (!with_hints.is_empty() || !index_hints.is_empty(), "a table hint"),
-            (version.is_some(), "this form of time travel"),
-            (*with_ordinality, "WITH ORDINALITY"),
-            (!partitions.is_empty(), "PARTITION"),
-            (json_path.is_some(), "a JSON path"),
-            (sample.is_some(), "TABLESAMPLE"),
-        ]
-        .into_iter()
-        .find_map(|(present, clause)| present.then_some(clause)),
-        TableFactor::Derived { sample: Some(_), .. } => Some("TABLESAMPLE"),
-        TableFactor::Function { with_ordinality: true, .. } => Some("WITH ORDINALITY"),
-        _ => None,
-    }
+    Ok(statement)
 }
 
 /// The item of a FROM clause that is just `name`.

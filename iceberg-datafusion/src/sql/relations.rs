@@ -1,12 +1,12 @@
-//! Finding what a query reads, and loading it before DataFusion's synchronous planner starts.
+//! Finding what a query reads, and loading it before the binder, which cannot wait, starts.
 //!
 //! Each table, view, file or table function of ours is replaced in the syntax tree by a numbered
 //! placeholder. So nothing depends on DataFusion's names, which have three parts and no version.
 
+use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
 use datafusion::common::tree_node::TreeNodeRecursion;
@@ -30,7 +30,7 @@ use super::{StatementContext, names, table_functions, versions, views};
 use crate::{IcebergTableProvider, system};
 
 /// The tokenizer never makes an identifier with this quote.
-const MARK: char = '[';
+pub(super) const MARK: char = '[';
 
 /// How many tables of a statement are asked for at once.
 const CONCURRENT_LOADS: usize = 8;
@@ -51,15 +51,13 @@ pub(super) struct Relation {
 
 #[derive(Clone)]
 pub(super) enum Source {
-    /// An Iceberg table, which gains metadata columns as the query is seen to use them.
+    /// An Iceberg table, with those metadata columns that the query may mean.
     Table {
         provider: Box<IcebergTableProvider>,
         name: TableReference,
         metadata_columns: Vec<MetadataColumn>,
     },
     Plan(Box<LogicalPlan>),
-    /// The rows of a VALUES list.
-    Values(Arc<Vec<Vec<Expr>>>),
 }
 
 impl Source {
@@ -82,18 +80,9 @@ impl Source {
         }
         reads
     }
-
-    /// Its columns, apart from metadata columns.
-    pub(super) fn schema(&self) -> Option<SchemaRef> {
-        match self {
-            Self::Table { provider, .. } => Some(provider.schema()),
-            Self::Plan(plan) => Some(plan.schema().inner().clone()),
-            Self::Values(_) => None,
-        }
-    }
 }
 
-pub(super) fn placeholder(index: usize, span: Span) -> ObjectName {
+fn placeholder(index: usize, span: Span) -> ObjectName {
     vec![Ident::with_quote_and_span(MARK, span, index.to_string())].into()
 }
 
@@ -103,17 +92,26 @@ pub(super) fn placeholder_index(name: &ObjectName) -> Option<usize> {
 }
 
 /// Replaces what `tree` reads by placeholders, and gives back what each stands for.
-pub(super) fn extract(tree: &mut impl VisitMut) -> Result<Vec<Request>> {
+pub(super) fn extract(tree: &mut impl VisitMut) -> Result<Requests> {
     let mut extractor = Extractor::default();
     match tree.visit(&mut extractor) {
-        ControlFlow::Continue(()) => Ok(extractor.requests),
+        ControlFlow::Continue(()) => Ok(extractor.found),
         ControlFlow::Break(error) => Err(error),
     }
 }
 
 #[derive(Default)]
+pub(super) struct Requests {
+    relations: Vec<Request>,
+    /// Those whose names occur anywhere.
+    metadata_columns: Vec<MetadataColumn>,
+}
+
+#[derive(Default)]
 struct Extractor {
-    requests: Vec<Request>,
+    found: Requests,
+    /// Each mention of a plain name gets the same placeholder, so that equal subqueries stay equal.
+    by_name: HashMap<Vec<Ident>, usize>,
     /// One for each query that is being visited.
     withs: Vec<With>,
 }
@@ -146,6 +144,22 @@ impl VisitorMut for Extractor {
         ControlFlow::Continue(())
     }
 
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<DataFusionError> {
+        let parts = match expr {
+            Expr::Identifier(name) => std::slice::from_ref(name),
+            Expr::CompoundIdentifier(parts) => parts,
+            _ => &[],
+        };
+        for column in MetadataColumn::ALL {
+            if parts.iter().any(|part| names::matches(part, column.name()))
+                && !self.found.metadata_columns.contains(column)
+            {
+                self.found.metadata_columns.push(*column);
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<DataFusionError> {
         let TableFactor::Table { name, args, .. } = factor else {
             return ControlFlow::Continue(());
@@ -162,8 +176,15 @@ impl VisitorMut for Extractor {
             (_, Some(_)) => false,
         };
         if is_ours {
-            *name = placeholder(self.requests.len(), names::span(&parts));
-            self.requests.push(Request { name: parts, arguments: args.take(), as_of });
+            let next = self.found.relations.len();
+            let index = match args.is_none() && as_of.is_none() {
+                true => *self.by_name.entry(parts.clone()).or_insert(next),
+                false => next,
+            };
+            *name = placeholder(index, names::span(&parts));
+            if index == next {
+                self.found.relations.push(Request { name: parts, arguments: args.take(), as_of });
+            }
         } else if let Some((_, span)) = as_of {
             return ControlFlow::Break(no_versions(&parts, span));
         }
@@ -181,11 +202,19 @@ pub(super) fn no_versions(name: &[Ident], clause: Span) -> DataFusionError {
 /// Loads what each request asks for.
 pub(super) fn load(
     context: &StatementContext,
-    requests: Vec<Request>,
+    requests: Requests,
 ) -> BoxFuture<'_, Result<Vec<Relation>>> {
+    let Requests { relations, metadata_columns: mentioned } = requests;
     let loads: Vec<_> =
-        requests.into_iter().map(|request| load_one(context, request).boxed()).collect();
-    futures::stream::iter(loads).buffered(CONCURRENT_LOADS).try_collect().boxed()
+        relations.into_iter().map(|request| load_one(context, request).boxed()).collect();
+    let with_metadata_columns = move |mut relation: Relation| {
+        if let Source::Table { metadata_columns, .. } = &mut relation.source {
+            metadata_columns.clone_from(&mentioned);
+        }
+        relation
+    };
+    let loaded = futures::stream::iter(loads).buffered(CONCURRENT_LOADS);
+    loaded.map_ok(with_metadata_columns).try_collect().boxed()
 }
 
 async fn load_one(context: &StatementContext, request: Request) -> Result<Relation> {

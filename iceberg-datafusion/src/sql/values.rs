@@ -12,44 +12,25 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::error::Result;
-use datafusion::logical_expr::planner::RelationPlannerContext;
 use datafusion::logical_expr::{Cast, Expr, LogicalPlan, LogicalPlanBuilder, Values, cast};
-use datafusion::sql::sqlparser::ast;
 
-use super::{settle, table_functions, types};
+use super::{settle, table_functions};
 
 /// A shorter list stays as it is, and so shows in EXPLAIN.
 const BATCH_ABOVE_ROWS: usize = 100;
 
-pub(super) fn plan(
-    rows: &[Vec<ast::Expr>],
-    context: &mut dyn RelationPlannerContext,
-) -> Result<LogicalPlan> {
-    let (schema, zone) =
-        (DFSchema::empty(), types::time_zone(context.context_provider().options()));
-    let mut cell = |cell: &ast::Expr| match cell {
-        ast::Expr::Value(_) => context.sql_expr_to_logical_expr(cell.clone(), &schema),
-        _ => {
-            Ok(
-                match settle::settle_expr(
-                    &zone,
-                    context.sql_to_expr(cell.clone(), &schema)?,
-                    &schema,
-                )? {
-                    // DataFusion refuses a column in which only some cells are marked, as a UUID is and NULL is not.
-                    Expr::Cast(Cast { expr, field }) => cast(*expr, field.data_type().clone()),
-                    other => other,
-                },
-            )
-        }
-    };
-    let mut rows = rows
-        .iter()
-        .map(|row| row.iter().map(&mut cell).collect())
-        .collect::<Result<Vec<Vec<Expr>>>>()?;
+pub(super) fn plan(mut rows: Vec<Vec<Expr>>, zone: &str) -> Result<LogicalPlan> {
+    let schema = DFSchema::empty();
+    for cell in rows.iter_mut().flatten().filter(|cell| cell.as_literal().is_none()) {
+        *cell = match settle::settle_expr(zone, std::mem::take(cell), &schema)? {
+            // DataFusion refuses a column in which only some cells are marked, as a UUID is and NULL is not.
+            Expr::Cast(Cast { expr, field }) => cast(*expr, field.data_type().clone()),
+            other => other,
+        };
+    }
     for column in 0..rows.first().map_or(0, Vec::len) {
         settle::unify(
-            &zone,
+            zone,
             rows.iter_mut().filter_map(|row| row.get_mut(column)).collect(),
             &schema,
         )?;
@@ -64,13 +45,7 @@ pub(super) fn plan(
     let Some(columns) = columns.collect::<Result<Option<Vec<_>>>>()? else { return Ok(plan) };
     let batch = RecordBatch::try_new(schema.inner().clone(), columns)?;
     let table = provider_as_source(Arc::new(MemTable::try_new(batch.schema(), vec![vec![batch]])?));
-    let scan = LogicalPlanBuilder::scan(table_functions::unique_name("values"), table, None)?;
-    let unqualified = scan
-        .schema()
-        .columns()
-        .into_iter()
-        .map(|column| Expr::Column(column.clone()).alias(column.name));
-    scan.clone().project(unqualified)?.build()
+    LogicalPlanBuilder::scan(table_functions::unique_name("values"), table, None)?.build()
 }
 
 /// The values of one column, if each cell is a literal within any number of casts. Cells that go

@@ -57,7 +57,7 @@ type ExprFix = fn(&mut Expr, &DFSchema) -> Result<bool>;
 pub struct Example {
     /// Statements, separated by semicolons. `$DIR` stands for an empty folder.
     pub sql: &'static str,
-    /// The rows of the last statement, in order, with `|` between values.
+    /// The rows of the last statement, in order, with `|` between values. Or `error: ` and its message.
     pub rows: &'static [&'static str],
 }
 

@@ -1,7 +1,7 @@
 //! Runs each workaround's examples in a stock session, with it and without.
 
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
-use datafusion::error::Result;
+use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use icesql_workarounds::{ALL, Workaround, install};
@@ -39,7 +39,9 @@ async fn exceptions(
         for (index, example) in workaround.examples.iter().enumerate() {
             // Some faults are panics.
             let result = tokio::spawn(run(example.sql, installed(workaround))).await;
-            if matches!(&result, Ok(Ok(rows)) if rows == example.rows) != expected {
+            let failure = |error: DataFusionError| vec![format!("error: {}", error.message())];
+            let result = result.map(|rows| rows.unwrap_or_else(failure));
+            if matches!(&result, Ok(rows) if rows == example.rows) != expected {
                 found.push(format!("{}, example {}: {result:?}", workaround.name, index + 1));
             }
         }

@@ -62,6 +62,7 @@ use self::build::{Names, contains};
 #[cfg(feature = "cluster")]
 pub(crate) use self::functions::functions;
 pub(super) use self::lateral_planner::LateralPlanner;
+pub(crate) use self::shared::COMPUTED_ONCE;
 use icesql_workarounds::tree::{map_named, mentions};
 
 #[derive(Debug)]
@@ -73,12 +74,14 @@ impl AnalyzerRule for Decorrelate {
     }
 
     fn analyze(&self, plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
+        let names = Names::default();
+        let plan = shared::share_marked(&names, plan)?;
         if !plan
             .exists(|node| Ok(matches!(node, LogicalPlan::Subquery(_)) || has_subquery(node)?))?
         {
             return Ok(plan);
         }
-        let plan = rewrite(&Names::default(), plan)?;
+        let plan = rewrite(&names, plan)?;
         if let Some(Expr::OuterReferenceColumn(_, column)) = plan.all_out_ref_exprs().first() {
             return plan_err!(
                 "a subquery refers to {}, which must then be in GROUP BY, or in the list of a SELECT DISTINCT",
@@ -178,7 +181,7 @@ fn check_aggregates(node: &LogicalPlan) -> Result<()> {
     Ok(())
 }
 
-fn subquery_of(expr: &Expr) -> Option<&Subquery> {
+pub(crate) fn subquery_of(expr: &Expr) -> Option<&Subquery> {
     match expr {
         Expr::ScalarSubquery(subquery)
         | Expr::Exists(Exists { subquery, .. })

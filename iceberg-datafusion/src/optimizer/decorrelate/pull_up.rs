@@ -50,15 +50,6 @@ impl DependentJoin<'_> {
             LogicalPlan::Union(node) => self.union(node),
             LogicalPlan::Unnest(node) => self.unnest(node),
             LogicalPlan::Values(node) => self.pull_up(&build::values_as_union(node)?),
-            // PREPARE optimizes a plan before it is analyzed, which copies filters into scans.
-            LogicalPlan::TableScan(node) => {
-                let mut scan = node.clone();
-                let conditions =
-                    scan.filters.extract_if(.., |part| self.is_correlated(part)).collect_vec();
-                let rows = self.leaf(LogicalPlan::TableScan(scan))?;
-                let conditions = self.translate_all(&conditions, plan, &rows)?;
-                self.filter(rows, conditions)
-            }
             LogicalPlan::RecursiveQuery(_) => {
                 not_impl_err!("a recursive query that refers to an outer row is not supported")
             }

@@ -3,6 +3,7 @@
 //! It is a table, so that no rule can treat its readers differently, and any session can plan it.
 
 use std::any::Any;
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -12,7 +13,7 @@ use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::cte_worktable::CteWorkTable;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{TableReference, not_impl_err};
 use datafusion::datasource::{TableType, provider_as_source, source_as_provider};
 use datafusion::error::{DataFusionError, Result};
@@ -31,6 +32,43 @@ use super::build::{self, Names};
 
 /// The start of the alias that marks a plan to be shared once it no longer mentions an outer row.
 const DEFERRED: &str = "$deferred$";
+
+/// The start of the alias that marks a WITH query whose uses must all have the same rows.
+pub(crate) const COMPUTED_ONCE: &str = "$once";
+
+/// Shares each query that has that mark and is used more than once.
+pub(super) fn share_marked(names: &Names, plan: LogicalPlan) -> Result<LogicalPlan> {
+    let mark = |node: &LogicalPlan| match node {
+        LogicalPlan::SubqueryAlias(node) if node.alias.table().starts_with(COMPUTED_ONCE) => {
+            Some(node.clone())
+        }
+        _ => None,
+    };
+    // What a marked query holds is used once, however often that query is.
+    let mut uses = HashMap::<_, usize>::new();
+    plan.apply_with_subqueries(|node| {
+        let Some(marked) = mark(node) else { return Ok(TreeNodeRecursion::Continue) };
+        let count = uses.entry(marked.alias).or_default();
+        *count += 1;
+        Ok(if *count > 1 { TreeNodeRecursion::Jump } else { TreeNodeRecursion::Continue })
+    })?;
+    if uses.values().all(|count| *count == 1) {
+        return Ok(plan);
+    }
+    let mut shared = HashMap::new();
+    let replaced = plan.transform_up_with_subqueries(|node| {
+        let Some(marked) = mark(&node).filter(|marked| uses[&marked.alias] > 1) else {
+            return Ok(Transformed::no(node));
+        };
+        if !shared.contains_key(&marked.alias) {
+            let rows = super::rewrite(names, marked.input.as_ref().clone())?;
+            let columns = build::named_as(build::columns(rows.schema()), &marked.schema);
+            shared.insert(marked.alias.clone(), share(names, build::project(rows, columns)?)?);
+        }
+        Ok(Transformed::yes(shared[&marked.alias].clone()))
+    });
+    replaced.data()
+}
 
 /// A plan with the same columns, all of whose copies give the same rows.
 pub(super) fn share(names: &Names, plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -163,7 +201,7 @@ async fn collect(
     context: Arc<TaskContext>,
 ) -> Result<Collected> {
     let memory =
-        MemoryConsumer::new("the outer rows of a subquery").register(context.memory_pool());
+        MemoryConsumer::new("rows that are computed once").register(context.memory_pool());
     let (mut input, mut batches) = (execute_stream(plan, context)?, Vec::new());
     while let Some(batch) = input.try_next().await? {
         // The optimizer may have found that a column has no NULLs.

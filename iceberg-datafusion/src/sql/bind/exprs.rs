@@ -1,79 +1,183 @@
-//! Binding the names and literals within expressions.
+//! Binding an expression.
+//!
+//! Each name and subquery in it is bound here, and gives way to a *slot*: a stand-in column of the same type.
+//! DataFusion plans the rest, and then the slots are filled.
 
+use std::collections::HashMap;
 use std::ops::ControlFlow;
 
+use datafusion::arrow::datatypes::{DataType, Field};
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::{DataFusionError, Result};
+use datafusion::logical_expr::Expr;
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident,
-    Query, SetExpr, Subscript, TypedString, Value, Values, VisitMut, VisitorMut,
+    self, AccessExpr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Subscript,
+    TypedString, Value, VisitMut, VisitorMut,
 };
 
-use super::scope::{self, Column, Resolved};
-use super::{Binder, calls, keep_case, numbers, refuse, rows};
+use super::outputs::Output;
+use super::scope::Scope;
+use super::{Binder, calls, numbers, refuse, rows, volatile, windows};
+use crate::sql::names;
+use crate::sql::relations::MARK;
 
-impl Binder {
-    /// Binds every expression in `tree`, and the queries in those.
-    pub(super) fn exprs(&mut self, tree: &mut impl VisitMut) -> Result<()> {
-        match tree.visit(&mut Visitor { binder: self, bound: None }) {
-            ControlFlow::Continue(()) => Ok(()),
-            ControlFlow::Break(error) => Err(error),
-        }
+impl Binder<'_> {
+    pub(super) fn expr(&mut self, expr: ast::Expr, scope: &Scope) -> Result<Expr> {
+        Visitor::new(self, scope, 0).bind(expr)
     }
 
-    /// Binds an item of a select list, and gives its column if it is just that.
-    pub(super) fn selected_column(&mut self, expr: &mut Expr) -> Result<Option<Column>> {
-        let found = match expr {
-            Expr::Identifier(_) => self.name(expr)?,
-            Expr::CompoundIdentifier(_) => self.dotted_name(expr)?,
-            Expr::Nested(inner) => return self.selected_column(inner),
-            _ => return self.exprs(expr).map(|()| None),
+    /// An item of a select list, under the name that it has without an alias.
+    pub(super) fn named_expr(&mut self, mut expr: ast::Expr, scope: &Scope) -> Result<Output> {
+        while let ast::Expr::Nested(inner) = expr {
+            expr = *inner;
+        }
+        calls::keyword_as_column(&mut expr, self.planner.state());
+        if let Some(parts) = path(&expr) {
+            let found = self.resolve(parts, scope, false)?;
+            if found.parts == parts.len() {
+                return Ok(found.value);
+            }
+        }
+        let ends_in_field = match &expr {
+            ast::Expr::CompoundFieldAccess { access_chain, .. } => {
+                matches!(access_chain.last(), Some(AccessExpr::Dot(_)))
+            }
+            other => matches!(other, ast::Expr::CompoundIdentifier(_)),
         };
-        let Some(found) = found else {
-            return Ok(match expr {
-                Expr::Identifier(name) => Some(Column::as_written(name)),
-                Expr::CompoundIdentifier(parts) => parts.last().map(Column::as_written),
-                _ => None,
-            });
+        let mut visitor = Visitor::new(self, scope, 0);
+        let planned = visitor.plan(expr)?;
+        let field = match &planned {
+            Expr::ScalarFunction(call) if ends_in_field => call.args.last(),
+            _ => None,
         };
-        Ok(Some(match found.is_field {
-            false => found.column,
-            // It has no name that could be written without quotes, but an alias may need its type.
-            true => Column { name: String::new(), data_type: found.data_type },
-        }))
+        let name = match field.and_then(Expr::as_literal).and_then(|name| name.try_as_str()?) {
+            Some(field) => field.to_owned(),
+            None => planned.schema_name().to_string(),
+        };
+        Ok(Output { table: None, name, expr: visitor.fill(planned)? })
+    }
+}
+
+/// The parts of an expression that is a name, and no variable such as `@x`.
+fn path(expr: &ast::Expr) -> Option<&[Ident]> {
+    let parts = match expr {
+        ast::Expr::Identifier(name) => std::slice::from_ref(name),
+        ast::Expr::CompoundIdentifier(parts) => parts,
+        _ => return None,
+    };
+    let is_name = |first: &Ident| match first.quote_style {
+        Some(quote) => quote != MARK,
+        None => !first.value.starts_with('@'),
+    };
+    parts.first().is_some_and(is_name).then_some(parts)
+}
+
+pub(super) struct Visitor<'v, 'a> {
+    pub(super) binder: &'v mut Binder<'a>,
+    pub(super) scope: &'v Scope,
+    /// How many aggregate calls the visit is inside of.
+    aggregates: usize,
+    slots: Vec<Field>,
+    /// What each slot stands for, by its name.
+    values: HashMap<String, Expr>,
+}
+
+impl<'v, 'a> Visitor<'v, 'a> {
+    fn new(binder: &'v mut Binder<'a>, scope: &'v Scope, aggregates: usize) -> Self {
+        Self { binder, scope, aggregates, slots: Vec::new(), values: HashMap::new() }
     }
 
-    /// Binds a name that stands alone.
-    fn name(&mut self, expr: &mut Expr) -> Result<Option<Resolved>> {
-        let Expr::Identifier(name) = expr else { return Ok(None) };
-        let found = self.resolve(std::slice::from_mut(name))?;
-        if let Some(key) = self.merged_key(name) {
-            *expr = key;
+    fn bind(mut self, expr: ast::Expr) -> Result<Expr> {
+        let planned = self.plan(expr)?;
+        self.fill(planned)
+    }
+
+    /// Binds a part of the expression that is being visited.
+    pub(super) fn operand(&mut self, expr: ast::Expr) -> Result<Expr> {
+        Visitor::new(self.binder, self.scope, self.aggregates).bind(expr)
+    }
+
+    fn plan(&mut self, mut expr: ast::Expr) -> Result<Expr> {
+        if let ControlFlow::Break(error) = expr.visit(self) {
+            return Err(error);
         }
-        Ok(found)
+        let slots = std::mem::take(&mut self.slots).into();
+        let schema = DFSchema::from_unqualified_fields(slots, HashMap::new())?;
+        let Binder { expressions, parameters, planner, .. } = &mut *self.binder;
+        expressions.sql_to_expr(expr, &schema, parameters).map_err(|error| planner.reword(error))
+    }
+
+    fn fill(&mut self, planned: Expr) -> Result<Expr> {
+        let filled = planned.transform_up(|part| {
+            Ok(Transformed::yes(match part {
+                Expr::Column(slot) => match self.values.get(&slot.name) {
+                    Some(value) => value.clone(),
+                    None => Expr::Column(slot),
+                },
+                Expr::Alias(alias) => *alias.expr,
+                call if call.is_volatile_node() => volatile::tagged(call, &mut self.binder.names),
+                other => other,
+            }))
+        });
+        filled.data()
+    }
+
+    /// A slot for `value`. DataFusion names the expression after `label`.
+    pub(super) fn slot(&mut self, mut label: String, value: Expr, field: &Field) -> Ident {
+        while self.values.get(&label).is_some_and(|taken| *taken != value) {
+            label = format!("{label}#{}", self.slots.len());
+        }
+        if self.values.insert(label.clone(), value).is_none() {
+            self.slots.push(field.clone().with_name(&label).with_nullable(true));
+        }
+        Ident::with_quote(MARK, label)
+    }
+
+    /// A slot for a column, followed by the exact names of its fields. Also gives the type at the end.
+    fn name(&mut self, parts: &[Ident]) -> Result<(ast::Expr, Option<DataType>)> {
+        let prefers_outputs = self.scope.prefers_outputs && self.aggregates == 0;
+        let found = self.binder.resolve(parts, self.scope, prefers_outputs)?;
+        let Output { table, name, expr } = found.value;
+        let label = table.map_or_else(|| name.clone(), |table| format!("{table}.{name}"));
+        let slot = self.slot(label, expr, &found.field);
+        let mut fields = parts[found.parts..].to_vec();
+        let data_type = Some(found.field.data_type().clone());
+        let data_type = fields.iter_mut().try_fold(data_type, field_type)?;
+        let bound = match fields.is_empty() {
+            true => ast::Expr::Identifier(slot),
+            false => ast::Expr::CompoundIdentifier([vec![slot], fields].concat()),
+        };
+        Ok((bound, data_type))
     }
 
     /// Binds the top of `expr`.
-    fn expr(&mut self, expr: &mut Expr) -> Result<()> {
-        if let Expr::Function(call) = expr {
-            self.check_call(call)?;
-            self.translate_call(call);
-            call.over.iter_mut().try_for_each(|over| self.write_out(over))?;
+    fn enter(&mut self, expr: &mut ast::Expr) -> Result<()> {
+        let state = self.binder.planner.state();
+        calls::keyword_as_column(expr, state);
+        if let ast::Expr::Function(call) = expr {
+            calls::check(call, state)?;
+            calls::translate(call, state);
+            call.over.iter_mut().try_for_each(|over| windows::write_out(over, self.scope))?;
         }
         calls::translate_at_time_zone(expr);
         if let Some(comparison) = rows::spelled_out(expr) {
             *expr = comparison;
         }
-        self.spell_out_list(expr);
         calls::check_json_keys(expr)?;
         // DataFusion would take the pattern for a regular expression.
-        refuse(matches!(expr, Expr::SimilarTo { .. }), "SIMILAR TO (write LIKE or ~)")?;
+        refuse(matches!(expr, ast::Expr::SimilarTo { .. }), "SIMILAR TO (write LIKE or ~)")?;
+        self.subquery(expr)?;
+        if let Some(parts) = path(expr) {
+            *expr = self.name(parts)?.0;
+        }
         match expr {
-            Expr::Identifier(_) => drop(self.name(expr)?),
-            Expr::CompoundIdentifier(_) => drop(self.dotted_name(expr)?),
-            Expr::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain)?,
+            ast::Expr::CompoundFieldAccess { root, access_chain } => {
+                self.access(root, access_chain)?;
+            }
             // A literal keeps its digits, here too.
-            Expr::TypedString(TypedString {
-                data_type: DataType::Timestamp(precision @ None, _),
+            ast::Expr::TypedString(TypedString {
+                data_type: ast::DataType::Timestamp(precision @ None, _),
                 value,
                 ..
             }) => {
@@ -82,63 +186,53 @@ impl Binder {
                 *precision =
                     (fraction.bytes().take_while(u8::is_ascii_digit).count() > 6).then_some(9);
             }
-            Expr::Named { name, .. } => keep_case(name),
+            // DataFusion takes a row only if it starts with a name or a literal.
+            ast::Expr::Tuple(values) if !values.is_empty() => {
+                *expr = ast::Expr::Struct { values: std::mem::take(values), fields: Vec::new() };
+            }
             // `array_has(doubles, 0.1)` would fail before the types of a plan are settled.
-            Expr::Function(call) if self.takes_list_of_floats(call) => numbers::make_inexact(expr),
+            ast::Expr::Function(call) if self.takes_list_of_floats(call) => {
+                numbers::make_inexact(expr);
+            }
             _ => numbers::choose_types(expr),
         }
+        self.aggregates += usize::from(calls::is_aggregate(expr, state));
         Ok(())
     }
 
-    fn takes_list_of_floats(&mut self, call: &Function) -> bool {
+    fn takes_list_of_floats(&self, call: &Function) -> bool {
         let FunctionArguments::List(list) = &call.args else { return false };
-        list.args.len() > 1
-            && list.args.iter().any(|argument| {
-                let mut parts = match argument {
-                    FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Identifier(name))) => {
-                        vec![name.clone()]
-                    }
-                    FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::CompoundIdentifier(
-                        parts,
-                    ))) => parts.clone(),
-                    _ => return false,
-                };
-                let data_type =
-                    self.resolve(&mut parts).ok().flatten().and_then(|found| found.data_type);
-                scope::element_type(data_type).is_some_and(|element| element.is_floating())
-            })
+        let element = |argument: &FunctionArg| {
+            let FunctionArg::Unnamed(FunctionArgExpr::Expr(name)) = argument else { return None };
+            let parts = path(name)?;
+            let found = self.binder.resolve(parts, self.scope, false).ok()?;
+            let column = Some(found.field.data_type().clone());
+            element_type(parts[found.parts..].to_vec().iter_mut().try_fold(column, field_type).ok()?)
+        };
+        list.args.len() > 1 && list.args.iter().filter_map(element).any(|it| it.is_floating())
     }
 
     /// Binds `a.b[1].c`. DataFusion takes a field after a subscript only as `['c']`, so it is made that.
-    fn access(&mut self, root: &mut Expr, chain: &mut Vec<AccessExpr>) -> Result<()> {
+    fn access(&mut self, root: &mut ast::Expr, chain: &mut Vec<AccessExpr>) -> Result<()> {
         let mut data_type = None;
         let field = |access: &AccessExpr| match access {
-            AccessExpr::Dot(Expr::Identifier(field)) => Some(field.clone()),
+            AccessExpr::Dot(ast::Expr::Identifier(field)) => Some(field.clone()),
             _ => None,
         };
-        if let Expr::Identifier(first) = root {
-            let mut parts: Vec<Ident> =
-                [first.clone()].into_iter().chain(chain.iter().map_while(field)).collect();
-            chain.drain(..parts.len() - 1);
-            data_type = self.resolve(&mut parts)?.and_then(|found| found.data_type);
-            *root = if parts.len() == 1 {
-                Expr::Identifier(parts.remove(0))
-            } else {
-                Expr::CompoundIdentifier(parts)
-            };
+        if let Some(first) = path(root) {
+            let fields: Vec<Ident> = chain.iter().map_while(field).collect();
+            chain.drain(..fields.len());
+            (*root, data_type) = self.name(&[first, &fields].concat())?;
         }
         for access in chain {
             data_type = match (field(access), &*access) {
                 (Some(mut field), _) => {
-                    let data_type = scope::field_type(data_type, &mut field)?;
-                    let index =
-                        Expr::Value(Value::SingleQuotedString(field.value).with_span(field.span));
-                    *access = AccessExpr::Subscript(Subscript::Index { index });
+                    let data_type = field_type(data_type, &mut field)?;
+                    let key = Value::SingleQuotedString(field.value).with_span(field.span);
+                    *access = AccessExpr::Subscript(Subscript::Index { index: ast::Expr::Value(key) });
                     data_type
                 }
-                (None, AccessExpr::Subscript(Subscript::Index { .. })) => {
-                    scope::element_type(data_type)
-                }
+                (None, AccessExpr::Subscript(Subscript::Index { .. })) => element_type(data_type),
                 _ => None,
             };
         }
@@ -146,52 +240,40 @@ impl Binder {
     }
 }
 
-struct Visitor<'a> {
-    binder: &'a mut Binder,
-    /// A subquery has its own scopes, so it is bound whole and kept here while the visit passes it by.
-    bound: Option<Query>,
-}
-
-impl VisitorMut for Visitor<'_> {
+impl VisitorMut for Visitor<'_, '_> {
     type Break = DataFusionError;
 
-    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<DataFusionError> {
-        if let Err(error) = self.binder.query(query) {
-            return ControlFlow::Break(error);
-        }
-        let nothing = Query {
-            with: None,
-            body: Box::new(SetExpr::Values(Values {
-                explicit_row: false,
-                value_keyword: false,
-                rows: Vec::new(),
-            })),
-            order_by: None,
-            limit_clause: None,
-            fetch: None,
-            locks: Vec::new(),
-            for_clause: None,
-            settings: None,
-            format_clause: None,
-            pipe_operators: Vec::new(),
-        };
-        self.bound = Some(std::mem::replace(query, nothing));
-        ControlFlow::Continue(())
+    fn pre_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<DataFusionError> {
+        self.enter(expr).map_or_else(ControlFlow::Break, ControlFlow::Continue)
     }
 
-    fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<DataFusionError> {
-        if let Some(bound) = self.bound.take() {
-            *query = bound;
-        }
+    fn post_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<DataFusionError> {
+        let state = self.binder.planner.state();
+        self.aggregates -= usize::from(calls::is_aggregate(expr, state));
+        numbers::make_signed(expr, state);
         ControlFlow::Continue(())
     }
+}
 
-    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<DataFusionError> {
-        self.binder.expr(expr).map_or_else(ControlFlow::Break, ControlFlow::Continue)
-    }
+/// Respells `field` as in the struct `parent`, and gives its type. The keys of a map keep their case.
+fn field_type(parent: Option<DataType>, field: &mut Ident) -> Result<Option<DataType>> {
+    let Some(DataType::Struct(fields)) = parent else {
+        *field = names::exact(&field.value, field.span);
+        return Ok(element_type(parent));
+    };
+    let name = names::require("field", field, fields.iter().map(|field| field.name().as_str()))?;
+    *field = names::exact(name, field.span);
+    Ok(fields.find(name).map(|(_, field)| field.data_type().clone()))
+}
 
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<DataFusionError> {
-        numbers::make_signed(expr, &self.binder.state);
-        ControlFlow::Continue(())
+/// The type that a subscript of a list or map gives.
+fn element_type(parent: Option<DataType>) -> Option<DataType> {
+    match parent? {
+        DataType::List(element) | DataType::LargeList(element) => Some(element.data_type().clone()),
+        DataType::Map(entry, _) => match entry.data_type() {
+            DataType::Struct(pair) => pair.last().map(|value| value.data_type().clone()),
+            _ => None,
+        },
+        _ => None,
     }
 }

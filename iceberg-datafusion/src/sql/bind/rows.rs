@@ -12,7 +12,6 @@ use datafusion::sql::sqlparser::ast::{
 };
 use itertools::Itertools;
 
-use super::binary;
 use crate::sql::names;
 use crate::sql::parse::MAX_NESTING;
 
@@ -155,4 +154,8 @@ fn any(tests: impl Iterator<Item = Expr>) -> Option<Expr> {
 
 fn negated_if(negated: bool, test: Expr) -> Expr {
     if negated { Expr::UnaryOp { op: UnaryOperator::Not, expr: Box::new(test) } } else { test }
+}
+
+fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
+    Expr::BinaryOp { left: Box::new(left), op, right: Box::new(right) }
 }

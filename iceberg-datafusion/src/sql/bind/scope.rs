@@ -1,278 +1,229 @@
-//! The columns that a part of a query can see, and finding one by name.
+//! What the expressions of one SELECT can see, and finding a column there by name.
 
-use datafusion::arrow::datatypes::{DataType, Field};
-use datafusion::common::DFSchema;
-use datafusion::error::Result;
-use datafusion::sql::sqlparser::ast::{Expr, Ident, WindowSpec};
-use iceberg_core::spec::MetadataColumn;
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{Field, FieldRef};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::{DFSchema, DFSchemaRef, TableReference};
+use datafusion::error::{DataFusionError, Result};
+use datafusion::logical_expr::{Expr, ExprSchemable, Subquery};
+use datafusion::sql::sqlparser::ast::{Ident, Query, WindowSpec};
 use itertools::Itertools;
 
-use super::Binder;
+use super::columns::{Binding, Bound, Visibility};
+use super::outputs::Output;
+use super::{Binder, contains, subqueries};
+use crate::sql::error::{error_at, hinted};
 use crate::sql::names;
-use crate::sql::relations::{Relation, Source};
 
-/// The name that stands for any number of columns that only DataFusion knows.
-const UNKNOWN: &str = "…";
+/// A table's name has at most this many parts where it qualifies a column.
+const MAX_QUALIFIER_PARTS: usize = 3;
 
 #[derive(Clone)]
-pub(in crate::sql) struct Column {
-    pub(super) name: String,
-    /// Known for a stored column, so that the fields of a struct can be resolved too.
-    pub(super) data_type: Option<DataType>,
-}
-
-impl Column {
-    pub(super) fn untyped(name: String) -> Self {
-        Self { name, data_type: None }
-    }
-
-    /// A column that the binder does not know, as DataFusion will spell it.
-    pub(super) fn as_written(name: &Ident) -> Self {
-        let is_quoted = name.quote_style.is_some();
-        Self::untyped(if is_quoted { name.value.clone() } else { name.value.to_lowercase() })
-    }
-
-    fn of_field(field: &Field) -> Self {
-        Self { name: field.name().clone(), data_type: Some(field.data_type().clone()) }
-    }
-
-    pub(super) fn name(&self) -> &str {
-        &self.name
-    }
-}
-
-/// One item of a FROM clause, or a key that a join has merged.
-#[derive(Default)]
-pub(super) struct Input {
-    pub(super) qualifier: Vec<String>,
-    pub(super) columns: Vec<Column>,
-    /// Its place among the relations, if it is an Iceberg table and so has metadata columns.
-    pub(super) relation: Option<usize>,
-    /// The metadata columns that the query uses.
-    pub(super) metadata_columns: Vec<MetadataColumn>,
-    /// The columns that have gone into a merged key.
-    pub(super) merged: Vec<String>,
-    /// The value of a merged key, which is then the only column.
-    pub(super) key: Option<Expr>,
-}
-
-impl Input {
-    pub(super) fn of_relation(index: usize, relation: &Relation) -> Self {
-        let schema = relation.source.schema();
-        Self {
-            qualifier: relation.qualifier.to_vec(),
-            columns: schema
-                .iter()
-                .flat_map(|schema| schema.fields())
-                .map(|field| Column::of_field(field))
-                .collect(),
-            relation: matches!(relation.source, Source::Table { .. }).then_some(index),
-            ..Self::default()
-        }
-    }
-
-    pub(super) fn of_function(qualifier: Vec<String>) -> Self {
-        Self { qualifier, columns: vec![Column::untyped(UNKNOWN.to_owned())], ..Self::default() }
-    }
-
-    /// Whether it may have more columns than those known.
-    pub(super) fn is_opaque(&self) -> bool {
-        self.shows(UNKNOWN)
-    }
-
-    /// The columns that `*` gives, and that a name alone can mean.
-    pub(super) fn shown(&self) -> impl Iterator<Item = &Column> {
-        self.columns.iter().filter(|column| !self.merged.contains(&column.name))
-    }
-
-    pub(super) fn shows(&self, name: &str) -> bool {
-        self.shown().any(|column| column.name == name)
-    }
-
-    fn answers_to(&self, qualifier: &[Ident], exactly: bool) -> bool {
-        let same = |(written, own): (&Ident, &String)| {
-            if exactly { written.value == *own } else { names::matches(written, own) }
-        };
-        qualifier.len() <= self.qualifier.len()
-            && qualifier.iter().rev().zip(self.qualifier.iter().rev()).all(same)
-    }
-}
-
-/// What the expressions of one SELECT can see.
-#[derive(Default)]
 pub(super) struct Scope {
-    pub(super) inputs: Vec<Input>,
-    /// The columns of the select list, for the clauses that come after it.
-    pub(super) outputs: Vec<Column>,
-    /// Those of its WINDOW clause, by name.
-    pub(super) windows: Vec<(String, WindowSpec)>,
+    pub(super) columns: Rc<[Binding]>,
+    pub(super) schema: DFSchemaRef,
+    /// The select list, for the clauses that come after it.
+    pub(super) outputs: Rc<[Output]>,
+    /// Whether an output wins over a column of its name, outside aggregates.
+    pub(super) prefers_outputs: bool,
+    /// Those of the WINDOW clause, by name.
+    pub(super) windows: Rc<[(String, WindowSpec)]>,
+    /// Those bound so far. One that is written again must be equal, to be found among the keys of GROUP BY.
+    pub(super) subqueries: Rc<RefCell<HashMap<Query, Subquery>>>,
 }
 
 impl Scope {
-    pub(super) fn of_schema(schema: &DFSchema) -> Self {
-        let by_qualifier = schema.iter().chunk_by(|(qualifier, _)| *qualifier);
-        let inputs = by_qualifier.into_iter().map(|(qualifier, fields)| Input {
-            qualifier: qualifier.map(|qualifier| qualifier.to_vec()).unwrap_or_default(),
-            columns: fields.map(|(_, field)| Column::of_field(field)).collect(),
-            ..Input::default()
-        });
-        Self { inputs: inputs.collect(), ..Self::default() }
-    }
-
-    /// The positions of the inputs that `qualifier` can mean. An empty one means all.
-    pub(super) fn inputs_named(&self, qualifier: &[Ident]) -> Vec<usize> {
-        let named = |exactly| {
-            self.inputs
-                .iter()
-                .positions(|input| input.answers_to(qualifier, exactly))
-                .collect::<Vec<_>>()
-        };
-        Some(named(true)).filter(|exact| !exact.is_empty()).unwrap_or_else(|| named(false))
-    }
-
-    /// Writes the qualifier of the input at `position` exactly, in place of `written`.
-    pub(super) fn respell_qualifier(&self, position: usize, written: &mut [Ident]) {
-        for (written, own) in
-            written.iter_mut().rev().zip(self.inputs[position].qualifier.iter().rev())
-        {
-            *written = names::exact(own, written.span);
+    fn new(columns: Rc<[Binding]>, schema: DFSchemaRef) -> Self {
+        Self {
+            columns,
+            schema,
+            outputs: Rc::default(),
+            prefers_outputs: false,
+            windows: Rc::default(),
+            subqueries: Rc::default(),
         }
     }
 
-    /// Resolves `name` after `qualifier`, respelling both.
-    fn column(
-        &mut self,
-        qualifier: &mut [Ident],
-        name: &mut Ident,
-        relations: &mut [Relation],
-    ) -> Result<Option<Column>> {
-        let (positions, is_bare) = (self.inputs_named(qualifier), qualifier.is_empty());
-        let columns = || {
-            let all = positions
-                .iter()
-                .flat_map(|&at| self.inputs[at].columns.iter().map(move |column| (at, column)));
-            all.filter(|(at, column)| !is_bare || !self.inputs[*at].merged.contains(&column.name))
-        };
-        let mut found = names::find(name, columns().map(|(_, column)| column.name()))?
-            .and_then(|spelling| columns().find(|(_, column)| column.name == spelling))
-            .map(|(at, column)| (Some(at), column.clone()));
-        if found.is_none() && is_bare {
-            found = names::find(name, self.outputs.iter().map(Column::name))?
-                .and_then(|spelling| self.outputs.iter().find(|column| column.name == spelling))
-                .map(|column| (None, column.clone()));
-        }
-        let Some((position, column)) =
-            found.or_else(|| self.metadata_column(&positions, name, relations))
-        else {
-            return Ok(None);
-        };
-        if let Some(position) = position {
-            self.respell_qualifier(position, qualifier);
-        }
-        *name = names::exact(&column.name, name.span);
-        Ok(Some(column))
+    pub(super) fn empty() -> Self {
+        Self::of_schema(Arc::new(DFSchema::empty()))
     }
 
-    /// Adds the metadata column `name` to those Iceberg tables at `positions` that lack such a column.
-    fn metadata_column(
-        &mut self,
-        positions: &[usize],
-        name: &Ident,
-        relations: &mut [Relation],
-    ) -> Option<(Option<usize>, Column)> {
-        let column =
-            *MetadataColumn::ALL.iter().find(|column| names::matches(name, column.name()))?;
-        let mut found = None;
-        for &position in positions {
-            let input = &mut self.inputs[position];
-            let Some(Source::Table { metadata_columns, .. }) =
-                input.relation.map(|at| &mut relations[at].source)
-            else {
-                continue;
+    pub(super) fn of(input: &Bound) -> Self {
+        Self::new(input.columns.as_slice().into(), Arc::clone(input.plan.schema()))
+    }
+
+    pub(super) fn of_all(inputs: &[&Bound]) -> Result<Self> {
+        let mut schemas = inputs.iter().map(|input| input.plan.schema());
+        let schema = schemas.try_fold(DFSchema::empty(), |all, next| all.join(next))?;
+        let columns = inputs.iter().flat_map(|input| &input.columns).cloned().collect();
+        Ok(Self::new(columns, Arc::new(schema)))
+    }
+
+    pub(super) fn of_schema(schema: DFSchemaRef) -> Self {
+        Self::new(Binding::all_of(&schema).into(), schema)
+    }
+
+    /// The columns of the tables that `qualifier` can mean. An empty one means all.
+    pub(super) fn columns_of(&self, qualifier: &[Ident]) -> Vec<&Binding> {
+        if qualifier.is_empty() {
+            let is_visible = |column: &&Binding| column.visibility != Visibility::Merged;
+            return self.columns.iter().filter(is_visible).collect();
+        }
+        let named = |same: fn(&Ident, &str) -> bool| {
+            let answers = |table: &TableReference| {
+                let own = [Some(table.table()), table.schema(), table.catalog()];
+                qualifier.len() <= own.len()
+                    && (qualifier.iter().rev().zip(own))
+                        .all(|(written, own)| own.is_some_and(|own| same(written, own)))
             };
-            if input.columns.iter().any(|own| own.name == column.name()) {
-                continue;
+            let columns = self.columns.iter();
+            columns.filter(|column| column.table.as_ref().is_some_and(answers)).collect_vec()
+        };
+        let exact = named(|written, own| written.value == own);
+        if exact.is_empty() { named(names::matches) } else { exact }
+    }
+
+    /// The output of this name. Several are ambiguous unless they are the same.
+    pub(super) fn output(&self, name: &Ident) -> Result<Option<&Output>> {
+        let spelling = names::find(name, self.outputs.iter().map(|output| output.name.as_str()))?;
+        let named = self.outputs.iter().filter(|output| Some(output.name.as_str()) == spelling);
+        let mut distinct = named.dedup_by(|first, second| first.expr == second.expr);
+        match (distinct.next(), distinct.next()) {
+            (_, Some(_)) => {
+                let message = format!("several columns of the select list are called {name}");
+                Err(hinted(name.span, message, Some("give one of them an alias".to_owned())))
             }
-            if !metadata_columns.contains(&column) {
-                metadata_columns.push(column);
-                input.metadata_columns.push(column);
-            }
-            found = Some((Some(position), Column::untyped(column.name().to_owned())));
+            (only, None) => Ok(only),
         }
-        found
+    }
+
+    fn find(
+        &self,
+        qualifier: &[Ident],
+        name: &Ident,
+        prefers_outputs: bool,
+    ) -> Result<Option<Output>> {
+        let output = || -> Result<_> { match qualifier {
+            [] => Ok(self.output(name)?.cloned()),
+            _ => Ok(None),
+        }};
+        if prefers_outputs && let Some(output) = output()? {
+            return Ok(Some(output));
+        }
+        let (hidden, stored): (Vec<_>, Vec<_>) = (self.columns_of(qualifier).into_iter())
+            .partition(|column| column.visibility == Visibility::Hidden);
+        match column_among(name, &stored) {
+            Ok(Some(column)) => Ok(Some(column.into())),
+            Ok(None) => match output()? {
+                None => Ok(column_among(name, &hidden)?.map(Output::from)),
+                output => Ok(output),
+            },
+            Err(ambiguous) => output()?.map(Some).ok_or(ambiguous),
+        }
+    }
+
+    /// An expression over this scope's columns, as a subquery refers to it.
+    fn seen_from_subquery(&self, expr: Expr, name: &Ident) -> Result<Expr> {
+        let is_tied_here = |part: &Expr| {
+            matches!(part, Expr::WindowFunction(_) | Expr::Unnest(_))
+                || matches!(part, Expr::AggregateFunction(_)) && !part.any_column_refs()
+                || part.is_volatile_node()
+                || subqueries::subquery_of(part).is_some()
+        };
+        if contains(&expr, is_tied_here) {
+            let message = format!("a subquery cannot refer to {name} in the select list around it");
+            return Err(error_at(name.span, message));
+        }
+        let outer = expr.transform_up(|part| {
+            let Expr::Column(column) = part else { return Ok(Transformed::no(part)) };
+            // An outer join or a grouping set may yet make it NULL.
+            let (_, field) = self.schema.qualified_field_from_column(&column)?;
+            let field = Arc::new(Field::clone(field).with_nullable(true));
+            Ok(Transformed::yes(Expr::OuterReferenceColumn(field, column)))
+        });
+        outer.data()
     }
 }
 
-/// What a dotted name turned out to be.
+/// The one of `columns` that `name` means.
+pub(super) fn column_among<'c>(
+    name: &Ident,
+    columns: &[&'c Binding],
+) -> Result<Option<&'c Binding>> {
+    let spelling = names::find(name, columns.iter().map(|column| column.name.as_str()))?;
+    let named = columns.iter().filter(|column| Some(column.name.as_str()) == spelling);
+    named.copied().at_most_one().map_err(|several| {
+        let tables = several.filter_map(|column| column.table.as_ref()).unique().collect_vec();
+        let choices = tables.iter().map(|table| format!("{}.{name}", names::quote(table.table())));
+        let hint = match tables.len() {
+            0 | 1 => "give one of them an alias".to_owned(),
+            _ => format!("write {}", choices.format(" or ")),
+        };
+        hinted(name.span, format!("the column {name} is ambiguous"), Some(hint))
+    })
+}
+
+/// What the first parts of a dotted name stand for. The others are fields of it.
 pub(super) struct Resolved {
-    pub(super) column: Column,
-    /// The type at the end of the name, which is the column's unless struct fields follow it.
-    pub(super) data_type: Option<DataType>,
-    pub(super) is_field: bool,
-    /// How many parts name the column, if it is one of an enclosing query.
-    pub(super) outer_length: Option<usize>,
+    pub(super) value: Output,
+    pub(super) field: FieldRef,
+    pub(super) parts: usize,
 }
 
-impl Binder {
-    /// Resolves `[qualifier.]column[.field..]`, respelling each part that it recognises.
-    pub(super) fn resolve(&mut self, parts: &mut [Ident]) -> Result<Option<Resolved>> {
-        for depth in (0..self.scopes.len()).rev() {
-            // Like DataFusion, prefer the reading with the longest qualifier.
-            for length in (0..parts.len().min(4)).rev() {
-                let (qualifier, rest) = parts.split_at_mut(length);
-                let Some((name, fields)) = rest.split_first_mut() else { continue };
-                let scope = &mut self.scopes[depth];
-                if let Some(column) = scope.column(qualifier, name, &mut self.relations)? {
-                    let outer_length =
-                        self.note_column(depth, qualifier, name)?.then_some(length + 1);
-                    let data_type =
-                        fields.iter_mut().try_fold(column.data_type.clone(), field_type)?;
-                    let is_field = !fields.is_empty();
-                    return Ok(Some(Resolved { column, data_type, is_field, outer_length }));
+impl Binder<'_> {
+    /// Resolves `[table.]column[.field..]` in `scope`, or else in the queries around it.
+    pub(super) fn resolve(
+        &self,
+        parts: &[Ident],
+        scope: &Scope,
+        prefers_outputs: bool,
+    ) -> Result<Resolved> {
+        for (depth, scope) in self.scopes(scope).enumerate() {
+            for length in (0..parts.len().min(MAX_QUALIFIER_PARTS + 1)).rev() {
+                let (qualifier, name) = (&parts[..length], &parts[length]);
+                let found = scope.find(qualifier, name, prefers_outputs && depth == 0)?;
+                let Some(mut value) = found else { continue };
+                let (_, field) = value.expr.to_field(scope.schema.as_ref())?;
+                if let Expr::Column(column) = &mut value.expr {
+                    let span = datafusion::common::Span::try_from_sqlparser_span(name.span);
+                    span.into_iter().for_each(|span| column.spans_mut().add_span(span));
                 }
+                if depth > 0 {
+                    value.expr = scope.seen_from_subquery(value.expr, name)?;
+                }
+                return Ok(Resolved { value, field, parts: length + 1 });
             }
         }
-        // The columns of a table function are not known here, but its alias is.
-        if let Some((name, qualifier)) = parts.split_last_mut() {
-            let known = self
-                .scopes
-                .iter()
-                .rev()
-                .find_map(|scope| Some((scope, *scope.inputs_named(qualifier).first()?)));
-            if let Some((scope, position)) = known {
-                scope.respell_qualifier(position, qualifier);
+        Err(self.unknown(parts, scope))
+    }
+
+    fn scopes<'s>(&'s self, own: &'s Scope) -> impl Iterator<Item = &'s Scope> {
+        [own].into_iter().chain(self.outer.iter().rev())
+    }
+
+    fn unknown(&self, parts: &[Ident], scope: &Scope) -> DataFusionError {
+        for length in (0..parts.len()).rev() {
+            let columns = self.scopes(scope).flat_map(|scope| scope.columns_of(&parts[..length]));
+            let stored = columns.filter(|column| column.visibility != Visibility::Hidden);
+            let mut known = stored.map(|column| column.name.as_str()).collect_vec();
+            if parts.len() == 1 {
+                known.extend(scope.outputs.iter().map(|output| output.name.as_str()));
             }
-            self.unresolved.push(name.clone());
+            if parts.len() == 1 || length > 0 && !known.is_empty() {
+                return names::unknown("column", &parts[length], known);
+            }
         }
-        Ok(None)
+        self.unknown_table("table, alias or column", &parts[..parts.len() - 1], scope)
     }
-}
 
-/// Respells `field` as in the struct `parent`, and gives its type. The keys of a map keep their case.
-pub(super) fn field_type(parent: Option<DataType>, field: &mut Ident) -> Result<Option<DataType>> {
-    match parent {
-        Some(DataType::Struct(fields)) => {
-            let name =
-                names::require("field", field, fields.iter().map(|field| field.name().as_str()))?;
-            *field = names::exact(name, field.span);
-            Ok(fields.find(name).map(|(_, field)| field.data_type().clone()))
-        }
-        Some(other) => {
-            super::keep_case(field);
-            Ok(element_type(Some(other)))
-        }
-        None => Ok(None),
-    }
-}
-
-/// The type that a subscript of a list or map gives.
-pub(super) fn element_type(parent: Option<DataType>) -> Option<DataType> {
-    match parent? {
-        DataType::List(element) | DataType::LargeList(element) => Some(element.data_type().clone()),
-        DataType::Map(entry, _) => match entry.data_type() {
-            DataType::Struct(pair) => pair.last().map(|value| value.data_type().clone()),
-            _ => None,
-        },
-        _ => None,
+    pub(super) fn unknown_table(&self, kind: &str, name: &[Ident], scope: &Scope) -> DataFusionError {
+        let columns = self.scopes(scope).flat_map(|scope| scope.columns.iter());
+        let tables = columns.filter_map(|column| Some(column.table.as_ref()?.table()));
+        let hint = name.last().and_then(|last| names::suggest(&last.value, tables));
+        hinted(names::span(name), format!("unknown {kind} {}", names::dotted(name)), hint)
     }
 }

@@ -19,6 +19,7 @@ mod checked;
 mod groupings;
 mod numbers;
 mod recursion;
+mod rule;
 mod structs;
 mod times;
 mod uuids;
@@ -41,6 +42,7 @@ use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 
 pub(super) use self::numbers::is_unsigned_count;
+pub(crate) use self::rule::{SettleRule, set_settled};
 pub(super) use self::times::series_bounds;
 use self::uuids::{UUID, uuid_literal};
 pub(super) use self::zones::unlabelled;
@@ -80,10 +82,15 @@ pub(super) fn settle_plan(zone: &str, plan: LogicalPlan) -> Result<LogicalPlan> 
     // Once a type has changed, the schemas above it are out of date.
     let Transformed { data: plan, transformed: mut stale, .. } = recursion::retype(zone, plan)?;
     let settled = plan.transform_up_with_subqueries(|mut plan| {
-        let schema = merge_schema(&plan.inputs());
         if let LogicalPlan::Statement(Statement::Prepare(prepare)) = &mut plan {
             zones::label_parameters(zone, &mut prepare.fields);
         }
+        if let LogicalPlan::Join(join) = &mut plan
+            && let LogicalPlan::Subquery(lateral) = Arc::make_mut(&mut join.right)
+        {
+            stale |= refresh_outer_types(zone, lateral, join.left.schema())?;
+        }
+        let schema = merge_schema(&plan.inputs());
         if let LogicalPlan::Join(join) = &mut plan {
             for (left, right) in &mut join.on {
                 stale |= unify(zone, vec![left, right], &schema)?;
@@ -121,7 +128,7 @@ pub(super) fn settle_expr(zone: &str, expr: Expr, schema: &DFSchema) -> Result<E
     settled.data()
 }
 
-fn subquery_of(expr: &mut Expr) -> Option<&mut Subquery> {
+pub(super) fn subquery_of(expr: &mut Expr) -> Option<&mut Subquery> {
     match expr {
         Expr::ScalarSubquery(subquery)
         | Expr::InSubquery(InSubquery { subquery, .. })
@@ -256,7 +263,9 @@ fn refresh_outer_types(zone: &str, subquery: &mut Subquery, outer: &DFSchema) ->
             .map_data(LogicalPlan::recompute_schema)
     });
     subquery.subquery = Arc::new(settle_plan(zone, plan.data()?)?);
-    subquery.outer_ref_columns = subquery.subquery.all_out_ref_exprs();
+    for reference in &mut subquery.outer_ref_columns {
+        *reference = refreshed(reference).unwrap_or_else(|| reference.clone());
+    }
     Ok(true)
 }
 

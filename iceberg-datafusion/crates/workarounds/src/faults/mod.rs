@@ -7,9 +7,11 @@ mod aggregate_order_by;
 pub(crate) mod conflicting_orders;
 mod derived_properties;
 pub(crate) mod distinct_aggregates;
+mod early_optimization;
 pub(crate) mod extremes;
 mod filter_routing;
 mod functional_dependencies;
+pub mod ignored_clauses;
 mod in_list_expressions;
 mod leaf_expression_pushdown;
 mod logarithms;
@@ -33,9 +35,11 @@ pub const ALL: &[Workaround] = &[
     conflicting_orders::WORKAROUND,
     derived_properties::WORKAROUND,
     distinct_aggregates::WORKAROUND,
+    early_optimization::WORKAROUND,
     extremes::WORKAROUND,
     filter_routing::WORKAROUND,
     functional_dependencies::WORKAROUND,
+    ignored_clauses::WORKAROUND,
     in_list_expressions::WORKAROUND,
     leaf_expression_pushdown::WORKAROUND,
     logarithms::WORKAROUND,

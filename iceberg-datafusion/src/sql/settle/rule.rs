@@ -1,0 +1,63 @@
+//! Settles the plans that DataFusion's own SQL and data frames make.
+
+use std::any::Any;
+
+use datafusion::config::{ConfigEntry, ConfigExtension, ConfigOptions, ExtensionOptions};
+use datafusion::common::plan_err;
+use datafusion::error::Result;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::optimizer::AnalyzerRule;
+
+use crate::sql::types::time_zone;
+
+#[derive(Debug)]
+pub(crate) struct SettleRule;
+
+impl AnalyzerRule for SettleRule {
+    fn name(&self) -> &str {
+        "settle"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
+        match options.extensions.get::<PlansAreSettled>() {
+            Some(PlansAreSettled(true)) => Ok(plan),
+            _ => super::settle_plan(&time_zone(options), plan),
+        }
+    }
+}
+
+/// Tells the rule whether all plans of `state` come from our own SQL, and so are settled already.
+pub(crate) fn set_settled(state: &mut SessionState, is_settled: bool) {
+    state.config_mut().options_mut().extensions.insert(PlansAreSettled(is_settled));
+}
+
+/// An analyzer rule sees only the session's options, so this is one that cannot be listed or set.
+#[derive(Clone, Debug)]
+struct PlansAreSettled(bool);
+
+impl ConfigExtension for PlansAreSettled {
+    const PREFIX: &'static str = "icesql_statement";
+}
+
+impl ExtensionOptions for PlansAreSettled {
+    fn as_any(&self) -> &dyn Any {
+        self
+    }
+
+    fn as_any_mut(&mut self) -> &mut dyn Any {
+        self
+    }
+
+    fn cloned(&self) -> Box<dyn ExtensionOptions> {
+        Box::new(self.clone())
+    }
+
+    fn set(&mut self, key: &str, _: &str) -> Result<()> {
+        plan_err!("there is no setting {key}")
+    }
+
+    fn entries(&self) -> Vec<ConfigEntry> {
+        Vec::new()
+    }
+}
