@@ -159,7 +159,7 @@ def check_shared(setup: Setup) -> None:
         print(f"NOTICE: {shared} is absent, so the corpus and the acceptance scripts did not run on a cluster.")
         return
     cluster = setup.cluster()
-    scripts = sorted(shared.glob("acceptance/*.sql"))
+    scripts = [*sorted(shared.glob("acceptance/*.sql")), shared / "dialect/answers.sql"]
     for name, flags in (("corpus", [cluster.client]), ("acceptance", ["--icesql", cluster.client, *scripts])):
         with cluster.both_working(name):
             done = subprocess.run([sys.executable, shared / name / "run.py", *flags], check=False)

@@ -16,12 +16,18 @@ use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
 
 use crate::{Warehouse, cells};
 
-/// Runs one file, and gives the report of its first failure.
+/// Runs one file, and gives the reports of its failures.
 pub async fn run_slt(file: &Path) -> Result<(), String> {
     let mut runner = Runner::new(|| async {
         Ok(Engine { warehouse: Warehouse::default(), variables: Vec::new() })
     });
-    runner.run_file_async(file).await.map_err(|error| error.display(false).to_string())
+    let mut failures = Vec::new();
+    for record in sqllogictest::parse_file(file).map_err(|error| error.to_string())? {
+        if let Err(error) = runner.run_async(record).await {
+            failures.push(error.display(false).to_string());
+        }
+    }
+    if failures.is_empty() { Ok(()) } else { Err(failures.join("\n")) }
 }
 
 struct Engine {

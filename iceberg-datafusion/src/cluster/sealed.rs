@@ -17,9 +17,9 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, InputDistributionRequirements, PlanProperties,
 };
-use icesql_workarounds::BarrierExec;
 use futures::StreamExt;
 use iceberg_core::write::compact;
+use icesql_workarounds::BarrierExec;
 
 use super::Plan;
 use super::access::Access;

@@ -8,8 +8,8 @@ use iceberg_core::expr::{Column, Comparison, Predicate};
 use iceberg_core::spec::{Datum, Field, Schema, Type};
 
 use super::times::{Derivation, Step, threshold, unit_length};
-use crate::functions::time::truncate::Period;
 use crate::functions::comparison::Canonical;
+use crate::functions::time::truncate::Period;
 use crate::optimizer::struct_fields::SPREAD_NULLS;
 
 const NANOS_PER_DAY: i128 = 86_400_000_000_000;

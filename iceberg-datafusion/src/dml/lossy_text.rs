@@ -22,9 +22,9 @@ use iceberg_core::spec::{Field, Type};
 use iceberg_core::write::is_positional_name;
 
 use crate::files;
-use icesql_workarounds::tree::map_named;
 use crate::sql::parse::with_stack;
 use crate::write::assign;
+use icesql_workarounds::tree::map_named;
 
 /// Functions that give one of their arguments, or join them as text. Those of lists are known by their types.
 const PASSING_ON: &[&str] = &[

@@ -85,7 +85,8 @@ impl Choice {
         let options = SortOptions::default().nulls_last();
         let order = make_comparator(&canonical::of(first)?, &canonical::of(second)?, options)?;
         let rows_where = |wanted: Ordering| {
-            let holds = |row| second.is_valid(row) && (first.is_null(row) || order(row, row) == wanted);
+            let holds =
+                |row| second.is_valid(row) && (first.is_null(row) || order(row, row) == wanted);
             BooleanArray::from(BooleanBuffer::collect_bool(first.len(), holds))
         };
         Ok(match self {
@@ -109,7 +110,7 @@ impl ScalarUDFImpl for Choose {
             Choice::NullIf => "canonical_nullif",
             Choice::Greatest => "canonical_greatest",
             Choice::Least => "canonical_least",
- Choice::Sign => "canonical_compare",
+            Choice::Sign => "canonical_compare",
         }
     }
 
@@ -123,9 +124,8 @@ impl ScalarUDFImpl for Choose {
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let common = call.arg_fields[0].data_type();
-        let column = |argument: &ColumnarValue| {
-            argument.cast_to(common, None)?.into_array(call.number_rows)
-        };
+        let column =
+            |argument: &ColumnarValue| argument.cast_to(common, None)?.into_array(call.number_rows);
         let chosen = call.args[1..].iter().try_fold(column(&call.args[0])?, |chosen, next| {
             self.0.between(&chosen, &column(next)?)
         });

@@ -15,7 +15,6 @@ use datafusion::logical_expr::{
 };
 use icesql_workarounds::rounded_quotient;
 
-
 /// Each takes 128-bit decimals whose scale is not negative.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum DecimalOperation {

@@ -12,8 +12,16 @@ use crate::convert::map_values;
 pub(crate) static ROUND_EVEN: LazyLock<ScalarUDF> = LazyLock::new(|| {
     let function = Arc::new(|arguments: &[_]| {
         map_values(&arguments[0], |floats| {
-            Ok(Arc::new(floats.as_primitive::<Float64Type>().unary::<_, Float64Type>(f64::round_ties_even)))
+            Ok(Arc::new(
+                floats.as_primitive::<Float64Type>().unary::<_, Float64Type>(f64::round_ties_even),
+            ))
         })
     });
-    create_udf("round_even", vec![DataType::Float64], DataType::Float64, Volatility::Immutable, function)
+    create_udf(
+        "round_even",
+        vec![DataType::Float64],
+        DataType::Float64,
+        Volatility::Immutable,
+        function,
+    )
 });

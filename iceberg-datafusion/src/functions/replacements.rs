@@ -74,7 +74,8 @@ pub(crate) fn replacement(function: &ScalarUDF) -> Option<&'static Definition> {
 
 /// Replaces those of a session's functions that are still DataFusion's own, and adds `timezone`.
 pub(crate) fn register(state: &mut SessionState) -> Result<()> {
-    let functions = state.scalar_functions().iter().map(|(name, function)| (name.as_str(), function));
+    let functions =
+        state.scalar_functions().iter().map(|(name, function)| (name.as_str(), function));
     for function in in_place_of(functions.collect(), &time_zone(state.config_options())) {
         state.register_udf(function)?;
     }

@@ -31,15 +31,22 @@ impl OptimizerRule for OnlyDistinctAggregates {
         self.0.apply_order()
     }
 
-    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+    fn rewrite(
+        &self,
+        plan: LogicalPlan,
+        config: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
         let LogicalPlan::Aggregate(aggregate) = &plan else { return Ok(Transformed::no(plan)) };
         let calls: Vec<_> = aggregate.aggr_expr.iter().map(|call| call.clone().unalias()).collect();
-        let is_distinct = |call: &Expr| matches!(call, Expr::AggregateFunction(call) if call.params.distinct);
+        let is_distinct =
+            |call: &Expr| matches!(call, Expr::AggregateFunction(call) if call.params.distinct);
         if calls.is_empty() || !calls.iter().all(is_distinct) {
             return Ok(Transformed::no(plan));
         }
         // The rule does not look inside an alias.
-        let Ok(bare) = Aggregate::try_new(Arc::clone(&aggregate.input), aggregate.group_expr.clone(), calls) else {
+        let Ok(bare) =
+            Aggregate::try_new(Arc::clone(&aggregate.input), aggregate.group_expr.clone(), calls)
+        else {
             return Ok(Transformed::no(plan));
         };
         let grouped = self.0.rewrite(LogicalPlan::Aggregate(bare), config)?;
@@ -47,7 +54,8 @@ impl OptimizerRule for OnlyDistinctAggregates {
             return Ok(Transformed::no(plan));
         }
         let renamed = grouped.data.schema().iter().zip(plan.schema().iter());
-        let renamed = renamed.map(|(new, (table, old))| Expr::from(new).alias_qualified(table.cloned(), old.name()));
+        let renamed = renamed
+            .map(|(new, (table, old))| Expr::from(new).alias_qualified(table.cloned(), old.name()));
         let renamed = Projection::try_new(renamed.collect(), Arc::new(grouped.data))?;
         Ok(Transformed::yes(LogicalPlan::Projection(renamed)))
     }
@@ -67,12 +75,18 @@ impl OptimizerRule for CommonSubexpressions {
         Some(ApplyOrder::BottomUp)
     }
 
-    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+    fn rewrite(
+        &self,
+        plan: LogicalPlan,
+        config: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
         let is_risky = |part: &Expr| match part {
             Expr::AggregateFunction(call) => call.params.filter.is_some(),
             _ => matches!(part, Expr::GroupingSet(_) | Expr::Lambda(_)),
         };
-        if !matches!(plan, LogicalPlan::Projection(_) | LogicalPlan::Aggregate(_)) || mentions(&plan, is_risky)? {
+        if !matches!(plan, LogicalPlan::Projection(_) | LogicalPlan::Aggregate(_))
+            || mentions(&plan, is_risky)?
+        {
             return Ok(Transformed::no(plan));
         }
         // The rule would go on to the nodes below, so it is shown none.
@@ -80,12 +94,15 @@ impl OptimizerRule for CommonSubexpressions {
         let alone = plan.map_children(|child| {
             let schema = Arc::clone(child.schema());
             input = Some(child);
-            Ok(Transformed::yes(LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: false, schema })))
+            Ok(Transformed::yes(LogicalPlan::EmptyRelation(EmptyRelation {
+                produce_one_row: false,
+                schema,
+            })))
         });
         let rewritten = self.0.rewrite(alone.data()?, config)?;
-        let whole = rewritten.data.transform_up(|node| {
-            Ok(input.take().map_or(Transformed::no(node), Transformed::yes))
-        });
+        let whole = rewritten
+            .data
+            .transform_up(|node| Ok(input.take().map_or(Transformed::no(node), Transformed::yes)));
         Ok(Transformed::new_transformed(whole.data()?, rewritten.transformed))
     }
 }
@@ -114,9 +131,11 @@ impl PhysicalOptimizerRule for CountsFromScans {
 }
 
 fn aggregates_scans(node: &Plan) -> bool {
-    node.downcast_ref::<AggregateExec>().is_some_and(|aggregate| match aggregate.mode().input_mode() {
-        AggregateInputMode::Partial => aggregates_scans(aggregate.input()),
-        AggregateInputMode::Raw => only_scans(aggregate.input()),
+    node.downcast_ref::<AggregateExec>().is_some_and(|aggregate| {
+        match aggregate.mode().input_mode() {
+            AggregateInputMode::Partial => aggregates_scans(aggregate.input()),
+            AggregateInputMode::Raw => only_scans(aggregate.input()),
+        }
     })
 }
 

@@ -71,9 +71,15 @@ pub(super) fn select_logical(builder: &mut SessionStateBuilder) -> Result<()> {
     rules.retain(|rule| !REMOVED_LOGICAL.contains(&rule.name()));
     rules::wrap(rules, "simplify_expressions", |_| Arc::new(simplify::Simplify))?;
     rules::wrap(rules, "push_down_filter", |_| Arc::new(pushdown::PredicatePushdown))?;
-    rules::wrap(rules, "single_distinct_aggregation_to_group_by", |rule| Arc::new(OnlyDistinctAggregates(rule)))?;
-    rules::wrap(rules, "common_sub_expression_eliminate", |rule| Arc::new(CommonSubexpressions(rule)))?;
-    OPTIONAL_LOGICAL.iter().try_for_each(|name| rules::wrap(rules, name, |rule| Arc::new(Optional(rule))))
+    rules::wrap(rules, "single_distinct_aggregation_to_group_by", |rule| {
+        Arc::new(OnlyDistinctAggregates(rule))
+    })?;
+    rules::wrap(rules, "common_sub_expression_eliminate", |rule| {
+        Arc::new(CommonSubexpressions(rule))
+    })?;
+    OPTIONAL_LOGICAL
+        .iter()
+        .try_for_each(|name| rules::wrap(rules, name, |rule| Arc::new(Optional(rule))))
 }
 
 pub(super) fn select_physical(builder: &mut SessionStateBuilder) -> Result<()> {
@@ -87,7 +93,9 @@ pub(super) fn select_physical(builder: &mut SessionStateBuilder) -> Result<()> {
     // Last, so that DataFusion's rules never meet operators that they do not know.
     rules.push(Arc::new(filter::AdaptiveFilters));
     rules.push(Arc::new(yielding::YieldingJoins));
-    OPTIONAL_PHYSICAL.iter().try_for_each(|name| rules::wrap(rules, name, |rule| Arc::new(Optional(rule))))
+    OPTIONAL_PHYSICAL
+        .iter()
+        .try_for_each(|name| rules::wrap(rules, name, |rule| Arc::new(Optional(rule))))
 }
 
 /// A rule that `SET icesql.optional_rewrites = false` switches off.
@@ -103,7 +111,11 @@ impl OptimizerRule for Optional<LogicalRule> {
         self.0.apply_order()
     }
 
-    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+    fn rewrite(
+        &self,
+        plan: LogicalPlan,
+        config: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
         match rewrites_are_on(&config.options()) {
             true => self.0.rewrite(plan, config),
             false => Ok(Transformed::no(plan)),

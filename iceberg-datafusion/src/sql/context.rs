@@ -241,7 +241,9 @@ impl StatementContext {
             let relations = relations::load(self, relations::extract(&mut query)?).await?;
             parse::with_stack(0, || {
                 let planner = Planner::new(self);
-                let bind = |parameters: &[_]| Binder::new(&planner, relations).plan_query(query, parameters);
+                let bind = |parameters: &[_]| {
+                    Binder::new(&planner, relations).plan_query(query, parameters)
+                };
                 let plan = planner::around_query(statement, bind)?;
                 parse::check_plan(&plan)?;
                 settle::settle_query(&planner.time_zone(), plan)

@@ -183,12 +183,16 @@ impl Report {
                 self.message += "this subquery or reference to an outer row is not supported here";
                 self.hint = Some("write it as a join, or unnest in the select list".to_owned());
             }
-            DataFusionError::NotImplemented(what) if !what.contains("support") => {
-                self.message += &format!("not supported: {what}");
+            DataFusionError::NotImplemented(what) => {
+                self.message += if what.contains("support") { "" } else { "not supported: " };
+                self.message += without_dump(what);
             }
-            DataFusionError::Internal(_) | DataFusionError::ResourcesExhausted(_) => {
-                self.message += &error.strip_backtrace();
+            DataFusionError::Plan(what) if what.starts_with("Plan: [") => {
+                self.message +=
+                    "Internal error: the plan lacks an order or partitioning that it needs";
             }
+            DataFusionError::Internal(_) => self.message += without_dump(&error.strip_backtrace()),
+            DataFusionError::ResourcesExhausted(_) => self.message += &error.strip_backtrace(),
             other => {
                 let text = other.message();
                 let (text, near) = text
@@ -197,7 +201,7 @@ impl Report {
                 // DataFusion takes it for a bug of its own when none of several signatures fits.
                 let unfit =
                     text.find("No function matches").filter(|_| text.starts_with("Internal"));
-                let text = &text[unfit.unwrap_or(0)..];
+                let text = without_dump(&text[unfit.unwrap_or(0)..]);
                 self.hint = near.map(|near| format!("did you mean {}", near.replace('\'', "")));
                 self.message += if near.is_some() { text.trim_end_matches('.') } else { text };
             }
@@ -219,6 +223,31 @@ impl Report {
         let text = text.replacen("Expected: ", "expected ", 1).replacen(", found: ", ", found ", 1);
         self.message += &format!("syntax error: {}", text.replacen("found EOF", FOUND_END, 1));
     }
+}
+
+/// The words before a value in Rust's debug notation, such as `Ident { value: ..`, which DataFusion appends to some.
+fn without_dump(text: &str) -> &str {
+    let is_dump = |&(at, brace): &(usize, &str)| {
+        let name = text[..at].rsplit(|c: char| !c.is_ascii_alphanumeric()).next().unwrap_or("");
+        let field = text[at + brace.len()..].split_once(": ").map_or("", |(field, _)| field);
+        name.starts_with(|c: char| c.is_ascii_uppercase())
+            && !field.is_empty()
+            && field.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_')
+    };
+    let Some((brace, _)) = text.match_indices(" { ").find(is_dump) else { return text };
+    // The value starts with the word that holds the first bracket still open there.
+    let mut open = Vec::new();
+    for (at, c) in text[..brace].char_indices() {
+        match c {
+            '(' | '[' => open.push(at),
+            ')' | ']' => drop(open.pop()),
+            _ => {}
+        }
+    }
+    let start = open.first().copied().unwrap_or(brace);
+    text[..start]
+        .rsplit_once(' ')
+        .map_or(text, |(words, _)| words.trim_end_matches([':', ',', ' ']))
 }
 
 /// Where in the statement `error` arose, if that is known.

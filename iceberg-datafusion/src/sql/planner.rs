@@ -53,7 +53,8 @@ impl<'a> Planner<'a> {
 
     /// Where NULL sorts unless a query says.
     pub(super) fn nulls_first(&self, ascends: bool) -> bool {
-        NullOrdering::from(self.options().sql_parser.default_null_ordering.as_str()).nulls_first(ascends)
+        NullOrdering::from(self.options().sql_parser.default_null_ordering.as_str())
+            .nulls_first(ascends)
     }
 
     /// A name as DataFusion spells it.
@@ -192,7 +193,8 @@ pub(super) fn around_query(
     match &mut statement {
         LogicalPlan::Explain(explain) => {
             explain.plan = around_query(explain.plan.as_ref().clone(), plan_query)?.into();
-            explain.stringified_plans = vec![explain.plan.to_stringified(PlanType::InitialLogicalPlan)];
+            explain.stringified_plans =
+                vec![explain.plan.to_stringified(PlanType::InitialLogicalPlan)];
         }
         LogicalPlan::Analyze(analyze) => {
             analyze.input = around_query(analyze.input.as_ref().clone(), plan_query)?.into();

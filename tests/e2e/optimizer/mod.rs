@@ -3,6 +3,7 @@
 mod answers;
 mod random;
 mod shapes;
+mod stock;
 
 use std::sync::Arc;
 

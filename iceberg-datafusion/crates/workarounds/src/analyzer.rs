@@ -18,8 +18,9 @@ impl AnalyzerRule for PlanFixes {
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        let fix_node =
-            |node| self.0.iter().try_fold(Transformed::no(node), |node, fix| node.transform_data(fix));
+        let fix_node = |node| {
+            self.0.iter().try_fold(Transformed::no(node), |node, fix| node.transform_data(fix))
+        };
         plan.transform_up_with_subqueries(fix_node).data()
     }
 }

@@ -200,8 +200,7 @@ async fn collect(
     schema: SchemaRef,
     context: Arc<TaskContext>,
 ) -> Result<Collected> {
-    let memory =
-        MemoryConsumer::new("rows that are computed once").register(context.memory_pool());
+    let memory = MemoryConsumer::new("rows that are computed once").register(context.memory_pool());
     let (mut input, mut batches) = (execute_stream(plan, context)?, Vec::new());
     while let Some(batch) = input.try_next().await? {
         // The optimizer may have found that a column has no NULLs.

@@ -15,7 +15,9 @@ fn tested_column(predicate: &Expr) -> Option<&Column> {
         Expr::BinaryExpr(BinaryExpr { left, op, right }) if op.is_logic_operator() => {
             tested_column(left).filter(|&column| tested_column(right) == Some(column))
         }
-        Expr::BinaryExpr(BinaryExpr { left, op, right }) if is_comparison(*op) && is_literal(right) => {
+        Expr::BinaryExpr(BinaryExpr { left, op, right })
+            if is_comparison(*op) && is_literal(right) =>
+        {
             left.try_as_col()
         }
         Expr::InList(list) if !list.list.is_empty() && list.list.iter().all(is_literal) => {
@@ -73,7 +75,8 @@ pub(super) fn restricted_to(predicate: &Expr, input: &DFSchema) -> Option<Expr> 
         Expr::BinaryExpr(BinaryExpr { op: Operator::Or, .. }) => {
             balanced(parts(Operator::Or).collect::<Option<Vec<_>>>()?, Operator::Or)
         }
-        _ => (tested_column(predicate).is_some() && reads_only(predicate, input)).then(|| predicate.clone()),
+        _ => (tested_column(predicate).is_some() && reads_only(predicate, input))
+            .then(|| predicate.clone()),
     }
 }
 
@@ -86,7 +89,9 @@ pub(super) fn rejects_nulls(predicate: &Expr, side: &DFSchema) -> bool {
         Expr::BinaryExpr(BinaryExpr { left, op: Operator::Or, right }) => {
             rejects_nulls(left, side) && rejects_nulls(right, side)
         }
-        Expr::IsNotNull(operand) | Expr::IsTrue(operand) | Expr::IsFalse(operand) => is_null_with(operand, side),
+        Expr::IsNotNull(operand) | Expr::IsTrue(operand) | Expr::IsFalse(operand) => {
+            is_null_with(operand, side)
+        }
         _ => is_null_with(predicate, side),
     }
 }

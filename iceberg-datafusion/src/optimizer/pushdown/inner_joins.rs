@@ -37,7 +37,9 @@ pub(super) fn push_into(join: Join, mut predicates: Vec<Expr>) -> Result<Logical
     }
     let mut pushed = Vec::new();
     for (input, mut own) in inputs.into_iter().zip(own) {
-        own.extend(predicates.iter().filter_map(|shared| implied::restricted_to(shared, input.schema())));
+        own.extend(
+            predicates.iter().filter_map(|shared| implied::restricted_to(shared, input.schema())),
+        );
         pushed.push(push(input, own)?);
     }
 
@@ -78,8 +80,16 @@ fn assemble(mut inputs: Vec<LogicalPlan>, mut predicates: Vec<Expr>) -> Result<L
             .find_map(|operator| inputs.iter().position(|input| has_key(input.schema(), operator)));
         let (left, right) = (Arc::new(joined), Arc::new(inputs.remove(next.unwrap_or(0))));
         let nulls = NullEquality::NullEqualsNothing;
-        let mut join =
-            Join::try_new(left, right, Vec::new(), None, JoinType::Inner, JoinConstraint::On, nulls, false)?;
+        let mut join = Join::try_new(
+            left,
+            right,
+            Vec::new(),
+            None,
+            JoinType::Inner,
+            JoinConstraint::On,
+            nulls,
+            false,
+        )?;
         let decidable = predicates.extract_if(.., |it| reads_only(it, &join.schema));
         // A join's own filter cannot wait for a subquery.
         let (above, condition) = decidable.partition(Expr::contains_scalar_subquery);

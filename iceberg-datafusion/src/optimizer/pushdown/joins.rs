@@ -36,14 +36,17 @@ pub(super) fn push_into(mut join: Join, predicates: Vec<Expr>) -> Result<Logical
             match open.clone().find(|&side| reads_only(&predicate, &sides[side])) {
                 Some(side) => below[side].push(predicate),
                 None => {
-                    open.by_ref().for_each(|side| below[side].extend(implied::restricted_to(&predicate, &sides[side])));
+                    open.by_ref().for_each(|side| {
+                        below[side].extend(implied::restricted_to(&predicate, &sides[side]))
+                    });
                     left_over.push(predicate);
                 }
             }
         }
         left_over
     };
-    let condition = distribute(join.filter.take().into_iter().flat_map(conjuncts).collect(), drops_unmatched);
+    let condition =
+        distribute(join.filter.take().into_iter().flat_map(conjuncts).collect(), drops_unmatched);
     let above = distribute(predicates, passes);
     set_condition(&mut join, condition);
 
@@ -52,7 +55,9 @@ pub(super) fn push_into(mut join: Join, predicates: Vec<Expr>) -> Result<Logical
     let keys: Vec<_> = keys.collect();
     let tests = below.iter().flatten().flat_map(|test| implied::through_equalities(test, &keys));
     for test in tests.collect::<Vec<_>>() {
-        if let Some(side) = (0..2).find(|&side| drops_unmatched[side] && reads_only(&test, &sides[side])) {
+        if let Some(side) =
+            (0..2).find(|&side| drops_unmatched[side] && reads_only(&test, &sides[side]))
+        {
             below[side].push(test);
         }
     }
@@ -74,7 +79,10 @@ pub(super) fn narrow_outer_join(join: &mut Join, predicates: &[Expr]) {
         JoinType::Full => (true, true),
         _ => return,
     };
-    join.join_type = match (pads_left && keeps_nulls_of(&join.left), pads_right && keeps_nulls_of(&join.right)) {
+    join.join_type = match (
+        pads_left && keeps_nulls_of(&join.left),
+        pads_right && keeps_nulls_of(&join.right),
+    ) {
         (false, false) => JoinType::Inner,
         (false, true) => JoinType::Left,
         (true, false) => JoinType::Right,
@@ -95,7 +103,9 @@ pub(super) fn set_condition(join: &mut Join, mut condition: Vec<Expr>) {
             continue;
         }
         condition.retain(|predicate| {
-            let Some((left, right)) = as_key(predicate, operator, join.left.schema(), join.right.schema()) else {
+            let Some((left, right)) =
+                as_key(predicate, operator, join.left.schema(), join.right.schema())
+            else {
                 return true;
             };
             let key = (left.clone(), right.clone());
@@ -116,7 +126,9 @@ pub(super) fn as_key<'a>(
     left: &DFSchema,
     right: &DFSchema,
 ) -> Option<(&'a Expr, &'a Expr)> {
-    let Expr::BinaryExpr(BinaryExpr { left: one, op, right: other }) = predicate else { return None };
+    let Expr::BinaryExpr(BinaryExpr { left: one, op, right: other }) = predicate else {
+        return None;
+    };
     if *op != operator || is_pinned(predicate) || predicate.contains_scalar_subquery() {
         return None;
     }

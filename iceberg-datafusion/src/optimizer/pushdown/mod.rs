@@ -37,7 +37,11 @@ impl OptimizerRule for PredicatePushdown {
         "predicate_pushdown"
     }
 
-    fn rewrite(&self, plan: LogicalPlan, _: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+    fn rewrite(
+        &self,
+        plan: LogicalPlan,
+        _: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
         push(plan, Vec::new()).map(Transformed::yes)
     }
 }
@@ -62,10 +66,14 @@ fn push_into_node(plan: LogicalPlan, predicates: Vec<Expr>) -> Result<LogicalPla
         LogicalPlan::Union(mut union) => {
             for input in &mut union.inputs {
                 let own = |predicate: &Expr| {
-                    substitute(predicate, &union.schema, |index| Some(column_at(input.schema(), index)))
+                    substitute(predicate, &union.schema, |index| {
+                        Some(column_at(input.schema(), index))
+                    })
                 };
                 let own: Option<_> = predicates.iter().map(own).collect();
-                let Some(own) = own else { return Ok(filtered(LogicalPlan::Union(union), predicates)) };
+                let Some(own) = own else {
+                    return Ok(filtered(LogicalPlan::Union(union), predicates));
+                };
                 *input = Arc::new(push(Arc::unwrap_or_clone(std::mem::take(input)), own)?);
             }
             Ok(LogicalPlan::Union(union))
@@ -88,9 +96,12 @@ fn push_into_node(plan: LogicalPlan, predicates: Vec<Expr>) -> Result<LogicalPla
 fn over_input(node: &LogicalPlan, predicate: &Expr) -> Option<Expr> {
     let [input] = node.inputs()[..] else { return None };
     let passed = |index| Some(column_at(input.schema(), index));
-    let with = |source: &dyn Fn(usize) -> Option<Expr>| substitute(predicate, node.schema(), source);
+    let with =
+        |source: &dyn Fn(usize) -> Option<Expr>| substitute(predicate, node.schema(), source);
     match node {
-        LogicalPlan::Projection(projection) => with(&|index| Some(projection.expr[index].clone().unalias())),
+        LogicalPlan::Projection(projection) => {
+            with(&|index| Some(projection.expr[index].clone().unalias()))
+        }
         LogicalPlan::Sort(sort) if sort.fetch.is_none() => with(&passed),
         LogicalPlan::SubqueryAlias(_)
         | LogicalPlan::Repartition(_)
@@ -110,7 +121,9 @@ fn over_input(node: &LogicalPlan, predicate: &Expr) -> Option<Expr> {
         }),
         LogicalPlan::Extension(extension) if predicate.any_column_refs() => {
             let blocked = extension.node.prevent_predicate_push_down_columns();
-            let passes = |column: &&Column| !blocked.contains(&column.name) && input.schema().has_column(column);
+            let passes = |column: &&Column| {
+                !blocked.contains(&column.name) && input.schema().has_column(column)
+            };
             predicate.column_refs().iter().all(passes).then(|| predicate.clone())
         }
         _ => None,
@@ -132,10 +145,13 @@ fn partitions_all(window: &Window, key: &Expr) -> bool {
 }
 
 fn push_into_scan(mut scan: TableScan, predicates: Vec<Expr>) -> Result<LogicalPlan> {
-    let offered = predicates.iter().filter(|predicate| !predicate.contains_scalar_subquery()).collect_vec();
+    let offered =
+        predicates.iter().filter(|predicate| !predicate.contains_scalar_subquery()).collect_vec();
     let mut applied = Vec::new();
     if !offered.is_empty() {
-        for (&predicate, support) in offered.iter().zip(scan.source.supports_filters_pushdown(&offered)?) {
+        for (&predicate, support) in
+            offered.iter().zip(scan.source.supports_filters_pushdown(&offered)?)
+        {
             if support != TableProviderFilterPushDown::Unsupported {
                 scan.filters.push(predicate.clone());
             }
@@ -145,7 +161,8 @@ fn push_into_scan(mut scan: TableScan, predicates: Vec<Expr>) -> Result<LogicalP
         }
     }
     scan.filters = scan.filters.into_iter().unique().collect();
-    let left = predicates.iter().filter(|predicate| !applied.contains(predicate)).cloned().collect();
+    let left =
+        predicates.iter().filter(|predicate| !applied.contains(predicate)).cloned().collect();
     Ok(filtered(LogicalPlan::TableScan(scan), left))
 }
 

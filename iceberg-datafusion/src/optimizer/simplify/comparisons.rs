@@ -82,7 +82,8 @@ fn as_range(
     if call.name() == "floor" || value.as_literal().is_none_or(ScalarValue::is_null) {
         return Ok(None);
     }
-    let PreimageResult::Range { expr, interval } = call.func.preimage(&call.args, value, context)?
+    let PreimageResult::Range { expr, interval } =
+        call.func.preimage(&call.args, value, context)?
     else {
         return Ok(None);
     };

@@ -22,7 +22,9 @@ const LEFT_ALONE: [&str; 9] = [
 
 pub(super) fn expand(expr: Expr, context: &SimplifyContext) -> Result<Transformed<Expr>> {
     match expr {
-        Expr::ScalarFunction(ScalarFunction { func, args }) if !LEFT_ALONE.contains(&func.name()) => {
+        Expr::ScalarFunction(ScalarFunction { func, args })
+            if !LEFT_ALONE.contains(&func.name()) =>
+        {
             Ok(match func.simplify(args, context)? {
                 ExprSimplifyResult::Simplified(expanded) => Transformed::yes(expanded),
                 ExprSimplifyResult::Original(args) => {

@@ -81,8 +81,12 @@ fn connective(binary: BinaryExpr) -> Transformed<Expr> {
     // The value that decides the result alone.
     let decisive = binary.op == Operator::Or;
     match (truth(&binary.left), truth(&binary.right)) {
-        (Some(value), _) => Transformed::yes(*if value == decisive { binary.left } else { binary.right }),
-        (_, Some(value)) => Transformed::yes(*if value == decisive { binary.right } else { binary.left }),
+        (Some(value), _) => {
+            Transformed::yes(*if value == decisive { binary.left } else { binary.right })
+        }
+        (_, Some(value)) => {
+            Transformed::yes(*if value == decisive { binary.right } else { binary.left })
+        }
         _ if binary.op == Operator::Or => factor(binary),
         _ => Transformed::no(Expr::BinaryExpr(binary)),
     }

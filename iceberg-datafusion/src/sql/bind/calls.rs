@@ -20,7 +20,9 @@ pub(super) fn check(call: &Function, state: &SessionState) -> Result<()> {
     refuse(call.parameters != FunctionArguments::None, "a second list of arguments")?;
     let list = match &call.args {
         FunctionArguments::List(list) => list,
-        FunctionArguments::Subquery(_) => return fail("needs its subquery in parentheses of its own"),
+        FunctionArguments::Subquery(_) => {
+            return fail("needs its subquery in parentheses of its own");
+        }
         FunctionArguments::None => return Ok(()),
     };
     let is_of_pairs = ["corr", "covar", "regr_"].iter().any(|start| name.starts_with(start));
@@ -35,7 +37,10 @@ pub(super) fn check(call: &Function, state: &SessionState) -> Result<()> {
         | FunctionArg::ExprNamed { arg, .. }
         | FunctionArg::Unnamed(arg)) = argument;
         let is_count = name == "count" && list.args.len() == 1 && !is_distinct;
-        if !matches!((arg, is_count), (FunctionArgExpr::Expr(_), _) | (FunctionArgExpr::Wildcard, true)) {
+        if !matches!(
+            (arg, is_count),
+            (FunctionArgExpr::Expr(_), _) | (FunctionArgExpr::Wildcard, true)
+        ) {
             return fail(&format!("cannot take {arg}; name the columns"));
         }
     }

@@ -8,7 +8,9 @@ use datafusion::common::{TableReference, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::planner::ContextProvider;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
-use datafusion::sql::sqlparser::ast::{Ident, SetExpr, SetOperator, SetQuantifier, TableAlias, With};
+use datafusion::sql::sqlparser::ast::{
+    Ident, SetExpr, SetOperator, SetQuantifier, TableAlias, With,
+};
 
 use super::columns::Bound;
 use super::{Binder, from, refuse, set_operations, subqueries};
@@ -36,7 +38,8 @@ impl Binder<'_> {
         let first = self.ctes.len();
         for cte in with.cte_tables {
             let (alias, index, reads) = (cte.alias, self.ctes.len(), self.reads);
-            if self.ctes[first..].iter().any(|earlier| names::matches(&alias.name, earlier.name())) {
+            if self.ctes[first..].iter().any(|earlier| names::matches(&alias.name, earlier.name()))
+            {
                 let message = format!("the WITH query {} is defined twice", alias.name);
                 return Err(error_at(alias.name.span, message));
             }
@@ -55,7 +58,8 @@ impl Binder<'_> {
     /// The rows of the WITH query of this name.
     pub(super) fn cte(&mut self, name: &Ident) -> Result<Bound> {
         let found = names::find(name, self.ctes.iter().map(Cte::name))?.map(str::to_owned);
-        let Some(cte) = self.ctes.iter_mut().rfind(|cte| Some(cte.name()) == found.as_deref()) else {
+        let Some(cte) = self.ctes.iter_mut().rfind(|cte| Some(cte.name()) == found.as_deref())
+        else {
             return Err(names::unknown("table", name, self.ctes.iter().map(Cte::name)));
         };
         let Some(rows) = cte.rows.clone() else {
@@ -80,7 +84,8 @@ impl Binder<'_> {
         let name = self.ctes[index].name().to_owned();
         if operator == SetOperator::Union {
             let fields = first.plan.schema().fields().iter();
-            let fields: Vec<_> = fields.map(|field| Field::clone(field).with_nullable(true)).collect();
+            let fields: Vec<_> =
+                fields.map(|field| Field::clone(field).with_nullable(true)).collect();
             let table = self.planner.create_cte_work_table(&name, Arc::new(Schema::new(fields)))?;
             let scan = LogicalPlanBuilder::scan(TableReference::bare(name.as_str()), table, None)?;
             let last_round = Bound::over(first.columns.clone(), scan.build()?);
@@ -113,6 +118,7 @@ fn computed_once(rows: Bound) -> Result<Bound> {
     if search? != TreeNodeRecursion::Stop && !subqueries::has(&rows.plan, Expr::is_volatile_node)? {
         return Ok(rows);
     }
-    let plan = LogicalPlanBuilder::from(rows.plan).alias(table_functions::unique_name(COMPUTED_ONCE))?;
+    let plan =
+        LogicalPlanBuilder::from(rows.plan).alias(table_functions::unique_name(COMPUTED_ONCE))?;
     Ok(Bound::over(rows.columns, plan.build()?))
 }

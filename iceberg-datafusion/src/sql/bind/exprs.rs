@@ -165,8 +165,7 @@ impl<'v, 'a> Visitor<'v, 'a> {
             *expr = comparison;
         }
         calls::check_json_keys(expr)?;
-        // DataFusion would take the pattern for a regular expression.
-        refuse(matches!(expr, ast::Expr::SimilarTo { .. }), "SIMILAR TO (write LIKE or ~)")?;
+        unsupported(expr).map_or(Ok(()), |form| refuse(true, form))?;
         self.subquery(expr)?;
         if let Some(parts) = path(expr) {
             *expr = self.name(parts)?.0;
@@ -207,7 +206,9 @@ impl<'v, 'a> Visitor<'v, 'a> {
             let parts = path(name)?;
             let found = self.binder.resolve(parts, self.scope, false).ok()?;
             let column = Some(found.field.data_type().clone());
-            element_type(parts[found.parts..].to_vec().iter_mut().try_fold(column, field_type).ok()?)
+            element_type(
+                parts[found.parts..].to_vec().iter_mut().try_fold(column, field_type).ok()?,
+            )
         };
         list.args.len() > 1 && list.args.iter().filter_map(element).any(|it| it.is_floating())
     }
@@ -229,7 +230,8 @@ impl<'v, 'a> Visitor<'v, 'a> {
                 (Some(mut field), _) => {
                     let data_type = field_type(data_type, &mut field)?;
                     let key = Value::SingleQuotedString(field.value).with_span(field.span);
-                    *access = AccessExpr::Subscript(Subscript::Index { index: ast::Expr::Value(key) });
+                    *access =
+                        AccessExpr::Subscript(Subscript::Index { index: ast::Expr::Value(key) });
                     data_type
                 }
                 (None, AccessExpr::Subscript(Subscript::Index { .. })) => element_type(data_type),
@@ -253,6 +255,25 @@ impl VisitorMut for Visitor<'_, '_> {
         numbers::make_signed(expr, state);
         ControlFlow::Continue(())
     }
+}
+
+/// The name of a form that the parser accepts, but that has no meaning here.
+fn unsupported(expr: &ast::Expr) -> Option<&'static str> {
+    Some(match expr {
+        // DataFusion would take the pattern for a regular expression.
+        ast::Expr::SimilarTo { .. } => "SIMILAR TO (write LIKE or ~)",
+        ast::Expr::RLike { .. } => "RLIKE or REGEXP (write ~)",
+        ast::Expr::Collate { .. } => "COLLATE",
+        ast::Expr::Convert { .. } => "CONVERT (write CAST)",
+        ast::Expr::InUnnest { .. } => "IN UNNEST (write array_has)",
+        ast::Expr::IsNormalized { .. } => "IS NORMALIZED",
+        ast::Expr::MatchAgainst { .. } => "MATCH ... AGAINST",
+        ast::Expr::MemberOf(_) => "MEMBER OF (write array_has)",
+        ast::Expr::OuterJoin(_) => "(+) (write LEFT JOIN)",
+        ast::Expr::Prefixed { .. } => "a character set before a string",
+        ast::Expr::Prior(_) => "PRIOR",
+        _ => return None,
+    })
 }
 
 /// Respells `field` as in the struct `parent`, and gives its type. The keys of a map keep their case.

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use datafusion::common::{DFSchema, TableReference};
 use datafusion::error::Result;
-use datafusion::logical_expr::planner::{ContextProvider, RelationPlannerContext, RelationPlanning};
+use datafusion::logical_expr::planner::{
+    ContextProvider, RelationPlannerContext, RelationPlanning,
+};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, TableFactor};
@@ -31,13 +33,14 @@ impl Binder<'_> {
             return Ok(Err(factor));
         }
         for planner in self.planner.state().relation_planners() {
-            let planned = match planner.plan_relation(factor, &mut Context { binder: self, beside })? {
-                RelationPlanning::Planned(planned) => planned,
-                RelationPlanning::Original(original) => {
-                    factor = *original;
-                    continue;
-                }
-            };
+            let planned =
+                match planner.plan_relation(factor, &mut Context { binder: self, beside })? {
+                    RelationPlanning::Planned(planned) => planned,
+                    RelationPlanning::Original(original) => {
+                        factor = *original;
+                        continue;
+                    }
+                };
             let rows = self.with_unique_names(Bound::of(planned.plan))?;
             return Ok(Ok(match planned.alias {
                 Some(alias) => from::aliased(rows, &alias)?,

@@ -9,9 +9,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::expr::Unnest;
 use datafusion::logical_expr::planner::ContextProvider;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder};
-use datafusion::sql::sqlparser::ast::{
-    self, Ident, TableAlias, TableFactor, TableFunctionArgs,
-};
+use datafusion::sql::sqlparser::ast::{self, Ident, TableAlias, TableFactor, TableFunctionArgs};
 use icesql_workarounds::ignored_clauses;
 use itertools::Itertools;
 
@@ -42,7 +40,9 @@ impl Binder<'_> {
                     (Some(index), ..) => self.relation(index)?,
                     (None, None, [name]) => self.cte(name)?,
                     (None, None, _) => return plan_err!("table {name} does not exist"),
-                    (None, Some(args), _) => self.lateral(beside, |it| it.function(&parts, args))?,
+                    (None, Some(args), _) => {
+                        self.lateral(beside, |it| it.function(&parts, args))?
+                    }
                 };
                 (rows, alias)
             }
@@ -80,7 +80,8 @@ impl Binder<'_> {
                 let stored = provider.schema().fields().len();
                 let provider = provider.as_ref().clone().with_metadata_columns(metadata_columns);
                 let source = provider_as_source(Arc::new(provider));
-                let mut rows = Bound::of(LogicalPlanBuilder::scan(name.clone(), source, None)?.build()?);
+                let mut rows =
+                    Bound::of(LogicalPlanBuilder::scan(name.clone(), source, None)?.build()?);
                 rows.columns[stored..].iter_mut().for_each(|it| it.visibility = Visibility::Hidden);
                 rows
             }
@@ -123,7 +124,8 @@ impl Binder<'_> {
                 return plan_err!("UNNEST needs a list or a struct, not {data_type}");
             }
             let (name, expr) = (format!("UNNEST({name})"), Expr::Unnest(Unnest::new(expr)));
-            outputs.extend(unnest::struct_fields(Output { table: None, name, expr }, &scope.schema)?);
+            outputs
+                .extend(unnest::struct_fields(Output { table: None, name, expr }, &scope.schema)?);
         }
         self.without_input(outputs)
     }
@@ -146,7 +148,8 @@ impl Binder<'_> {
         }
         let is_series = SERIES.contains(&function.as_str());
         let varies = |part: &Expr| {
-            matches!(part, Expr::OuterReferenceColumn(..)) || subqueries::subquery_of(part).is_some()
+            matches!(part, Expr::OuterReferenceColumn(..))
+                || subqueries::subquery_of(part).is_some()
         };
         if values.iter().any(|value| super::contains(value, varies)) {
             let Some(list) = self.planner.get_function_meta(&function).filter(|_| is_series) else {
@@ -159,7 +162,8 @@ impl Binder<'_> {
         }
 
         let zone = self.planner.time_zone();
-        let settled = values.into_iter().map(|it| settle::settle_expr(&zone, it, &DFSchema::empty()));
+        let settled =
+            values.into_iter().map(|it| settle::settle_expr(&zone, it, &DFSchema::empty()));
         let mut values: Vec<_> = settled.try_collect()?;
         if is_series {
             settle::series_bounds(&zone, &mut values)?;

@@ -128,7 +128,8 @@ impl Binder<'_> {
         )?;
         let GroupByExpr::Expressions(items, _) = group_by else {
             let values = scope.outputs.iter().map(|output| &output.expr);
-            let keys = values.filter(|it| !has_aggregate(it, &scope.schema) && !windows::has_call(it));
+            let keys =
+                values.filter(|it| !has_aggregate(it, &scope.schema) && !windows::has_call(it));
             let keys = keys.cloned().collect_vec();
             return Ok((!keys.is_empty()).then(|| GroupingSets::of(keys)));
         };
@@ -156,7 +157,8 @@ impl Binder<'_> {
                 return plan_err!("GROUP BY has more than {MAX_GROUPING_SETS} grouping sets");
             }
             let pairs = groups.sets.iter().cartesian_product(&sets);
-            let union = |(old, new): (&Vec<_>, &Vec<_>)| old.iter().chain(new).copied().unique().collect();
+            let union =
+                |(old, new): (&Vec<_>, &Vec<_>)| old.iter().chain(new).copied().unique().collect();
             groups.sets = pairs.map(union).collect();
         }
         Ok(Some(groups))
@@ -212,7 +214,9 @@ impl Binder<'_> {
         let set = |set: &Vec<usize>| set.iter().map(|&at| columns[at].clone()).collect_vec();
         let keys = match groups.sets.as_slice() {
             [only] => set(only),
-            sets => vec![Expr::GroupingSet(GroupingSet::GroupingSets(sets.iter().map(set).collect()))],
+            sets => {
+                vec![Expr::GroupingSet(GroupingSet::GroupingSets(sets.iter().map(set).collect()))]
+            }
         };
         Aggregate::try_new(Arc::new(plan), keys, calls).map(LogicalPlan::Aggregate)
     }

@@ -43,7 +43,9 @@ impl Binder<'_> {
         let (kind, constraint) = kind_of(join_operator)?;
         let right = self.factor(relation, &[beside, &[&left]].concat())?;
         let keys = match constraint {
-            JoinConstraint::None if kind == JoinType::Inner => return joined(left, kind, right, None),
+            JoinConstraint::None if kind == JoinType::Inner => {
+                return joined(left, kind, right, None);
+            }
             JoinConstraint::None => return plan_err!("this join needs ON or USING"),
             JoinConstraint::On(condition) => {
                 let scope = Scope::of_all(&[&left, &right])?;
@@ -60,7 +62,9 @@ impl Binder<'_> {
             JoinConstraint::Natural => {
                 let names = shown(&left).into_iter().map(|column| Ident::new(&column.name));
                 let others = shown(&right);
-                names.filter(|name| others.iter().any(|it| names::matches(name, &it.name))).collect()
+                names
+                    .filter(|name| others.iter().any(|it| names::matches(name, &it.name)))
+                    .collect()
             }
         };
         self.join_using(left, kind, right, &keys)

@@ -4,8 +4,8 @@ use datafusion::common::TableReference;
 use datafusion::error::Result;
 use datafusion::logical_expr::Expr;
 use datafusion::sql::sqlparser::ast::{
-    self, ExcludeSelectItem, Ident, SelectItem, SelectItemQualifiedWildcardKind as Qualifier, Value,
-    WildcardAdditionalOptions,
+    self, ExcludeSelectItem, Ident, SelectItem, SelectItemQualifiedWildcardKind as Qualifier,
+    Value, WildcardAdditionalOptions,
 };
 use itertools::Itertools;
 
@@ -95,7 +95,8 @@ impl Binder<'_> {
         for name in excluded.iter().map(names::parts).chain(excepted.map(|name| vec![name])) {
             let Some((name, own_table)) = name.split_last() else { continue };
             let of_table = scope.columns_of(if own_table.is_empty() { table } else { own_table });
-            let is_of_table = |column: &Binding| of_table.iter().any(|it| it.column == column.column);
+            let is_of_table =
+                |column: &Binding| of_table.iter().any(|it| it.column == column.column);
             let known = columns.iter().copied().filter(|column| is_of_table(column));
             let name = names::require("column", name, known.map(|column| column.name.as_str()))?;
             columns.retain(|column| column.name != name || !is_of_table(column));
@@ -128,7 +129,8 @@ pub(super) fn at_position<'s>(
     let index = digits.parse::<usize>().ok().and_then(|position| position.checked_sub(1));
     index.and_then(|index| scope.outputs.get(index)).map(Some).ok_or_else(|| {
         let count = scope.outputs.len();
-        let message = format!("{clause} {digits} is not a position in the select list, 1 to {count}");
+        let message =
+            format!("{clause} {digits} is not a position in the select list, 1 to {count}");
         error_at(value.span, message)
     })
 }

@@ -32,9 +32,9 @@ impl Binder<'_> {
             }
             PipeOperator::Select { exprs } => self.select_items(rows, exprs),
             PipeOperator::Extend { exprs } => self.select_all(rows, exprs),
-            PipeOperator::As { alias } => {
-                Ok(self.select_all(rows, Vec::new())?.qualified(Some(&TableReference::bare(alias.value))))
-            }
+            PipeOperator::As { alias } => Ok(self
+                .select_all(rows, Vec::new())?
+                .qualified(Some(&TableReference::bare(alias.value)))),
             PipeOperator::Join(join) => self.join(rows, join, &[]),
             PipeOperator::Aggregate { full_table_exprs, group_by_expr } => {
                 self.pipe_aggregate(rows, full_table_exprs, group_by_expr)
@@ -50,7 +50,10 @@ impl Binder<'_> {
             }
             other => {
                 let text = other.to_string();
-                plan_err!("the pipe operator {} is not supported", text.split(' ').next().unwrap_or(&text))
+                plan_err!(
+                    "the pipe operator {} is not supported",
+                    text.split(' ').next().unwrap_or(&text)
+                )
             }
         }
     }
@@ -83,7 +86,8 @@ impl Binder<'_> {
         let scope = Scope::of(&rows);
         let mut outputs = self.outputs(keys.into_iter().map(item).try_collect()?, &scope)?;
         let keys = outputs.iter().map(|output| output.expr.clone()).collect_vec();
-        keys.iter().try_for_each(|key| grouping::refuse_aggregates(key, "GROUP BY", &scope.schema))?;
+        keys.iter()
+            .try_for_each(|key| grouping::refuse_aggregates(key, "GROUP BY", &scope.schema))?;
         outputs.extend(self.outputs(calls.into_iter().map(item).try_collect()?, &scope)?);
         self.plan_clauses(rows.plan, Clauses::new(outputs, Some(GroupingSets::of(keys))), &scope)
     }

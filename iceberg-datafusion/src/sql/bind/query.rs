@@ -2,7 +2,9 @@
 
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, lit};
-use datafusion::sql::sqlparser::ast::{self, Fetch, LimitClause, OrderBy, OrderByKind, Query, SetExpr};
+use datafusion::sql::sqlparser::ast::{
+    self, Fetch, LimitClause, OrderBy, OrderByKind, Query, SetExpr,
+};
 use datafusion::sql::sqlparser::tokenizer::Span;
 use itertools::Itertools;
 
@@ -37,7 +39,9 @@ impl Binder<'_> {
         let order_by = match order_by {
             None => Vec::new(),
             Some(OrderBy { kind: OrderByKind::Expressions(keys), interpolate: None }) => keys,
-            Some(_) => return Err(error_at(Span::empty(), "this form of ORDER BY is not supported")),
+            Some(_) => {
+                return Err(error_at(Span::empty(), "this form of ORDER BY is not supported"));
+            }
         };
 
         let outer_ctes = self.ctes.len();

@@ -83,7 +83,9 @@ fn pairs<'a>(left: &'a Expr, right: &'a Expr) -> Option<Vec<(&'a Expr, &'a Expr)
 
 fn compare(left: &Expr, op: &BinaryOperator, right: &Expr) -> Option<Expr> {
     let columns = pairs(left, right)?;
-    if columns.iter().map(|(left, right)| rows_in(left) + rows_in(right)).sum::<usize>() > MAX_INNER_ROWS {
+    if columns.iter().map(|(left, right)| rows_in(left) + rows_in(right)).sum::<usize>()
+        > MAX_INNER_ROWS
+    {
         return None;
     }
     let test = |(left, right): (&Expr, &Expr), op| binary(left.clone(), op, right.clone());

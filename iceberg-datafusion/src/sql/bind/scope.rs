@@ -91,7 +91,13 @@ impl Scope {
     pub(super) fn output(&self, name: &Ident) -> Result<Option<&Output>> {
         let spelling = names::find(name, self.outputs.iter().map(|output| output.name.as_str()))?;
         let named = self.outputs.iter().filter(|output| Some(output.name.as_str()) == spelling);
-        let mut distinct = named.dedup_by(|first, second| first.expr == second.expr);
+        let mut named = named.collect_vec();
+        // A subquery only borrows the name of its column, so that yields to any other.
+        let is_own = |output: &&Output| !matches!(output.expr, Expr::ScalarSubquery(_));
+        if named.iter().any(is_own) {
+            named.retain(is_own);
+        }
+        let mut distinct = named.into_iter().dedup_by(|first, second| first.expr == second.expr);
         match (distinct.next(), distinct.next()) {
             (_, Some(_)) => {
                 let message = format!("several columns of the select list are called {name}");
@@ -107,10 +113,12 @@ impl Scope {
         name: &Ident,
         prefers_outputs: bool,
     ) -> Result<Option<Output>> {
-        let output = || -> Result<_> { match qualifier {
-            [] => Ok(self.output(name)?.cloned()),
-            _ => Ok(None),
-        }};
+        let output = || -> Result<_> {
+            match qualifier {
+                [] => Ok(self.output(name)?.cloned()),
+                _ => Ok(None),
+            }
+        };
         if prefers_outputs && let Some(output) = output()? {
             return Ok(Some(output));
         }
@@ -220,7 +228,12 @@ impl Binder<'_> {
         self.unknown_table("table, alias or column", &parts[..parts.len() - 1], scope)
     }
 
-    pub(super) fn unknown_table(&self, kind: &str, name: &[Ident], scope: &Scope) -> DataFusionError {
+    pub(super) fn unknown_table(
+        &self,
+        kind: &str,
+        name: &[Ident],
+        scope: &Scope,
+    ) -> DataFusionError {
         let columns = self.scopes(scope).flat_map(|scope| scope.columns.iter());
         let tables = columns.filter_map(|column| Some(column.table.as_ref()?.table()));
         let hint = name.last().and_then(|last| names::suggest(&last.value, tables));

@@ -106,12 +106,14 @@ impl Binder<'_> {
 
         let mut clauses = Clauses::new(outputs, groups);
         clauses.having = having.map(|test| self.later_expr(test, &clauses, &scope)).transpose()?;
-        clauses.qualify = qualify.map(|test| self.later_expr(test, &clauses, &scope)).transpose()?;
+        clauses.qualify =
+            qualify.map(|test| self.later_expr(test, &clauses, &scope)).transpose()?;
         match distinct {
             None | Some(ast::Distinct::All) => {}
             Some(ast::Distinct::Distinct) => clauses.is_distinct = true,
             Some(ast::Distinct::On(keys)) => {
-                let keys = keys.into_iter().map(|key| self.key(key, "DISTINCT ON", &clauses, &scope));
+                let keys =
+                    keys.into_iter().map(|key| self.key(key, "DISTINCT ON", &clauses, &scope));
                 clauses.distinct_on = keys.try_collect()?;
             }
         }
@@ -126,7 +128,12 @@ impl Binder<'_> {
     }
 
     /// Binds an expression of a clause that sees one row at a time.
-    pub(super) fn row_expr(&mut self, expr: ast::Expr, clause: &str, scope: &Scope) -> Result<Expr> {
+    pub(super) fn row_expr(
+        &mut self,
+        expr: ast::Expr,
+        clause: &str,
+        scope: &Scope,
+    ) -> Result<Expr> {
         let expr = self.expr(expr, scope)?;
         grouping::refuse_aggregates(&expr, clause, &scope.schema)?;
         refuse_unnest(&expr, clause)?;
@@ -161,7 +168,13 @@ impl Binder<'_> {
     }
 
     /// A key of ORDER BY or DISTINCT ON. Only here does an output win over a column of its name.
-    fn key(&mut self, key: ast::Expr, clause: &str, clauses: &Clauses, scope: &Scope) -> Result<Expr> {
+    fn key(
+        &mut self,
+        key: ast::Expr,
+        clause: &str,
+        clauses: &Clauses,
+        scope: &Scope,
+    ) -> Result<Expr> {
         let mut bare = &key;
         while let ast::Expr::Nested(inner) = bare {
             bare = inner;
@@ -238,7 +251,12 @@ impl Binder<'_> {
     }
 
     /// The select list, DISTINCT and ORDER BY.
-    fn plan_outputs(&mut self, plan: LogicalPlan, clauses: Clauses, scope: &Scope) -> Result<Bound> {
+    fn plan_outputs(
+        &mut self,
+        plan: LogicalPlan,
+        clauses: Clauses,
+        scope: &Scope,
+    ) -> Result<Bound> {
         let Clauses { outputs, is_distinct, mut order, .. } = clauses;
         let (mut exprs, mut columns, mut kept) = (Vec::new(), Vec::new(), HashSet::new());
         for Output { name, expr, .. } in &outputs {
@@ -310,7 +328,9 @@ fn refuse_unnest(expr: &Expr, clause: &str) -> Result<()> {
 pub(super) fn check_condition(condition: &Expr, clause: &str, schema: &DFSchema) -> Result<()> {
     match condition.get_type(schema) {
         Ok(DataType::Boolean | DataType::Null) | Err(_) => Ok(()),
-        Ok(other) => plan_err!("the condition of {clause} must be true or false, but it is {other}"),
+        Ok(other) => {
+            plan_err!("the condition of {clause} must be true or false, but it is {other}")
+        }
     }
 }
 

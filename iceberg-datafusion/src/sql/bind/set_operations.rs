@@ -30,7 +30,9 @@ impl Binder<'_> {
                 let all = LogicalPlanBuilder::from(left.plan).union(right.plan)?;
                 if keeps_copies { all } else { all.distinct()? }.build()
             }
-            SetOperator::Intersect => LogicalPlanBuilder::intersect(left.plan, right.plan, keeps_copies),
+            SetOperator::Intersect => {
+                LogicalPlanBuilder::intersect(left.plan, right.plan, keeps_copies)
+            }
             SetOperator::Except | SetOperator::Minus => {
                 LogicalPlanBuilder::except(left.plan, right.plan, keeps_copies)
             }

@@ -17,8 +17,8 @@ use itertools::Itertools;
 
 use super::contains;
 use super::exprs::Visitor;
-use crate::sql::error::error_at;
 pub(super) use crate::optimizer::decorrelate::subquery_of;
+use crate::sql::error::error_at;
 use crate::sql::settle;
 
 impl Visitor<'_, '_> {
@@ -76,7 +76,8 @@ impl Visitor<'_, '_> {
         match subquery.subquery.schema().fields().as_ref() {
             [field] => Ok((subquery.clone(), Arc::clone(field))),
             all => {
-                let message = format!("this subquery must have one column, but it has {}", all.len());
+                let message =
+                    format!("this subquery must have one column, but it has {}", all.len());
                 Err(error_at(ast::Spanned::span(query), message))
             }
         }
@@ -189,7 +190,8 @@ pub(super) fn lift_aggregates(
     mut column_for: impl FnMut(Expr) -> Result<Expr>,
 ) -> Result<()> {
     use datafusion::logical_expr::ExprSchemable;
-    let Some(inner) = settle::subquery_of(expr).filter(|it| !it.outer_ref_columns.is_empty()) else {
+    let Some(inner) = settle::subquery_of(expr).filter(|it| !it.outer_ref_columns.is_empty())
+    else {
         return Ok(());
     };
     let as_own = |part: Expr| {

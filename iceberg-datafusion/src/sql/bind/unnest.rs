@@ -60,7 +60,11 @@ impl Binder<'_> {
             };
             let lists = columns.iter().filter_map(Expr::try_as_col).cloned().collect();
             let options = UnnestOptions::new().with_null_handling(nulls);
-            plan = LogicalPlan::Unnest(Unnest::try_new(Arc::new(project(plan, all)?), lists, options)?);
+            plan = LogicalPlan::Unnest(Unnest::try_new(
+                Arc::new(project(plan, all)?),
+                lists,
+                options,
+            )?);
             replace(exprs.iter_mut().map(|expr| &mut **expr), &calls, &columns)?;
         }
     }

@@ -56,7 +56,8 @@ fn named(name: &Ident, windows: &[Named]) -> Result<WindowSpec> {
 }
 
 fn whole(window: WindowSpec, windows: &[Named]) -> Result<WindowSpec> {
-    let WindowSpec { window_name: Some(name), partition_by, order_by, window_frame } = window else {
+    let WindowSpec { window_name: Some(name), partition_by, order_by, window_frame } = window
+    else {
         return Ok(window);
     };
     let mut base = named(&name, windows)?;
@@ -117,7 +118,10 @@ impl Binder<'_> {
             _ => None,
         });
         let computed = params.flat_map(|params| {
-            params.partition_by.iter_mut().chain(params.order_by.iter_mut().map(|key| &mut key.expr))
+            params
+                .partition_by
+                .iter_mut()
+                .chain(params.order_by.iter_mut().map(|key| &mut key.expr))
         });
         let mut plan = self.compute(plan, computed.filter(|key| key.as_literal().is_none()))?;
 

@@ -10,9 +10,7 @@ use datafusion::common::tree_node::{Transformed, TransformedResult};
 use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::error::Result;
-use datafusion::logical_expr::{
-    Expr, LogicalPlan, LogicalPlanBuilder, RecursiveQuery, TableScan,
-};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, RecursiveQuery, TableScan};
 
 use super::settle_plan;
 
@@ -25,15 +23,19 @@ pub(super) fn retype(zone: &str, plan: LogicalPlan) -> Result<Transformed<Logica
             return Ok(Transformed::no(plan));
         }
         let second = settle_plan(zone, reading(&first, query)?)?;
-        let retyped =
-            LogicalPlanBuilder::from(first).to_recursive_query(query.name.clone(), second, query.is_distinct);
+        let retyped = LogicalPlanBuilder::from(first).to_recursive_query(
+            query.name.clone(),
+            second,
+            query.is_distinct,
+        );
         Ok(Transformed::yes(retyped?.build()?))
     })
 }
 
 /// The second term, over rows like those of `first`, and without its casts to the former types.
 fn reading(first: &LogicalPlan, query: &RecursiveQuery) -> Result<LogicalPlan> {
-    let fields = first.schema().fields().iter().map(|field| Field::clone(field).with_nullable(true));
+    let fields =
+        first.schema().fields().iter().map(|field| Field::clone(field).with_nullable(true));
     let table = CteWorkTable::new(&query.name, Arc::new(Schema::new(fields.collect::<Vec<_>>())));
     let source = provider_as_source(Arc::new(table));
     let is_own = |scan: &TableScan| {

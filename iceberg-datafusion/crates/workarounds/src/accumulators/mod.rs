@@ -14,7 +14,8 @@ use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::{AggregateOrderSensitivity, format_state_name};
 use datafusion::logical_expr::{
-    Accumulator, AggregateUDF, AggregateUDFImpl, Expr, ExprSchemable, GroupsAccumulator, Signature, StatisticsArgs, WindowFrame, WindowFunctionDefinition,
+    Accumulator, AggregateUDF, AggregateUDFImpl, Expr, ExprSchemable, GroupsAccumulator, Signature,
+    StatisticsArgs, WindowFrame, WindowFunctionDefinition,
 };
 
 use self::monoid::Accumulators;
@@ -36,9 +37,15 @@ pub(crate) struct Call<'a> {
 }
 
 /// Wraps the function of `expr`, if that is a call of an aggregate that `is_wrong`. Tells whether it did.
-pub(crate) fn correct(expr: &mut Expr, schema: &DFSchema, is_wrong: fn(&Call) -> bool) -> Result<bool> {
+pub(crate) fn correct(
+    expr: &mut Expr,
+    schema: &DFSchema,
+    is_wrong: fn(&Call) -> bool,
+) -> Result<bool> {
     let (function, arguments, is_distinct, frame) = match expr {
-        Expr::AggregateFunction(call) => (&mut call.func, &call.params.args, call.params.distinct, None),
+        Expr::AggregateFunction(call) => {
+            (&mut call.func, &call.params.args, call.params.distinct, None)
+        }
         Expr::WindowFunction(call) => match call.as_mut() {
             WindowFunction { fun: WindowFunctionDefinition::AggregateUDF(function), params } => {
                 (function, &params.args, params.distinct, Some(&params.window_frame))
@@ -71,8 +78,9 @@ impl Corrected {
     /// Whether wrapping gives the result another type, as it does for `avg` of a wide decimal. Workarounds keep types,
     /// so such a call is left to whoever settles them.
     pub fn changes_type(function: &AggregateUDF, input: &DataType) -> bool {
-        sum_overflow::mean_type(function, input)
-            .is_some_and(|mean| function.return_type(std::slice::from_ref(input)).ok() != Some(mean))
+        sum_overflow::mean_type(function, input).is_some_and(|mean| {
+            function.return_type(std::slice::from_ref(input)).ok() != Some(mean)
+        })
     }
 
     fn replacement(&self, input: &DataType, result: &DataType) -> Option<Box<dyn Accumulators>> {
@@ -186,8 +194,9 @@ impl AggregateUDFImpl for Corrected {
     }
 
     fn create_sliding_accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        let replacement =
-            self.replacement_for(&call).or_else(|| sum_overflow::of_floats(&self.0, call.return_type()));
+        let replacement = self
+            .replacement_for(&call)
+            .or_else(|| sum_overflow::of_floats(&self.0, call.return_type()));
         let sliding = match replacement {
             Some(accumulators) => (!call.is_distinct).then(|| accumulators.sliding()),
             None if call.is_distinct || is_xor(&self.0) => None,

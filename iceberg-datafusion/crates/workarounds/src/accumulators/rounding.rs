@@ -3,11 +3,7 @@
 use datafusion::arrow::datatypes::ArrowNativeTypeOp;
 
 /// `dividend * factor / divisor`, with a half rounded away from zero. `None` on overflow or division by zero.
-pub fn rounded_quotient<T: ArrowNativeTypeOp>(
-    dividend: T,
-    factor: T,
-    divisor: T,
-) -> Option<T> {
+pub fn rounded_quotient<T: ArrowNativeTypeOp>(dividend: T, factor: T, divisor: T) -> Option<T> {
     let dividend = dividend.mul_checked(factor).ok()?;
     let quotient = dividend.div_checked(divisor).ok()?;
     // Magnitudes are kept negative, since the lowest value has no positive one.

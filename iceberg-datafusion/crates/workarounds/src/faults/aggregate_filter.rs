@@ -2,8 +2,8 @@
 //!
 //! `max(a / b) FILTER (WHERE b > 0)` becomes `max(CASE WHEN b > 0 THEN a / b END) FILTER (WHERE b > 0)`.
 
-use datafusion::logical_expr::expr::Case;
 use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::expr::Case;
 
 use crate::{Example, Fix, Workaround};
 
@@ -19,7 +19,9 @@ pub(super) const WORKAROUND: Workaround = Workaround {
                 let keys = call.params.order_by.iter_mut().map(|key| &mut key.expr);
                 guard(call.params.args.iter_mut().chain(keys), call.params.filter.as_deref())
             }
-            Expr::WindowFunction(call) => guard(call.params.args.iter_mut(), call.params.filter.as_deref()),
+            Expr::WindowFunction(call) => {
+                guard(call.params.args.iter_mut(), call.params.filter.as_deref())
+            }
             _ => false,
         })
     }),
@@ -43,7 +45,8 @@ fn guard<'a>(arguments: impl Iterator<Item = &'a mut Expr>, filter: Option<&Expr
     // A volatile condition would not hold for the same rows twice.
     let Some(filter) = filter.filter(|filter| !filter.is_volatile()) else { return false };
     // A constant stays one, as the separator of `string_agg` must.
-    let is_computed = |argument: &&mut Expr| argument.any_column_refs() && !matches!(argument, Expr::Column(_));
+    let is_computed =
+        |argument: &&mut Expr| argument.any_column_refs() && !matches!(argument, Expr::Column(_));
     let mut changed = false;
     for argument in arguments.filter(is_computed) {
         let branch = (Box::new(filter.clone()), Box::new(std::mem::take(argument)));

@@ -76,7 +76,8 @@ impl PhysicalOptimizerRule for PropertyBarriers {
                 inputs.push(if must_hide { hide(Arc::clone(input)) } else { Arc::clone(input) });
             }
             let node = replace_children_if_necessary(node, inputs)?;
-            let adds_totals = first_aggregation(&node).is_some_and(|it| it.group_expr().has_grouping_set());
+            let adds_totals =
+                first_aggregation(&node).is_some_and(|it| it.group_expr().has_grouping_set());
             Ok(Transformed::yes(if adds_totals { hide(node) } else { node }))
         })
         .data()
@@ -95,7 +96,9 @@ fn may_mislead(node: &Plan, input: &Plan) -> Result<bool> {
     Ok(match first_aggregation(node) {
         Some(aggregate) if aggregate.group_expr().has_grouping_set() => true,
         // A window's sort is not in the plan yet.
-        Some(_) => !is_scan(input) && (claims_order(input) || input.exists(|it| Ok(is_window(it)))?),
+        Some(_) => {
+            !is_scan(input) && (claims_order(input) || input.exists(|it| Ok(is_window(it)))?)
+        }
         None => {
             (node.is::<SortExec>() || node.is::<SortMergeJoinExec>() || is_window(node))
                 && !is_scan(input)

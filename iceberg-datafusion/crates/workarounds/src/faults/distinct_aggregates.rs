@@ -8,12 +8,12 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, new_empty_array};
 use datafusion::arrow::compute::{concat, filter};
-use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::common::utils::SingleRowListArrayBuilder;
+use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
-use datafusion::logical_expr::{Accumulator, Expr, ExprSchemable, lit};
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::function::AccumulatorArgs;
+use datafusion::logical_expr::{Accumulator, Expr, ExprSchemable, lit};
 
 use crate::accumulators::canonical;
 use crate::accumulators::{Call, correct, is_xor};

@@ -15,14 +15,16 @@ use datafusion::functions_aggregate::min_max::{Max, Min};
 use datafusion::logical_expr::AggregateUDF;
 
 use crate::accumulators::canonical::Canonical;
-use crate::accumulators::monoid::{Accumulators, Operation};
 use crate::accumulators::correct;
+use crate::accumulators::monoid::{Accumulators, Operation};
 use crate::{Example, Fix, Workaround};
 
 pub(super) const WORKAROUND: Workaround = Workaround {
     name: "extremes",
     upstream: &["https://github.com/apache/datafusion/issues/24432"],
-    fix: Fix::Expr(|expr, schema| correct(expr, schema, |call| accumulators(call.function, &call.input).is_some())),
+    fix: Fix::Expr(|expr, schema| {
+        correct(expr, schema, |call| accumulators(call.function, &call.input).is_some())
+    }),
     examples: &[
         Example {
             sql: "SELECT min(x) FROM (VALUES (1, CAST('inf' AS DOUBLE))) t(g, x) GROUP BY g",

@@ -64,7 +64,9 @@ impl PhysicalOptimizerRule for WithBarriers {
             .optimize(guarded.data, &config)?
             .transform_up(|node| {
                 Ok(match node.downcast_ref::<BarrierExec>() {
-                    Some(BarrierExec { input, blocked: Blocked::Filters, .. }) => Transformed::yes(Arc::clone(input)),
+                    Some(BarrierExec { input, blocked: Blocked::Filters, .. }) => {
+                        Transformed::yes(Arc::clone(input))
+                    }
                     _ => Transformed::no(node),
                 })
             })

@@ -1,5 +1,6 @@
 //! The faults.
 
+mod absent_map_key;
 mod aggregate_dynamic_filter;
 mod aggregate_filter;
 mod aggregate_nullability;
@@ -28,6 +29,7 @@ use crate::Workaround;
 
 /// Every workaround, in the order in which they apply.
 pub const ALL: &[Workaround] = &[
+    absent_map_key::WORKAROUND,
     aggregate_dynamic_filter::WORKAROUND,
     aggregate_filter::WORKAROUND,
     aggregate_nullability::WORKAROUND,

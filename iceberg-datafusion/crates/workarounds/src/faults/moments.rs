@@ -16,20 +16,20 @@ use datafusion::functions_aggregate::stddev::{Stddev, StddevPop};
 use datafusion::functions_aggregate::variance::{VariancePopulation, VarianceSample};
 use datafusion::logical_expr::AggregateUDF;
 
-use crate::accumulators::monoid::{Accumulators, Monoid, values};
 use crate::accumulators::correct;
+use crate::accumulators::monoid::{Accumulators, Monoid, values};
 use crate::{Example, Fix, Workaround};
 
 pub(super) const WORKAROUND: Workaround = Workaround {
     name: "moments",
     upstream: &["https://github.com/apache/datafusion/pull/24953"],
-    fix: Fix::Expr(|expr, schema| correct(expr, schema, |call| accumulators(call.function).is_some())),
-    examples: &[
-        Example {
-            sql: "SELECT corr(1750000000 + 10 * n, n) FROM generate_series(1, 4) t(n) GROUP BY n > 0",
-            rows: &["1.0"],
-        },
-    ],
+    fix: Fix::Expr(|expr, schema| {
+        correct(expr, schema, |call| accumulators(call.function).is_some())
+    }),
+    examples: &[Example {
+        sql: "SELECT corr(1750000000 + 10 * n, n) FROM generate_series(1, 4) t(n) GROUP BY n > 0",
+        rows: &["1.0"],
+    }],
 };
 
 pub(crate) fn accumulators(function: &AggregateUDF) -> Option<Box<dyn Accumulators>> {

@@ -8,13 +8,13 @@ use std::sync::Arc;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
-use datafusion::logical_expr::{WindowFrame, WindowFrameBound, WindowFrameUnits};
-use datafusion::physical_expr::window::WindowExpr;
-use datafusion::physical_expr::expressions::Column;
 use datafusion::functions_window::cume_dist::cume_dist_udwf;
+use datafusion::logical_expr::{WindowFrame, WindowFrameBound, WindowFrameUnits};
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::window::WindowExpr;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec, create_window_expr};
 
 use crate::barrier::Plan;
@@ -42,7 +42,9 @@ impl PhysicalOptimizerRule for NullPeers {
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
         plan.transform_up(|node| {
             Ok(match node.downcast_ref::<BoundedWindowAggExec>() {
-                Some(window) if window.window_expr().iter().any(ends_early) => Transformed::yes(waiting(window)?),
+                Some(window) if window.window_expr().iter().any(ends_early) => {
+                    Transformed::yes(waiting(window)?)
+                }
                 _ => Transformed::no(node),
             })
         })
@@ -60,7 +62,8 @@ impl PhysicalOptimizerRule for NullPeers {
 
 fn ends_early(call: &Arc<dyn WindowExpr>) -> bool {
     let frame = call.get_window_frame();
-    frame.units == WindowFrameUnits::Range && matches!(frame.end_bound, WindowFrameBound::Preceding(_))
+    frame.units == WindowFrameUnits::Range
+        && matches!(frame.end_bound, WindowFrameBound::Preceding(_))
 }
 
 /// `window` with one more call, which needs all rows, so that no later rule streams it again.
@@ -69,8 +72,20 @@ fn waiting(window: &BoundedWindowAggExec) -> Result<Plan> {
     let (partition, order) = (calls[0].partition_by(), calls[0].order_by());
     let (function, frame) = (cume_dist_udwf().into(), Arc::new(WindowFrame::new(None)));
     let name = "$waiting".to_owned();
-    calls.push(create_window_expr(&function, name, &[], partition, order, frame, input.schema(), false, false, None)?);
-    let whole = WindowAggExec::try_new(calls, Arc::clone(input), !window.partition_keys().is_empty())?;
+    calls.push(create_window_expr(
+        &function,
+        name,
+        &[],
+        partition,
+        order,
+        frame,
+        input.schema(),
+        false,
+        false,
+        None,
+    )?);
+    let whole =
+        WindowAggExec::try_new(calls, Arc::clone(input), !window.partition_keys().is_empty())?;
     let schema = window.schema();
     let columns = schema.fields().iter().enumerate().map(|(index, field)| {
         ProjectionExpr::new(Arc::new(Column::new(field.name(), index)), field.name())

@@ -7,11 +7,13 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::arrow::datatypes::DataType;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, ScalarValue, not_impl_err};
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, WindowFrame, WindowFrameBound, WindowFrameUnits, cast};
+use datafusion::logical_expr::{
+    Expr, ExprSchemable, LogicalPlan, WindowFrame, WindowFrameBound, WindowFrameUnits, cast,
+};
 
 use crate::tree::map_named;
 use crate::{Example, Fix, Workaround};
@@ -59,8 +61,10 @@ fn rewrite(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
     for key in keys {
         match key.expr.get_type(schema)? {
             // Whatever the frame, since windows that share a sort must keep the same keys.
-            DataType::Time64(unit) | DataType::Duration(unit) => {
-                let count = cast(std::mem::take(&mut key.expr), DataType::Int64);
+            own @ (DataType::Time32(unit) | DataType::Time64(unit) | DataType::Duration(unit)) => {
+                let bits =
+                    if let DataType::Time32(_) = own { DataType::Int32 } else { DataType::Int64 };
+                let count = cast(cast(std::mem::take(&mut key.expr), bits), DataType::Int64);
                 (key.expr, changed) = (cast(count, DataType::Timestamp(unit, None)), true);
             }
             other

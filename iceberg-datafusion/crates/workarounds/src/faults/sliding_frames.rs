@@ -14,8 +14,8 @@ use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::{Accumulator, AggregateUDFImpl};
 use datafusion::physical_expr::PhysicalExprRef;
 
-use crate::accumulators::monoid::{Monoid, row_states};
 use crate::accumulators::correct;
+use crate::accumulators::monoid::{Monoid, row_states};
 use crate::{Corrected, Example, Fix, Workaround};
 
 pub(super) const WORKAROUND: Workaround = Workaround {

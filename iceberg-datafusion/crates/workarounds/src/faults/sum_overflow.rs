@@ -23,21 +23,23 @@ use datafusion::functions_aggregate::average::Avg;
 use datafusion::functions_aggregate::sum::Sum;
 use datafusion::logical_expr::AggregateUDF;
 
+use crate::accumulators::correct;
 use crate::accumulators::monoid::{Accumulators, Monoid, Operation, Value, values};
 use crate::accumulators::rounding::rounded_quotient;
-use crate::accumulators::correct;
 use crate::{Example, Fix, Workaround};
 
 pub(super) const WORKAROUND: Workaround = Workaround {
     name: "sum_overflow",
-    upstream: &["https://github.com/apache/datafusion/issues/16406", "https://github.com/apache/datafusion/pull/24371", "https://github.com/apache/datafusion/pull/25966"],
-    fix: Fix::Expr(|expr, schema| correct(expr, schema, |call| is_total(call.function))),
-    examples: &[
-        Example {
-            sql: "SELECT avg(CAST(n AS DECIMAL(3, 0))) FROM (VALUES (1), (1), (0)) t(n)",
-            rows: &["0.6667"],
-        },
+    upstream: &[
+        "https://github.com/apache/datafusion/issues/16406",
+        "https://github.com/apache/datafusion/pull/24371",
+        "https://github.com/apache/datafusion/pull/25966",
     ],
+    fix: Fix::Expr(|expr, schema| correct(expr, schema, |call| is_total(call.function))),
+    examples: &[Example {
+        sql: "SELECT avg(CAST(n AS DECIMAL(3, 0))) FROM (VALUES (1), (1), (0)) t(n)",
+        rows: &["0.6667"],
+    }],
 };
 
 /// It takes 10^14 decimals of this many digits to overflow 128 bits.

@@ -42,6 +42,7 @@ fn copies_a_volatile_call(expr: &Expr) -> bool {
         Expr::ScalarFunction(call) if ["coalesce", "nvl"].contains(&call.name()) => {
             call.args.iter().rev().skip(1).any(Expr::is_volatile)
         }
+        Expr::ScalarFunction(call) if call.name() == "map_extract" => expr.is_volatile(),
         _ => false,
     }
 }
@@ -51,7 +52,9 @@ fn evaluate_once(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
         return Ok(Transformed::no(node));
     }
     let input = match node {
-        LogicalPlan::Join(mut join) if join.join_type == JoinType::Inner && join.filter.is_some() => {
+        LogicalPlan::Join(mut join)
+            if join.join_type == JoinType::Inner && join.filter.is_some() =>
+        {
             let condition = join.filter.take().unwrap_or_default();
             let filter = Filter::try_new(condition, Arc::new(LogicalPlan::Join(join)))?;
             return evaluate_once(LogicalPlan::Filter(filter));

@@ -74,8 +74,10 @@ pub(super) fn rewrite(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
         Expr::InSubquery(InSubquery { expr, subquery, .. })
         | Expr::SetComparison(SetComparison { expr, subquery, .. }) => {
             let [column] = subquery.subquery.schema().fields().as_ref() else { return Ok(false) };
-            let Some(common) = common_type(&[type_of(expr, schema), column.data_type().clone()], canonical::applies_to)
-            else {
+            let Some(common) = common_type(
+                &[type_of(expr, schema), column.data_type().clone()],
+                canonical::applies_to,
+            ) else {
                 return Ok(false);
             };
             subquery.subquery = keys::with_canonical_column(&subquery.subquery, &common)?;
@@ -181,7 +183,8 @@ fn rewrite_call(call: &mut ScalarFunction, schema: &DFSchema) -> Result<bool> {
             return make_all_canonical(&mut call.args, schema);
         }
     };
-    let needs_care = |data_type: &DataType| data_type.is_nested() || canonical::applies_to(data_type);
+    let needs_care =
+        |data_type: &DataType| data_type.is_nested() || canonical::applies_to(data_type);
     let Some(common) = common_type(&types(call), needs_care) else { return Ok(false) };
     call.args[0] = std::mem::take(&mut call.args[0]).cast_to(&common, schema)?;
     call.func = choice.function().into();

@@ -15,7 +15,9 @@ use datafusion::error::Result;
 use datafusion::functions::math::ceil::CeilFunc;
 use datafusion::functions::math::floor::FloorFunc;
 use datafusion::logical_expr::binary::BinaryTypeCoercer;
-use datafusion::logical_expr::{AggregateUDF, BinaryExpr, Expr, ExprSchemable, Operator, WindowFunctionDefinition};
+use datafusion::logical_expr::{
+    AggregateUDF, BinaryExpr, Expr, ExprSchemable, Operator, WindowFunctionDefinition,
+};
 use icesql_workarounds::Corrected;
 
 use crate::functions::decimal::DecimalOperation;
@@ -74,7 +76,9 @@ pub(super) fn rewrite(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
         }
         Expr::AggregateFunction(call) => Ok(retype_mean(&mut call.func, &call.params.args, schema)),
         Expr::WindowFunction(call) => Ok(match &mut call.fun {
-            WindowFunctionDefinition::AggregateUDF(function) => retype_mean(function, &call.params.args, schema),
+            WindowFunctionDefinition::AggregateUDF(function) => {
+                retype_mean(function, &call.params.args, schema)
+            }
             WindowFunctionDefinition::WindowUDF(_) => false,
         }),
         _ => Ok(false),
@@ -82,7 +86,8 @@ pub(super) fn rewrite(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
 }
 
 fn retype_mean(function: &mut Arc<AggregateUDF>, arguments: &[Expr], schema: &DFSchema) -> bool {
-    let applies = matches!(arguments, [only] if Corrected::changes_type(function, &type_of(only, schema)));
+    let applies =
+        matches!(arguments, [only] if Corrected::changes_type(function, &type_of(only, schema)));
     if applies {
         *function = Corrected::wrap(function);
     }

@@ -24,14 +24,19 @@ pub(super) fn rewrite(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
         }
         Expr::Between(between) if type_of(&between.expr, schema).is_nested() => {
             let value = between.expr.as_ref();
-            let mut tests = [value.clone().gt_eq(*between.low.clone()), value.clone().lt_eq(*between.high.clone())];
+            let mut tests = [
+                value.clone().gt_eq(*between.low.clone()),
+                value.clone().lt_eq(*between.high.clone()),
+            ];
             tests.iter_mut().try_for_each(|test| rewrite(test, schema).map(drop))?;
             let [above, below] = tests;
             *expr = if between.negated { !above.and(below) } else { above.and(below) };
             true
         }
         // With DISTINCT, only the arguments may be keys.
-        Expr::AggregateFunction(call) if !call.params.distinct => split_keys(&mut call.params.order_by, schema),
+        Expr::AggregateFunction(call) if !call.params.distinct => {
+            split_keys(&mut call.params.order_by, schema)
+        }
         Expr::WindowFunction(call) => split_keys(&mut call.params.order_by, schema),
         _ => false,
     })

@@ -11,10 +11,14 @@ use crate::functions::float::ROUND_EVEN;
 use crate::sql::settle::type_of;
 
 pub(super) fn rewrite(expr: &mut Expr, schema: &DFSchema) -> bool {
-    let (Expr::Cast(Cast { expr: number, field }) | Expr::TryCast(TryCast { expr: number, field })) = expr else {
+    let (Expr::Cast(Cast { expr: number, field }) | Expr::TryCast(TryCast { expr: number, field })) =
+        expr
+    else {
         return false;
     };
-    if !field.data_type().is_integer() || matches!(&**number, Expr::ScalarFunction(call) if *call.func == *ROUND_EVEN) {
+    if !field.data_type().is_integer()
+        || matches!(&**number, Expr::ScalarFunction(call) if *call.func == *ROUND_EVEN)
+    {
         return false;
     }
     **number = match type_of(number, schema) {
@@ -22,7 +26,9 @@ pub(super) fn rewrite(expr: &mut Expr, schema: &DFSchema) -> bool {
             let whole = DataType::Decimal128(precision.saturating_sub(scale.unsigned_abs()) + 1, 0);
             cast(std::mem::take(number), whole)
         }
-        float if float.is_floating() => ROUND_EVEN.call(vec![cast(std::mem::take(number), DataType::Float64)]),
+        float if float.is_floating() => {
+            ROUND_EVEN.call(vec![cast(std::mem::take(number), DataType::Float64)])
+        }
         _ => return false,
     };
     true

@@ -30,7 +30,7 @@ pub(super) fn rewrite(mut plan: LogicalPlan) -> Result<Transformed<LogicalPlan>>
     let changed = match &mut plan {
         LogicalPlan::Sort(sort) => {
             make_all_canonical(sort.expr.iter_mut().map(|key| &mut key.expr), sort.input.schema())?
- | split_keys(&mut sort.expr, sort.input.schema())
+                | split_keys(&mut sort.expr, sort.input.schema())
         }
         LogicalPlan::Distinct(Distinct::On(distinct)) => {
             let sorts = distinct.sort_expr.iter_mut().flatten().map(|key| &mut key.expr);

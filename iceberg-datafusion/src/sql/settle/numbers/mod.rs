@@ -21,9 +21,13 @@ pub(crate) use self::unsigned::is_unsigned_count;
 pub(super) fn functions() -> impl Iterator<Item = datafusion::logical_expr::ScalarUDF> {
     use crate::functions::comparison::{Canonical, Choice};
     use crate::functions::decimal::DecimalOperation::{self, Ceil, Check, Divide, Floor};
-    let choices = [Choice::NullIf, Choice::Greatest, Choice::Least, Choice::Sign].map(Choice::function);
+    let choices =
+        [Choice::NullIf, Choice::Greatest, Choice::Least, Choice::Sign].map(Choice::function);
     let decimals = [Divide, Ceil, Floor, Check].map(DecimalOperation::function);
-    choices.into_iter().chain(decimals).chain([Canonical::function(), crate::functions::float::ROUND_EVEN.clone()])
+    choices
+        .into_iter()
+        .chain(decimals)
+        .chain([Canonical::function(), crate::functions::float::ROUND_EVEN.clone()])
 }
 
 /// Rewrites the top of an expression whose operands are settled.

@@ -95,7 +95,9 @@ fn is_count(function: &AggregateUDF) -> bool {
 }
 
 fn is_rank(function: &WindowUDF) -> bool {
-    [row_number_udwf(), rank_udwf(), dense_rank_udwf(), ntile_udwf()].iter().any(|rank| **rank == *function)
+    [row_number_udwf(), rank_udwf(), dense_rank_udwf(), ntile_udwf()]
+        .iter()
+        .any(|rank| **rank == *function)
 }
 
 /// Whether the function of this name is one of these, and gives a single number.
