@@ -7,7 +7,8 @@ use itertools::Itertools;
 use uuid::Uuid;
 
 use super::{MARKER_PREFIX, Markers};
-use crate::storage::parent;
+use crate::storage::{FileInfo, file_name, parent};
+use crate::table::{FileName, TableState, metadata_files};
 use crate::{Error, Result, Table};
 
 impl Markers {
@@ -15,10 +16,10 @@ impl Markers {
         format!("{}/{MARKER_PREFIX}registrations/{}-", self.folder, self.table)
     }
 
-    async fn registrations(&self) -> Result<Vec<String>> {
+    async fn registrations(&self) -> Result<Vec<FileInfo>> {
         let prefix = self.registrations_prefix();
         let files = self.storage.children(parent(&prefix)).await?.files.into_iter();
-        Ok(files.map(|file| file.location).filter(|file| file.starts_with(&prefix)).collect())
+        Ok(files.filter(|file| file.location.starts_with(&prefix)).collect())
     }
 
     /// Counts one more catalog, and then runs `register`, which adds the table to it as `name`.
@@ -47,13 +48,32 @@ impl Markers {
         outcome
     }
 
-    /// Counts one catalog less, after the table has been dropped from it.
-    pub(crate) async fn note_drop(&self) -> Result<()> {
-        match self.registrations().await?.first() {
-            Some(marker) => self.storage.delete(marker).await,
-            None => self.mark_dropped().await,
-        }
+    /// Closes the folder if the version that has been registered, `state`, is not the latest there.
+    pub(crate) async fn note_registered(&self, state: &TableState) -> Result<()> {
+        let files = metadata_files(&self.storage, &self.folder).await?;
+        let Some(own) = files.iter().find(|file| is_file_of(state, file)) else { return Ok(()) };
+        let version = |file: &FileInfo| FileName::of(&file.location)?.version();
+        let is_later =
+            |file: &FileInfo| version(file) > version(own) && file.modified_ms >= own.modified_ms;
+        if files.iter().any(is_later) { self.mark_forked().await } else { Ok(()) }
     }
+
+    /// Counts one catalog less, after the table has been dropped from it at the version `state`.
+    pub(crate) async fn note_drop(&self, state: &TableState) -> Result<()> {
+        let registrations = self.registrations().await?;
+        let Some(marker) = registrations.first() else { return self.mark_dropped().await };
+        // What this catalog committed while both held the table is unknown to the other.
+        let files = metadata_files(&self.storage, &self.folder).await?;
+        if files.iter().any(|file| is_file_of(state, file) && file.modified_ms > marker.modified_ms)
+        {
+            self.mark_forked().await?;
+        }
+        self.storage.delete(&marker.location).await
+    }
+}
+
+fn is_file_of(state: &TableState, file: &FileInfo) -> bool {
+    state.metadata_file().map(file_name) == Some(file_name(&file.location))
 }
 
 /// Also looks in the table's earlier metadata folders, from which an older version may have been registered.
@@ -65,7 +85,7 @@ async fn registrations(table: &Table) -> Result<Vec<String>> {
     let mut found = Vec::new();
     for folder in folders {
         match Markers::at(table.storage(), folder, metadata).registrations().await {
-            Ok(markers) => found.extend(markers),
+            Ok(markers) => found.extend(markers.into_iter().map(|marker| marker.location)),
             Err(error) if folder == own => return Err(error),
             // Credentials for a former location may be gone.
             Err(_) => {}

@@ -18,6 +18,9 @@ struct Tombstone {
     table_uuid: Uuid,
     /// No catalog holds the table.
     dropped: bool,
+    /// The table's history has branched, so the highest version here need not be the current one. This stays.
+    #[serde(default)]
+    forked: bool,
     successor: Option<Successor>,
 }
 
@@ -40,7 +43,8 @@ impl Markers {
         let stored = self.storage.read_if_present(&file).await?;
         let stored = stored.map(|json| serde_json::from_slice::<Tombstone>(&json)).transpose();
         let stored = stored.map_err(|cause| Error::corrupt(&file, cause))?;
-        let blank = Tombstone { table_uuid: self.table, dropped: false, successor: None };
+        let blank =
+            Tombstone { table_uuid: self.table, dropped: false, forked: false, successor: None };
         Ok(stored.filter(|stored| stored.table_uuid == self.table).unwrap_or(blank))
     }
 
@@ -56,7 +60,7 @@ impl Markers {
     }
 
     pub(crate) async fn has_tombstone(&self) -> Result<bool> {
-        self.tombstone().await.map(|tombstone| tombstone.dropped || tombstone.successor.is_some())
+        self.tombstone().await.map(|it| it.dropped || it.forked || it.successor.is_some())
     }
 
     pub(super) async fn is_dropped(&self) -> Result<bool> {
@@ -71,6 +75,10 @@ impl Markers {
 
     pub(super) async fn mark_dropped(&self) -> Result<()> {
         self.save(&Tombstone { dropped: true, ..self.tombstone().await? }).await
+    }
+
+    pub(super) async fn mark_forked(&self) -> Result<()> {
+        self.save(&Tombstone { forked: true, ..self.tombstone().await? }).await
     }
 
     fn as_successor(&self, name: &str) -> Successor {
@@ -105,7 +113,7 @@ impl Markers {
         let new = Tombstone { dropped: false, successor, ..old };
         if new == old {
             Ok(false)
-        } else if new.successor.is_some() {
+        } else if new.forked || new.successor.is_some() {
             self.save(&new).await.map(|()| false)
         } else {
             let files = vec![self.tombstone_location(), hint_location(&self.folder)];
@@ -143,7 +151,7 @@ impl Markers {
 
     /// Refuses to give `file`, the highest version in this folder, as the table at that path.
     pub(crate) async fn check_current(&self, file: &str) -> Result<()> {
-        let Tombstone { dropped, successor, .. } = self.tombstone().await?;
+        let Tombstone { dropped, forked, successor, .. } = self.tombstone().await?;
         let successor = match successor {
             Some(next) => Some((next.name, next.metadata_folder)),
             None => crate::catalog::successor_in_folder_catalog(&self.folder).await,
@@ -154,6 +162,7 @@ impl Markers {
                 format!("no longer holds table {name}, which went to {}", shown(&folder))
             }
             None if dropped => "holds a table that was dropped".to_owned(),
+            None if forked => "holds versions that its catalog has left behind".to_owned(),
             None => return Ok(()),
         };
         Err(Error::Invalid(format!(

@@ -22,6 +22,9 @@ pub async fn with_usable_indexes(
     mut footer: ParquetMetaData,
     file: impl MetadataFetch,
 ) -> Result<ParquetMetaData> {
+    if chunks(&footer).any(lacks_null_count) {
+        footer = edit_chunks(footer, |chunk| chunk.clear_statistics())?;
+    }
     if chunks(&footer).any(has_misfit_bloom_filter) {
         footer = edit_chunks(footer, |chunk| {
             chunk.set_bloom_filter_offset(None).set_bloom_filter_length(None)
@@ -50,6 +53,12 @@ pub async fn with_usable_indexes(
 
 fn chunks(footer: &ParquetMetaData) -> impl Iterator<Item = &ColumnChunkMetaData> {
     footer.row_groups().iter().flat_map(|group| group.columns())
+}
+
+/// Whether a chunk has statistics that say nothing of its NULLs. A reader would take it to have none.
+pub fn lacks_null_count(chunk: &ColumnChunkMetaData) -> bool {
+    chunk.column_descr().max_def_level() > 0
+        && chunk.statistics().is_some_and(|statistics| statistics.null_count_opt().is_none())
 }
 
 /// A reader skips a filter whose header is damaged, but trusts the length that the footer gives it.

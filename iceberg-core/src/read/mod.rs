@@ -21,7 +21,7 @@ pub use conform::{conform, missing_column};
 pub use deletes::{DeleteLoader, EqualityDeletes, position_mask};
 pub use file::{Batches, FileReader, catch_panics};
 pub use footer::{RenamedFooter, rename_footer};
-pub use indexes::with_usable_indexes;
+pub use indexes::{lacks_null_count, with_usable_indexes};
 pub(crate) use rows::{RowReader, Side};
 
 /// A decoder's complaint, before the name of the file is added to it.

@@ -24,6 +24,7 @@ use datafusion_proto::physical_plan::{
 use datafusion_proto::protobuf::physical_plan_node::PhysicalPlanType;
 use datafusion_proto::protobuf::{PhysicalExprNode, PhysicalExtensionNode, PhysicalPlanNode};
 use icesql_workarounds::Corrected;
+use icesql_workarounds::hidden_elements::VISIBLE_ELEMENTS;
 use prost::Message;
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
@@ -43,7 +44,7 @@ static STANDARD: LazyLock<SessionState> = LazyLock::new(|| {
     let mut state = SessionStateBuilder::new().with_default_features().build();
     // A function that failed to register is reported where it is called.
     crate::files::register_functions(&mut state).ok();
-    for function in [struct_fields::function()]
+    for function in [struct_fields::function(), VISIBLE_ELEMENTS.clone()]
         .into_iter()
         .chain(decorrelate::functions())
         .chain(settle::functions())

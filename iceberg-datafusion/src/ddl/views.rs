@@ -99,6 +99,10 @@ pub(super) async fn create_temporary(
         _ => return refuse(format!("{name} already exists")),
     };
     let plan = renamed(context.for_kept_plan().plan_query(*query).await?, &columns)?;
+    let names = plan.schema().fields().iter().map(|field| field.name());
+    if let Some(column) = itertools::Itertools::duplicates(names).next() {
+        return refuse(format!("{name} would have two columns called {column}; give one an alias"));
+    }
     let plan = crate::dml::keep_traceable(plan)?;
     let session = context.session().context();
     replaced.map(|name| session.deregister_table(name)).transpose()?;

@@ -22,6 +22,7 @@ use iceberg_core::spec::{Field, Type};
 use iceberg_core::write::is_positional_name;
 
 use crate::files;
+use crate::functions::comparison::Canonical;
 use crate::sql::parse::with_stack;
 use crate::write::assign;
 use icesql_workarounds::tree::map_named;
@@ -88,7 +89,7 @@ impl Lineage {
                 {
                     return plan_err!(
                         "the file's column {origin} was read as numbers, so 1.10 would be stored in {} as 1.1; \
-                         use read_csv with text_columns => '{origin}' to keep its text, or CAST it",
+                         keep its text with read_csv's text_columns => '{origin}' or read_json's raw => true, or CAST it",
                         field.name()
                     );
                 }
@@ -173,6 +174,7 @@ impl Lineage {
                 return Ok(self.outputs(&subquery.subquery)?.into_iter().flatten().collect());
             }
             Expr::Alias(alias) => return self.trace(&alias.expr, schema),
+            _ if let Some(key) = Canonical::argument(expr) => return self.trace(key, schema),
             // Settling has made a function of each cast to text that the statement spells out over a column.
             Expr::Cast(cast) => {
                 let rounds = cast.field.data_type().is_decimal()

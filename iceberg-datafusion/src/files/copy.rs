@@ -9,6 +9,7 @@ use datafusion::physical_plan::execute_stream;
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use iceberg_core::maintenance::check_overwritable;
+use itertools::Itertools;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::{Compression, GzipLevel, ZstdLevel};
 use parquet::file::properties::WriterProperties;
@@ -114,6 +115,9 @@ impl Encoder {
                 "Parquet cannot hold column {}; use ->> or a cast to give it one type",
                 field.name()
             );
+        }
+        if let Some(name) = schema.fields().iter().map(|field| field.name()).duplicates().next() {
+            return plan_err!("Parquet cannot hold two columns called {name}; give one an alias");
         }
         let compression =
             match options.text("compression")?.map(|name| name.to_lowercase()).as_deref() {

@@ -14,7 +14,6 @@
 //! They run once, address columns by position, and see each scan's statistics after its files were pruned.
 //! `SET icesql.optional_rewrites = false` switches off every rule that is there only for speed.
 
-pub(crate) mod casts;
 mod decimal;
 pub(crate) mod decorrelate;
 mod estimate;

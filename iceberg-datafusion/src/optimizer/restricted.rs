@@ -38,8 +38,7 @@ impl OptimizerRule for OnlyDistinctAggregates {
     ) -> Result<Transformed<LogicalPlan>> {
         let LogicalPlan::Aggregate(aggregate) = &plan else { return Ok(Transformed::no(plan)) };
         let calls: Vec<_> = aggregate.aggr_expr.iter().map(|call| call.clone().unalias()).collect();
-        let is_distinct =
-            |call: &Expr| matches!(call, Expr::AggregateFunction(call) if call.params.distinct);
+        let is_distinct = |call: &Expr| matches!(call, Expr::AggregateFunction(call) if call.params.distinct && call.params.args.len() == 1);
         if calls.is_empty() || !calls.iter().all(is_distinct) {
             return Ok(Transformed::no(plan));
         }

@@ -15,6 +15,10 @@ use datafusion::physical_plan::joins::{
 use datafusion::physical_plan::unnest::UnnestExec;
 
 use super::Plan;
+use crate::sql::parse::with_stack;
+
+/// Each one on the way to a scan takes a unit of Tokio's budget of 128, and with none left no row is ever read.
+const MAX_NESTED: usize = 64;
 
 /// Counts their output toward that too.
 #[derive(Debug)]
@@ -22,18 +26,7 @@ pub(super) struct YieldingJoins;
 
 impl PhysicalOptimizerRule for YieldingJoins {
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        let rewritten = plan.transform_up(|node| {
-            let multiplies = node.is::<HashJoinExec>()
-                || node.is::<NestedLoopJoinExec>()
-                || node.is::<CrossJoinExec>()
-                || node.is::<SortMergeJoinExec>()
-                || node.is::<UnnestExec>();
-            Ok(match multiplies {
-                true => Transformed::yes(Arc::new(CooperativeExec::new(node)) as Plan),
-                false => Transformed::no(node),
-            })
-        });
-        rewritten.data()
+        wrap(plan, MAX_NESTED)
     }
 
     fn name(&self) -> &str {
@@ -43,4 +36,19 @@ impl PhysicalOptimizerRule for YieldingJoins {
     fn schema_check(&self) -> bool {
         true
     }
+}
+
+fn wrap(node: Plan, allowed: usize) -> Result<Plan> {
+    let multiplies = node.is::<HashJoinExec>()
+        || node.is::<NestedLoopJoinExec>()
+        || node.is::<CrossJoinExec>()
+        || node.is::<SortMergeJoinExec>()
+        || node.is::<UnnestExec>();
+    if allowed == 0 {
+        return Ok(node);
+    }
+    let allowed = allowed - usize::from(multiplies);
+    let wrap_input = |input| with_stack(0, || wrap(input, allowed)).map(Transformed::yes);
+    let node = node.map_children(wrap_input).data()?;
+    Ok(if multiplies { Arc::new(CooperativeExec::new(node)) } else { node })
 }

@@ -10,7 +10,7 @@ use datafusion::datasource::physical_plan::parquet::{ParquetAccessPlan, RowGroup
 use datafusion::error::Result;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::{
-    BinaryExpr, CastExpr, Column, InListExpr, Literal, TryCastExpr, cast,
+    BinaryExpr, CastExpr, Column, InListExpr, Literal, cast,
 };
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalExpr, conjunction, split_conjunction};
@@ -23,7 +23,8 @@ use parquet::file::metadata::RowGroupMetaData;
 
 use super::parquet::{Origin, ParquetFile};
 use crate::functions::comparison::Canonical;
-use crate::optimizer::casts::{changes_values, reorders};
+use iceberg_core::read::lacks_null_count;
+use icesql_workarounds::cast_unwrapping::has_misleading_cast;
 
 type Filter = Arc<dyn PhysicalExpr>;
 
@@ -65,6 +66,7 @@ impl Pruner {
             .by_statistics
             .as_ref()
             .filter(|_| file.reader.context.parquet_options.global.pruning)
+            .filter(|_| !file.footer.row_group(row_group).columns().iter().any(lacks_null_count))
         {
             let mut remaining = RowGroupAccessPlanFilter::new(ParquetAccessPlan::new_all(1));
             let unused = ParquetFileMetrics::new(0, "", &ExecutionPlanMetricsSet::new());
@@ -107,14 +109,7 @@ fn over_file(filter: &Filter, file: &ParquetFile) -> Result<Option<Filter>> {
     });
     // DataFusion drops the casts of a filter that it prunes by, or casts the bounds.
     let rewritten = rewritten.data()?;
-    let needs_cast = rewritten.exists(|expr| match expr.downcast_ref::<CastExpr>() {
-        Some(cast) => {
-            let (from, to) = (cast.expr().data_type(&file.schema)?, cast.cast_type());
-            Ok(changes_values(&from, to) || reorders(&from, to))
-        }
-        None => Ok(expr.is::<TryCastExpr>()),
-    })?;
-    Ok((!needs_cast).then_some(rewritten))
+    Ok((!has_misleading_cast(&rewritten, &file.schema)?).then_some(rewritten))
 }
 
 /// The filter with `x` for `canonical(x)`, so that it can prune by bounds. It holds only where `x` has no NaN.

@@ -159,6 +159,13 @@ impl IcebergSession {
         self.place().namespace
     }
 
+    /// Fails if writing to `file` would replace a file of a table or catalog, as `COPY` does.
+    pub async fn check_overwritable(&self, file: &str) -> Result<(), crate::SqlError> {
+        let (storage, catalogs) = (iceberg_core::storage::Storage::default(), self.catalogs());
+        Ok(Box::pin(iceberg_core::maintenance::check_overwritable(&storage, file, &catalogs))
+            .await?)
+    }
+
     pub(crate) fn catalogs(&self) -> Vec<Arc<dyn Catalog>> {
         self.0.attachments.read().catalogs.clone()
     }

@@ -3,14 +3,13 @@
 mod attachments;
 mod completion;
 mod dispatch;
+mod memory;
 mod options;
 
 use std::fmt;
 use std::future::poll_fn;
-use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use datafusion::execution::memory_pool::{FairSpillPool, TrackConsumersPool};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{FunctionRegistry, SendableRecordBatchStream, SessionStateBuilder};
 use datafusion::logical_expr::planner::TypePlanner;
@@ -175,7 +174,7 @@ fn equip(
             .as_deref()
             .map_or_else(RuntimeEnvBuilder::new, RuntimeEnvBuilder::from_runtime_env);
         // When memory runs out, the error names the largest user.
-        let pool = TrackConsumersPool::new(FairSpillPool::new(bytes), NonZeroUsize::MIN);
+        let pool = memory::LimitedPool::new(bytes);
         let runtime = runtime.with_memory_pool(Arc::new(pool)).build_arc()?;
         // Left alone, one sort's merge takes the whole pool, and the sorts beside it fail.
         runtime.disk_manager.set_max_spill_merge_fan_in(4);

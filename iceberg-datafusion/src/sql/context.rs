@@ -246,7 +246,7 @@ impl StatementContext {
                 };
                 let plan = planner::around_query(statement, bind)?;
                 parse::check_plan(&plan)?;
-                settle::settle_query(&planner.time_zone(), plan)
+                settle::settle_statement(&planner.time_zone(), plan)
             })
         }
         .boxed()

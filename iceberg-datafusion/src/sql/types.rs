@@ -10,6 +10,8 @@ use datafusion::sql::sqlparser::ast::{DataType as SqlType, ExactNumberInfo, Time
 use iceberg_core::columnar::{Layout, field_to_arrow};
 use iceberg_core::spec::{self, Type};
 
+use super::parse::parse_all;
+
 /// The zone of a time that is written without one: the session's, or else UTC.
 pub(crate) fn time_zone(options: &ConfigOptions) -> Arc<str> {
     options.execution.time_zone.as_deref().unwrap_or("UTC").into()
@@ -62,11 +64,9 @@ impl IcebergTypes {
 
 impl TypePlanner for IcebergTypes {
     fn plan_type_field(&self, sql_type: &SqlType) -> Result<Option<FieldRef>> {
-        if *sql_type == SqlType::Uuid {
-            return Ok(Some(Arc::new(field_to_arrow(
-                &spec::Field::optional(0, "", Type::Uuid),
-                Layout::Plain,
-            ))));
+        if matches!(sql_type, SqlType::Uuid | SqlType::Map(..)) {
+            let field = spec::Field::optional(0, "", column_type(sql_type)?);
+            return Ok(Some(Arc::new(field_to_arrow(&field, Layout::Plain))));
         }
         match (self.data_type(sql_type), &self.fallback) {
             (Some(data_type), _) => Ok(Some(Arc::new(Field::new("", data_type, true)))),
@@ -74,4 +74,15 @@ impl TypePlanner for IcebergTypes {
             (None, None) => Ok(None),
         }
     }
+}
+
+/// The type that CREATE TABLE gives a column. A map prints otherwise than it is written, so it is taken apart here.
+fn column_type(sql_type: &SqlType) -> Result<Type> {
+    let SqlType::Map(key, value) = sql_type else {
+        return parse_all(&sql_type.to_string(), |parser| {
+            crate::ddl::parse::data_type(&mut parser.parser)
+        });
+    };
+    let key = Box::new(spec::Field::optional(0, "key", column_type(key)?).with_required(true));
+    Ok(Type::Map { key, value: Box::new(spec::Field::optional(0, "value", column_type(value)?)) })
 }

@@ -58,10 +58,21 @@ pub(crate) fn run(shell: &mut Shell, line: &str) -> Result<Flow> {
             shell.output.format = Format::from_str(format, true).map_err(|_| usage(command))?
         }
         ("\\o", "") => shell.output.redirect(None)?,
-        ("\\o", file) => shell.output.redirect(Some(&path(file)))?,
+        ("\\o", file) => redirect(shell, &path(file))?,
         _ => return Err(usage(command)),
     }
     Ok(Continue(()))
+}
+
+fn redirect(shell: &mut Shell, file: &Path) -> Result<()> {
+    let real = file.canonicalize().or_else(|_| std::path::absolute(file));
+    let real = real.map_err(|error| Error::file(file, error))?;
+    // Looking into a pipe or a terminal would take its input.
+    if real.metadata().ok().is_none_or(|found| found.is_file()) {
+        let real = real.to_string_lossy();
+        shell.wait_for(async |session, _, _| Ok(session.check_overwritable(&real).await?))?;
+    }
+    shell.output.redirect(Some(file))
 }
 
 fn run_about(shell: &mut Shell, statement: &str, name: &str) -> Result<()> {

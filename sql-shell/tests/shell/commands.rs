@@ -10,6 +10,14 @@ fn results_go_to_a_file_and_back() {
 }
 
 #[test]
+fn results_do_not_replace_a_catalog() {
+    let sandbox = Sandbox::new();
+    sandbox.pipe(&[], "CREATE TABLE t AS SELECT 1 AS a;").ok();
+    sandbox.pipe(&[], "\\o warehouse/catalog.db\nSELECT 1;").fails(1, "belongs to a catalog");
+    assert_eq!(sandbox.pipe(&["--format", "csv"], "FROM t;").ok(), "a\n1\n");
+}
+
+#[test]
 fn vertical_mode_prints_a_column_a_line() {
     let printed = Sandbox::new().pipe(&[], "\\x\nSELECT 1 AS id, NULL AS name;").ok();
     assert_eq!(printed, "── row 1 ────────\nid   │ 1\nname │ NULL\n");

@@ -106,6 +106,18 @@ async fn a_plain_rename_and_a_similar_name_close_nothing() {
     assert_open(&warehouse, &folder_of(&warehouse, r#""a b""#).await, &["4"]).await;
 }
 
+#[tokio::test]
+async fn a_table_registered_from_an_earlier_version_closes_its_folder() {
+    let warehouse = with_table().await;
+    let first = warehouse.session().load_table("j").await.unwrap();
+    let file = first.metadata_file().unwrap();
+    warehouse.run("INSERT INTO j VALUES (2); INSERT INTO j VALUES (3); DROP TABLE j").await;
+    warehouse.run(&format!("CALL system.register_table('j', '{file}')")).await;
+    assert_closed(&warehouse, "j", "left behind").await;
+    assert_eq!(warehouse.run("INSERT INTO j VALUES (4); FROM j ORDER BY 1").await, ["1", "4"]);
+    assert_refused(&warehouse, &scan("j"), "left behind").await;
+}
+
 /// Release 0.1 and other engines leave no tombstone, and the old hint.
 #[tokio::test]
 async fn a_name_reused_without_a_tombstone_is_found_in_the_catalog() {

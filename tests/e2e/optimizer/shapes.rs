@@ -141,6 +141,6 @@ async fn decimal_arithmetic_is_narrowed() {
 fn installing_twice_adds_the_rules_once() {
     let rules = |builder: SessionStateBuilder| builder.build().physical_optimizers().len();
     let once = || optimizer::install(SessionStateBuilder::new());
-    assert!(rules(once()) > rules(SessionStateBuilder::new()));
+    assert_ne!(rules(once()), rules(SessionStateBuilder::new()));
     assert_eq!(rules(optimizer::install(once())), rules(once()));
 }

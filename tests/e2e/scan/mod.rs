@@ -13,10 +13,10 @@ use std::sync::Arc;
 
 use iceberg_core::Table;
 use iceberg_core::catalog::{Namespace, TableIdent, connect_with_storage};
-use iceberg_datafusion::IcebergTableProvider;
 use iceberg_datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use iceberg_datafusion::datafusion::error::Result;
 use iceberg_datafusion::datafusion::prelude::{SessionConfig, SessionContext};
+use iceberg_datafusion::{IcebergTableProvider, optimizer};
 use tests::{Recorder, Warehouse, watched};
 
 /// A stock context that has tables of a warehouse, read through a recorder with cold caches.
@@ -53,6 +53,12 @@ impl Stock {
         }
         recorder.take();
         Self { context, recorder }
+    }
+
+    /// Only such a session's run-time filters are trusted.
+    fn corrected(self) -> Self {
+        let state = optimizer::install(self.context.state().into()).build();
+        Self { context: state.into(), ..self }
     }
 
     async fn try_rows(&self, sql: &str) -> Result<Vec<String>> {

@@ -84,7 +84,7 @@ async fn a_limit_plans_only_the_files_it_needs() {
 async fn join_keys_and_top_k_bounds_prune_files_at_run_time() {
     let warehouse = events().await;
     warehouse.run("CREATE TABLE wanted AS SELECT 333 AS wanted_id").await;
-    let stock = Stock::open(&warehouse, &["events", "wanted"]).await;
+    let stock = Stock::open(&warehouse, &["events", "wanted"]).await.corrected();
     let (rows, _, files) =
         stock.opened("SELECT tag FROM wanted JOIN events ON id = wanted_id").await;
     assert_eq!((rows.concat().as_str(), files), ("t333", 2));

@@ -64,7 +64,9 @@ async fn random_files_come_out_as_a_sort_gives_them() {
             warehouse
                 .run(&format!("{partitions} = 1; INSERT INTO t VALUES {rows}; {partitions} = 3"))
                 .await;
-            let columns = order.replace(" DESC", "").replace(" NULLS LAST", "");
+            // The two zeros are equal, so either may come first.
+            let columns =
+                order.replace(" DESC", "").replace(" NULLS LAST", "").replace('x', "x + 0");
             let query = format!("SELECT {columns} FROM t ORDER BY {order}");
             let setting = "SET datafusion.optimizer.enable_sort_pushdown";
             let expected = warehouse.run(&format!("{setting} = false; {query}")).await;

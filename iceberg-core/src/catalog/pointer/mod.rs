@@ -403,6 +403,7 @@ impl Catalog for PointerCatalog {
         };
         Markers::of(&state).registering(&format!("{}.{table}", self.name), register).await?;
         self.after_naming(table, &state).await;
+        Markers::of(&state).note_registered(&state).await.unwrap_or_else(warn_unless_denied);
         Ok(state)
     }
 
@@ -420,7 +421,7 @@ impl Catalog for PointerCatalog {
         let state = self.state_to_mark(&self.pointer_of(table, Kind::Table).await?).await;
         self.metastore.remove(table).await?;
         if let Some(state) = state {
-            Markers::of(&state).note_drop().await.unwrap_or_else(warn_unless_denied);
+            Markers::of(&state).note_drop(&state).await.unwrap_or_else(warn_unless_denied);
         }
         Ok(())
     }

@@ -59,6 +59,7 @@ impl RestCatalog {
         }
         let marked = markers.note_live(&name.to_string(), Some(&usual_folder(name, state))).await;
         marked.map(drop).unwrap_or_else(warn_unless_denied);
+        markers.note_registered(state).await.unwrap_or_else(warn_unless_denied);
         Ok(())
     }
 }

@@ -399,7 +399,7 @@ impl Catalog for RestCatalog {
         let state = self.load_table(table).await;
         self.send_drop(table, false).await?;
         if let Ok(state) = state {
-            Markers::of(&state).note_drop().await.unwrap_or_else(warn_unless_denied);
+            Markers::of(&state).note_drop(&state).await.unwrap_or_else(warn_unless_denied);
         }
         Ok(())
     }

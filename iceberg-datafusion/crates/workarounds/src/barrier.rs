@@ -4,11 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion::common::Statistics;
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExprRef};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::execution_plan::CardinalityEffect;
 use datafusion::physical_plan::filter_pushdown::{FilterDescription, FilterPushdownPhase};
 use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs};
@@ -16,6 +17,8 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
 };
 
+use crate::faults::nested_loop_spilling::{restored, without_disk};
+use crate::rules::{self, PhysicalRule};
 use crate::tree::only_child;
 
 pub(crate) type Plan = Arc<dyn ExecutionPlan>;
@@ -23,8 +26,12 @@ pub(crate) type Plan = Arc<dyn ExecutionPlan>;
 /// What a barrier stops.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Blocked {
-    /// Filters on their way down.
-    Filters,
+    /// Filters and projections on their way down.
+    Pushdown,
+    /// Spilling to disk by the operator below.
+    Spills,
+    /// That ban, so that it does not reach further down.
+    SpillBan,
     /// On their way up: orders, constants, equalities of columns and partitioning.
     Properties,
 }
@@ -102,8 +109,8 @@ impl ExecutionPlan for BarrierExec {
         _: &ConfigOptions,
     ) -> Result<FilterDescription> {
         match self.blocked {
-            Blocked::Filters => Ok(FilterDescription::all_unsupported(&filters, &self.children())),
-            Blocked::Properties => FilterDescription::from_children(filters, &self.children()),
+            Blocked::Pushdown => Ok(FilterDescription::all_unsupported(&filters, &self.children())),
+            _ => FilterDescription::from_children(filters, &self.children()),
         }
     }
 
@@ -123,6 +130,50 @@ impl ExecutionPlan for BarrierExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
+        let context = match self.blocked {
+            Blocked::Spills => without_disk(context)?,
+            Blocked::SpillBan => restored(context),
+            _ => context,
+        };
         self.input.execute(partition, context)
+    }
+}
+
+type Test = fn(&Plan) -> Result<bool>;
+
+/// While the rule of this name runs, a barrier stands above each operator that passes `test`.
+pub(crate) fn guard(rules: &mut [PhysicalRule], name: &str, test: Test) -> Result<()> {
+    rules::wrap(rules, name, |rule| Arc::new(Guarded(rule, test)))
+}
+
+#[derive(Debug)]
+struct Guarded(PhysicalRule, Test);
+
+impl PhysicalOptimizerRule for Guarded {
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        let guarded = plan.transform_up(|node| {
+            Ok(match self.1(&node)? {
+                true => Transformed::yes(BarrierExec::over(node, Blocked::Pushdown)),
+                false => Transformed::no(node),
+            })
+        })?;
+        let optimized = self.0.optimize(guarded.data, config)?;
+        let bare = optimized.transform_up(|node| {
+            Ok(match node.downcast_ref::<BarrierExec>() {
+                Some(BarrierExec { input, blocked: Blocked::Pushdown, .. }) => {
+                    Transformed::yes(Arc::clone(input))
+                }
+                _ => Transformed::no(node),
+            })
+        });
+        bare.data()
+    }
+
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn schema_check(&self) -> bool {
+        self.0.schema_check()
     }
 }

@@ -30,7 +30,7 @@ pub use self::faults::*;
 pub struct Workaround {
     /// The name of its file.
     pub name: &'static str,
-    /// Where the fault is reported or fixed. Empty if no report is known.
+    /// Where the fault is reported or fixed or, if no report is known, the source that has it.
     pub upstream: &'static [&'static str],
     /// What changes in a session.
     pub fix: Fix,

@@ -5,10 +5,14 @@
 use std::sync::Arc;
 
 use datafusion::common::plan_datafusion_err;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::optimizer::{AnalyzerRule, OptimizerRule};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+
+use crate::barrier::Plan;
 
 /// A rule over logical plans.
 pub type LogicalRule = Arc<dyn OptimizerRule + Send + Sync>;
@@ -66,4 +70,28 @@ pub fn wrap<R: Named + Clone>(rules: &mut [R], name: &str, wrapper: impl Fn(R) -
         *rule = wrapper(rule.clone());
     }
     Ok(())
+}
+
+type NodeRewrite = fn(Plan) -> Result<Transformed<Plan>>;
+
+/// A physical rule that rewrites each operator, from the leaves up.
+pub(crate) fn for_each_node(name: &'static str, rewrite: NodeRewrite) -> PhysicalRule {
+    Arc::new(ForEachNode(name, rewrite))
+}
+
+#[derive(Debug)]
+struct ForEachNode(&'static str, NodeRewrite);
+
+impl PhysicalOptimizerRule for ForEachNode {
+    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+        plan.transform_up(self.1).data()
+    }
+
+    fn name(&self) -> &str {
+        self.0
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
 }

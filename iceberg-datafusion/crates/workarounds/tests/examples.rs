@@ -36,10 +36,14 @@ async fn exceptions(
     let mut found = Vec::new();
     for workaround in ALL {
         assert!(!workaround.examples.is_empty(), "{} has no example", workaround.name);
+        assert!(!workaround.upstream.is_empty(), "{} has no link", workaround.name);
         for (index, example) in workaround.examples.iter().enumerate() {
             // Some faults are panics.
             let result = tokio::spawn(run(example.sql, installed(workaround))).await;
-            let failure = |error: DataFusionError| vec![format!("error: {}", error.message())];
+            let failure = |error: DataFusionError| match error.find_root() {
+                DataFusionError::ResourcesExhausted(_) => vec!["error: out of memory".to_owned()],
+                cause => vec![format!("error: {}", cause.message())],
+            };
             let result = result.map(|rows| rows.unwrap_or_else(failure));
             if matches!(&result, Ok(rows) if rows == example.rows) != expected {
                 found.push(format!("{}, example {}: {result:?}", workaround.name, index + 1));

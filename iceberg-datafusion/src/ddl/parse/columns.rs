@@ -58,7 +58,7 @@ pub(super) fn refuse_constraint(parser: &Parser<'_>, phrases: &[&str]) -> Result
     Err(hinted(parser.here(), format!("Iceberg enforces no {phrase}"), Some(hint.to_owned())))
 }
 
-pub(super) fn data_type(parser: &mut Parser<'_>) -> Result<Type> {
+pub(crate) fn data_type(parser: &mut Parser<'_>) -> Result<Type> {
     let mut types = Types { parser, closed_ahead: false, depth: 0 };
     let ty = types.any()?;
     if types.closed_ahead {

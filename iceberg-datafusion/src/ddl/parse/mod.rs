@@ -3,6 +3,8 @@
 mod alter;
 mod columns;
 
+pub(crate) use self::columns::data_type;
+
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;

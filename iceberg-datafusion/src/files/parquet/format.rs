@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow::datatypes::{Schema, SchemaRef, TimeUnit};
 use async_trait::async_trait;
 use datafusion::catalog::Session;
-use datafusion::common::{Result, Statistics, exec_datafusion_err};
+use datafusion::common::{ColumnStatistics, Result, Statistics, exec_datafusion_err};
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
 use datafusion::datasource::file_format::parquet::ParquetFormat;
 use datafusion::datasource::file_format::{FileFormat, FileMeta};
@@ -24,9 +24,10 @@ use datafusion::datasource::table_schema::TableSchema;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use iceberg_core::Error;
+use iceberg_core::read::lacks_null_count;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore};
-use parquet::file::metadata::PageIndexPolicy;
+use parquet::file::metadata::{ColumnChunkMetaData, PageIndexPolicy};
 
 use super::source::PlainSource;
 use crate::error::external;
@@ -140,7 +141,16 @@ impl FileFormat for PlainFormat {
         object: &ObjectMeta,
     ) -> Result<FileMeta> {
         let footer = self.footer(state, store, object).fetch_metadata().await?;
-        let statistics = DFParquetMetadata::statistics_from_parquet_metadata(&footer, &schema)?;
+        let mut statistics = DFParquetMetadata::statistics_from_parquet_metadata(&footer, &schema)?;
+        // DataFusion passes over a row group that lacks them, and calls the rest exact.
+        let chunks = footer.row_groups().iter().flat_map(|group| group.columns());
+        for chunk in chunks.filter(|chunk| !has_all_statistics(chunk)) {
+            if let Some(Ok(column)) =
+                chunk.column_path().parts().first().map(|name| schema.index_of(name))
+            {
+                statistics.column_statistics[column] = ColumnStatistics::new_unknown();
+            }
+        }
         Ok(FileMeta::new(statistics)
             .with_ordering(ordering_from_parquet_metadata(&footer, &schema)?))
     }
@@ -167,6 +177,14 @@ impl FileFormat for PlainFormat {
     fn file_source(&self, schema: TableSchema) -> Arc<dyn FileSource> {
         self.inner.file_source(schema)
     }
+}
+
+fn has_all_statistics(chunk: &ColumnChunkMetaData) -> bool {
+    chunk.statistics().is_some_and(|known| {
+        let has_bounds = known.min_bytes_opt().and(known.max_bytes_opt()).is_some();
+        !lacks_null_count(chunk)
+            && (has_bounds || known.null_count_opt() == Some(chunk.num_values().unsigned_abs()))
+    })
 }
 
 fn without_metadata(schema: &Schema) -> Schema {

@@ -48,9 +48,11 @@ mod shared;
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{not_impl_err, plan_err};
 use datafusion::config::ConfigOptions;
+use datafusion::datasource::cte_worktable::CteWorkTable;
+use datafusion::datasource::source_as_provider;
 use datafusion::error::Result;
 use datafusion::functions_aggregate::expr_fn::array_agg;
 use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison};
@@ -158,6 +160,11 @@ fn rewrite_inside(names: &Names, mut expr: Expr) -> Result<Transformed<Expr>> {
 /// the value is not used.
 fn uncorrelated_scalar(subquery: Subquery) -> Result<Expr> {
     let value = build::only_column(&subquery.subquery)?;
+    if reads_last_round(&subquery.subquery)? {
+        return not_impl_err!(
+            "a scalar subquery that reads its recursive query is not supported; write a join"
+        );
+    }
     if build::has_one_row(&subquery.subquery) {
         return Ok(Expr::ScalarSubquery(subquery));
     }
@@ -166,6 +173,24 @@ fn uncorrelated_scalar(subquery: Subquery) -> Result<Expr> {
     // The name is the same for all, so that DataFusion can tell that two are equal and run one.
     let list = build::aggregate(rows, Vec::new(), vec![array_agg(value).alias("$rows")])?;
     Ok(functions::only_value(vec![Expr::ScalarSubquery(subquery.with_plan(Arc::new(list)))]))
+}
+
+/// Whether a plan reads the rows of a recursive query that it is itself a part of.
+fn reads_last_round(plan: &LogicalPlan) -> Result<bool> {
+    let (mut own, mut found) = (Vec::new(), false);
+    plan.apply(|node| {
+        match node {
+            LogicalPlan::RecursiveQuery(query) => own.push(query.name.clone()),
+            LogicalPlan::TableScan(scan) => {
+                let table = source_as_provider(&scan.source).ok();
+                let table = table.as_ref().and_then(|table| table.downcast_ref::<CteWorkTable>());
+                found |= table.is_some_and(|table| !own.iter().any(|name| name == table.name()));
+            }
+            _ => {}
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(found)
 }
 
 /// In SQL, `max(a.x)` within a subquery is an aggregate of the query that has `a`. DataFusion's planner

@@ -1,7 +1,11 @@
 //! What depends on which function a call is of.
 
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
+use datafusion::logical_expr::{self, ExprSchemable, cast};
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr,
     FunctionArgumentList, FunctionArguments, Ident, Value,
@@ -10,6 +14,7 @@ use datafusion::sql::sqlparser::ast::{
 use super::refuse;
 use crate::sql::error::error_at;
 use crate::sql::names;
+use crate::sql::settle::UNIFYING;
 
 /// Refuses the clauses of a call that DataFusion would ignore or misread.
 pub(super) fn check(call: &Function, state: &SessionState) -> Result<()> {
@@ -20,6 +25,9 @@ pub(super) fn check(call: &Function, state: &SessionState) -> Result<()> {
     refuse(call.parameters != FunctionArguments::None, "a second list of arguments")?;
     let list = match &call.args {
         FunctionArguments::List(list) => list,
+        FunctionArguments::Subquery(_) if name == "array" => {
+            return fail("of a subquery is not supported; write (SELECT array_agg(x) ...)");
+        }
         FunctionArguments::Subquery(_) => {
             return fail("needs its subquery in parentheses of its own");
         }
@@ -54,6 +62,10 @@ pub(super) fn check(call: &Function, state: &SessionState) -> Result<()> {
         return fail(
             "is not an aggregate or window function, so it takes no DISTINCT, ORDER BY, FILTER or OVER",
         );
+    }
+    let function = state.aggregate_functions().get(&name);
+    if !list.clauses.is_empty() && function.is_some_and(|it| it.supports_within_group_clause()) {
+        return fail("takes its order as WITHIN GROUP (ORDER BY ...)");
     }
     let is_window_only = state.window_functions().contains_key(&name)
         && !state.aggregate_functions().contains_key(&name);
@@ -131,4 +143,37 @@ pub(super) fn check_json_keys(expr: &Expr) -> Result<()> {
         }
         _ => Ok(()),
     }
+}
+
+/// Casts the arguments that DataFusion would refuse: the NULL of `sum(NULL)`, and the literal of `coalesce(bytes, X'00')`.
+pub(super) fn fit_arguments(
+    expr: logical_expr::Expr,
+    schema: &DFSchema,
+) -> Result<logical_expr::Expr> {
+    use logical_expr::Expr::{AggregateFunction, Placeholder, ScalarFunction, WindowFunction};
+    let typed = expr.transform_up(|mut part| {
+        let (name, arguments) = match &mut part {
+            AggregateFunction(call) => (call.func.name(), &mut call.params.args),
+            WindowFunction(call) => (call.fun.name(), &mut call.params.args),
+            ScalarFunction(call) => (call.func.name(), &mut call.args),
+            _ => return Ok(Transformed::no(part)),
+        };
+        let is = |argument: &logical_expr::Expr, wanted| {
+            argument.get_type(schema).is_ok_and(|own| own == wanted)
+        };
+        if UNIFYING.contains(&name) && arguments.iter().any(|it| is(it, DataType::BinaryView)) {
+            for argument in arguments.iter_mut().filter(|it| is(it, DataType::Binary)) {
+                *argument = cast(std::mem::take(argument), DataType::BinaryView);
+            }
+        }
+        if ["sum", "avg", "bit_and", "bit_or", "bit_xor"].contains(&name)
+            && let [argument] = arguments.as_mut_slice()
+            && !matches!(argument, Placeholder(_))
+            && is(argument, DataType::Null)
+        {
+            *argument = cast(std::mem::take(argument), DataType::Int64);
+        }
+        Ok(Transformed::yes(part))
+    });
+    typed.data()
 }

@@ -105,7 +105,8 @@ impl<'v, 'a> Visitor<'v, 'a> {
         let slots = std::mem::take(&mut self.slots).into();
         let schema = DFSchema::from_unqualified_fields(slots, HashMap::new())?;
         let Binder { expressions, parameters, planner, .. } = &mut *self.binder;
-        expressions.sql_to_expr(expr, &schema, parameters).map_err(|error| planner.reword(error))
+        let planned = expressions.sql_to_expr(expr, &schema, parameters);
+        calls::fit_arguments(planned.map_err(|error| planner.reword(error))?, &schema)
     }
 
     fn fill(&mut self, planned: Expr) -> Result<Expr> {

@@ -13,6 +13,7 @@ use datafusion::sql::sqlparser::tokenizer::{Location, Span};
 use itertools::Itertools;
 
 use super::columns::UniqueNames;
+use super::columns::project;
 use super::scope::Scope;
 use super::select::Clauses;
 use super::subqueries::{self, is_outer_aggregate, subquery_of};
@@ -22,6 +23,8 @@ use crate::sql::error::error_at;
 use crate::sql::names;
 
 const MAX_GROUPING_SETS: usize = 4096;
+/// Each has a bit in the number that tells the sets apart.
+const MAX_GROUPING_KEYS: usize = 63;
 
 /// The keys of GROUP BY, and the sets of them that rows are grouped by. A plain GROUP BY has one set.
 pub(super) struct GroupingSets {
@@ -194,6 +197,9 @@ impl Binder<'_> {
         clauses: &mut Clauses,
         scope: &Scope,
     ) -> Result<LogicalPlan> {
+        if groups.sets.len() > 1 && groups.keys.len() > MAX_GROUPING_KEYS {
+            return plan_err!("grouping sets may have at most {MAX_GROUPING_KEYS} keys");
+        }
         let mut columns = groups.keys.clone();
         let plan = self.unnest(plan, columns.iter_mut().collect())?;
         let plan = self.compute(plan, &mut columns)?;
@@ -206,11 +212,18 @@ impl Binder<'_> {
         }
 
         let Results { groups, columns, calls, names } = results;
+        let outputs = columns
+            .iter()
+            .chain(calls.iter().map(|call| &call.column))
+            .unique()
+            .cloned()
+            .collect_vec();
         let mut calls = calls.into_iter().map(|call| call.named).collect_vec();
         // DataFusion has no aggregate that computes nothing.
         if calls.is_empty() && groups.keys.is_empty() {
             calls.push(names.alias(count(lit(1_i64))).0);
         }
+        let plan = self.compute(plan, calls.iter_mut().flat_map(subqueries_in_order))?;
         let set = |set: &Vec<usize>| set.iter().map(|&at| columns[at].clone()).collect_vec();
         let keys = match groups.sets.as_slice() {
             [only] => set(only),
@@ -218,7 +231,25 @@ impl Binder<'_> {
                 vec![Expr::GroupingSet(GroupingSet::GroupingSets(sets.iter().map(set).collect()))]
             }
         };
-        Aggregate::try_new(Arc::new(plan), keys, calls).map(LogicalPlan::Aggregate)
+        let plan = LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(plan), keys, calls)?);
+        // The column that tells the sets apart is gone once `grouping` has been resolved.
+        if groups.sets.len() > 1 { project(plan, outputs) } else { Ok(plan) }
+    }
+}
+
+/// The operands with subqueries of a call that is ordered by one. DataFusion names the call's state after its sort
+/// keys, and a subquery's name changes once it has run.
+fn subqueries_in_order(call: &mut Expr) -> Vec<&mut Expr> {
+    let has_subquery = |expr: &Expr| contains(expr, |part| subqueries::subquery_of(part).is_some());
+    let Expr::Alias(alias) = call else { return Vec::new() };
+    match alias.expr.as_mut() {
+        Expr::AggregateFunction(call)
+            if call.params.order_by.iter().any(|key| has_subquery(&key.expr)) =>
+        {
+            let keys = call.params.order_by.iter_mut().map(|key| &mut key.expr);
+            keys.chain(&mut call.params.args).filter(|operand| has_subquery(operand)).collect()
+        }
+        _ => Vec::new(),
     }
 }
 

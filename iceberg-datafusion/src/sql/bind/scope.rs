@@ -89,6 +89,15 @@ impl Scope {
 
     /// The output of this name. Several are ambiguous unless they are the same.
     pub(super) fn output(&self, name: &Ident) -> Result<Option<&Output>> {
+        // The key of USING wins over the copies that each side has.
+        let is_key =
+            |it: &Binding| it.visibility == Visibility::Merged && names::matches(name, &it.name);
+        let is_merged = |it: &&Output| it.table.is_none() && names::matches(name, &it.name);
+        if self.columns.iter().any(is_key)
+            && let Ok(merged) = self.outputs.iter().filter(is_merged).exactly_one()
+        {
+            return Ok(Some(merged));
+        }
         let spelling = names::find(name, self.outputs.iter().map(|output| output.name.as_str()))?;
         let named = self.outputs.iter().filter(|output| Some(output.name.as_str()) == spelling);
         let mut named = named.collect_vec();

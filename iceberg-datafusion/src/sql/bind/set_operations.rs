@@ -1,8 +1,9 @@
 //! UNION, INTERSECT and EXCEPT.
 
-use datafusion::common::{ScalarValue, plan_err};
+use datafusion::arrow::datatypes::FieldRef;
+use datafusion::common::{DFSchema, ScalarValue, TableReference, plan_err};
 use datafusion::error::Result;
-use datafusion::logical_expr::{LogicalPlanBuilder, lit};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, cast, lit};
 use datafusion::sql::sqlparser::ast::{Ident, SetOperator, SetQuantifier};
 use itertools::Itertools;
 
@@ -24,6 +25,7 @@ impl Binder<'_> {
             (left, right) = self.aligned_by_name(left, right)?;
         }
         check_widths(&left, operator, &right)?;
+        left.plan = with_nulls_typed(left.plan, right.plan.schema())?;
         let keeps_copies = matches!(quantifier, All | AllByName);
         let plan = match operator {
             SetOperator::Union => {
@@ -83,4 +85,19 @@ pub(super) fn check_widths(left: &Bound, operator: SetOperator, right: &Bound) -
         );
     }
     Ok(())
+}
+
+/// The result has the types of the left side until it is settled, so an untyped NULL there takes the right's.
+fn with_nulls_typed(left: LogicalPlan, right: &DFSchema) -> Result<LogicalPlan> {
+    let column = |((table, own), other): ((Option<&TableReference>, &FieldRef), &FieldRef)| {
+        let column = Expr::from((table, own));
+        match own.data_type().is_null() && !other.data_type().is_null() {
+            true => {
+                cast(column, other.data_type().clone()).alias_qualified(table.cloned(), own.name())
+            }
+            false => column,
+        }
+    };
+    let columns = left.schema().iter().zip(right.fields()).map(column).collect();
+    project(left, columns)
 }

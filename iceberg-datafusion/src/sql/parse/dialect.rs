@@ -101,6 +101,10 @@ impl Dialect for IcebergDialect {
         GenericDialect.is_identifier_part(c)
     }
 
+    fn supports_map_literal_with_angle_brackets(&self) -> bool {
+        true
+    }
+
     // Every flag that the generic dialect sets.
     as_generic! {
         allow_extract_custom allow_extract_single_quotes support_map_literal_syntax

@@ -107,6 +107,7 @@ fn rewritten(zone: &str, call: &ScalarFunction, schema: &DFSchema) -> Result<Opt
             function.call([&[zones::convert(zone, list.clone(), &from, &to)?], others].concat())
         }
         bounds if inner.is::<Range>() => {
+            super::times::check_step(bounds)?;
             let mut bounds = bounds.to_vec();
             let is_unified = unify(zone, bounds.iter_mut().take(2).collect(), schema)?;
             if !(zones::label(zone, &mut bounds, schema) || is_unified) {

@@ -16,7 +16,7 @@ use super::uuids::{UUID, UUID_TEXT, uuid_literal};
 use super::{float_literal, type_of};
 use crate::functions::definition::Definition;
 use crate::functions::time::parse::{TO_TIMESTAMP, TO_UNIXTIME};
-use crate::optimizer::casts::reorders;
+use icesql_workarounds::cast_unwrapping::reorders;
 
 /// Changes what is about to be cast to `to`, so that the cast gives the right value.
 pub(super) fn prepare(operand: &mut Expr, to: &DataType, schema: &DFSchema) -> Result<bool> {

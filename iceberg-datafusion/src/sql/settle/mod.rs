@@ -51,7 +51,7 @@ use crate::functions::time::{is_instant, unit_of};
 use icesql_workarounds::tree::{map_named, mentions};
 
 /// Functions whose arguments must all have one type.
-const UNIFYING: [&str; 5] = ["coalesce", "greatest", "least", "make_array", "nullif"];
+pub(super) const UNIFYING: [&str; 5] = ["coalesce", "greatest", "least", "make_array", "nullif"];
 
 /// Functions that would round their result to the scale of a decimal argument.
 const INEXACT: [&str; 2] = ["log", "power"];
@@ -59,13 +59,19 @@ const INEXACT: [&str; 2] = ["log", "power"];
 /// The functions that settling may put into a plan.
 #[cfg(feature = "cluster")]
 pub(crate) fn functions() -> impl Iterator<Item = datafusion::logical_expr::ScalarUDF> {
-    [casts::function(), checked::function(), times::LENGTH.clone(), uuids::UUID_TEXT.clone()]
-        .into_iter()
-        .chain(numbers::functions())
+    [
+        casts::function(),
+        checked::function(),
+        times::LENGTH.clone(),
+        uuids::UUID_TEXT.clone(),
+        uuids::AS_UUID.clone(),
+    ]
+    .into_iter()
+    .chain(numbers::functions())
 }
 
 /// Settles the plan of a query in our own SQL.
-pub(super) fn settle_query(zone: &str, plan: LogicalPlan) -> Result<LogicalPlan> {
+fn settle_query(zone: &str, plan: LogicalPlan) -> Result<LogicalPlan> {
     let plan = plan.transform_up_with_subqueries(|plan| {
         if !mentions(&plan, |expr| matches!(expr, Expr::Cast(_) | Expr::TryCast(_)))? {
             return Ok(Transformed::no(plan));
@@ -76,6 +82,11 @@ pub(super) fn settle_query(zone: &str, plan: LogicalPlan) -> Result<LogicalPlan>
         })
     });
     settle_plan(zone, plan.data()?)
+}
+
+/// Settles the plan of a whole statement, whose columns are shown or stored.
+pub(super) fn settle_statement(zone: &str, plan: LogicalPlan) -> Result<LogicalPlan> {
+    uuids::mark_results(settle_query(zone, plan)?)
 }
 
 pub(super) fn settle_plan(zone: &str, plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -203,6 +214,7 @@ fn settle_operands(zone: &str, mut expr: Expr, schema: &DFSchema) -> Result<Tran
         }
         Expr::ScalarFunction(call) if INEXACT.contains(&call.name()) => {
             decimals_to_doubles(call.args.iter_mut().collect(), schema)
+                | widen_floats(&mut call.args, schema)
         }
         Expr::InSubquery(InSubquery { expr, subquery, .. })
         | Expr::SetComparison(SetComparison { expr, subquery, .. }) => {
@@ -358,6 +370,14 @@ fn decimals_to_doubles(exprs: Vec<&mut Expr>, schema: &DFSchema) -> bool {
         changed = true;
     }
     changed
+}
+
+/// A FLOAT beside a DOUBLE would decide the precision of the result.
+fn widen_floats(arguments: &mut [Expr], schema: &DFSchema) -> bool {
+    let has_double = arguments.iter().any(|it| type_of(it, schema) == DataType::Float64);
+    let narrow =
+        arguments.iter_mut().filter(|it| has_double && type_of(it, schema) == DataType::Float32);
+    narrow.map(|it| *it = cast(std::mem::take(it), DataType::Float64)).count() > 0
 }
 
 /// A decimal literal as the nearest float. Arrow's cast divides, and so can miss it by one bit.

@@ -19,7 +19,8 @@ pub(super) fn retype(zone: &str, plan: LogicalPlan) -> Result<Transformed<Logica
     plan.transform_up_with_subqueries(|plan| {
         let LogicalPlan::RecursiveQuery(query) = &plan else { return Ok(Transformed::no(plan)) };
         let first = settle_plan(zone, query.static_term.as_ref().clone())?;
-        if first.schema().has_equivalent_names_and_types(query.static_term.schema()).is_ok() {
+        let mut fields = first.schema().fields().iter().zip(query.static_term.schema().fields());
+        if fields.all(|(new, old)| new.data_type() == old.data_type()) {
             return Ok(Transformed::no(plan));
         }
         let second = settle_plan(zone, reading(&first, query)?)?;

@@ -93,6 +93,7 @@ pub(super) fn replace_sum(zone: &str, expr: &mut Expr, schema: &DFSchema) -> Res
 /// Gives the timestamps that bound the table function `generate_series` the only unit that it takes.
 pub(crate) fn series_bounds(zone: &str, arguments: &mut [Expr]) -> Result<()> {
     let schema = DFSchema::empty();
+    check_step(arguments)?;
     unify(zone, arguments.iter_mut().take(2).collect(), &schema)?;
     for bound in arguments {
         if let DataType::Timestamp(_, label) = type_of(bound, &schema) {
@@ -133,4 +134,17 @@ fn is_whole_days(interval: &Expr) -> bool {
         Expr::Negative(interval) => is_whole_days(interval),
         _ => false,
     }
+}
+
+/// DataFusion cannot tell which way a step such as `1 month -1 day` goes, and gives an empty series.
+pub(super) fn check_step(bounds: &[Expr]) -> Result<()> {
+    if let Some(ScalarValue::IntervalMonthDayNano(Some(step))) =
+        bounds.get(2).and_then(Expr::as_literal)
+        && let parts = [step.months.into(), step.days.into(), step.nanoseconds]
+        && parts.iter().any(|part| *part < 0)
+        && parts.iter().any(|part| *part > 0)
+    {
+        return datafusion::common::plan_err!("the parts of a series' step must all have one sign");
+    }
+    Ok(())
 }

@@ -1,12 +1,17 @@
-//! Between UUIDs and their text, which Arrow's casts know nothing of.
+//! UUIDs, which to Arrow's casts and to most functions are just 16 bytes.
 
 use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::{AsArray, StringViewArray};
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{ScalarValue, plan_datafusion_err};
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, ScalarUDF, Volatility, create_udf, lit};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, LogicalPlan, Projection, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
+    ScalarUDFImpl, Signature, Volatility, create_udf, lit,
+};
 use uuid::Uuid;
 
 use crate::convert::map_values;
@@ -32,3 +37,73 @@ pub(super) static UUID_TEXT: LazyLock<ScalarUDF> = LazyLock::new(|| {
     });
     create_udf("uuid_text", vec![UUID], DataType::Utf8View, Volatility::Immutable, function)
 });
+
+/// Marks the computed UUIDs among a query's columns, such as `max(id)`, which has lost its operand's mark.
+///
+/// Any 16 bytes are a UUID unless the query reads a `FIXED(16)`.
+pub(super) fn mark_results(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let is_unmarked = |field: &FieldRef| marked(field) != *field;
+    if !plan.schema().fields().iter().any(is_unmarked) {
+        return Ok(plan);
+    }
+    let search = plan.apply_with_subqueries(|node| {
+        let reads_fixed = matches!(node, LogicalPlan::TableScan(scan)
+            if scan.source.schema().fields().iter().any(is_unmarked));
+        Ok(if reads_fixed { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+    });
+    if search? == TreeNodeRecursion::Stop {
+        return Ok(plan);
+    }
+    let columns = plan.schema().iter().map(|(table, field)| {
+        let column = Expr::from((table, field));
+        match is_unmarked(field) {
+            true => AS_UUID.call(vec![column]).alias_qualified(table.cloned(), field.name()),
+            false => column,
+        }
+    });
+    Projection::try_new(columns.collect(), Arc::new(plan)).map(LogicalPlan::Projection)
+}
+
+fn marked(field: &FieldRef) -> FieldRef {
+    let mut field = Field::clone(field);
+    match field.data_type().clone() {
+        UUID => {
+            drop(field.metadata_mut().insert("ARROW:extension:name".into(), "arrow.uuid".into()))
+        }
+        DataType::List(element) => field.set_data_type(DataType::List(marked(&element))),
+        DataType::Map(entry, sorted) => field.set_data_type(DataType::Map(marked(&entry), sorted)),
+        DataType::Struct(fields) => {
+            field.set_data_type(DataType::Struct(fields.iter().map(marked).collect()))
+        }
+        _ => {}
+    }
+    Arc::new(field)
+}
+
+pub(super) static AS_UUID: LazyLock<ScalarUDF> =
+    LazyLock::new(|| AsUuid(Signature::any(1, Volatility::Immutable)).into());
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct AsUuid(Signature);
+
+impl ScalarUDFImpl for AsUuid {
+    fn name(&self) -> &str {
+        "as_uuid"
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.0
+    }
+
+    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
+        Ok(marked(&Field::new("", arguments[0].clone(), true).into()).data_type().clone())
+    }
+
+    fn return_field_from_args(&self, call: ReturnFieldArgs) -> Result<FieldRef> {
+        Ok(marked(&call.arg_fields[0]))
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        map_values(&call.args[0], |values| Ok(cast(values, call.return_type())?))
+    }
+}

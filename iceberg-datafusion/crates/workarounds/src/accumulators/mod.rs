@@ -20,6 +20,7 @@ use datafusion::logical_expr::{
 
 use self::monoid::Accumulators;
 use crate::faults::distinct_aggregates::Distinct;
+use crate::faults::percentiles::{self, Percentile};
 use crate::faults::{conflicting_orders, extremes, moments, sliding_frames, sum_overflow};
 
 /// An aggregate function with its own name and signature, and other accumulators where its own are wrong.
@@ -93,9 +94,14 @@ impl Corrected {
         self.replacement(first_type(call.expr_fields), call.return_type())
     }
 
+    fn is_percentile(&self, call: &AccumulatorArgs) -> bool {
+        percentiles::applies(&self.0, first_type(call.expr_fields))
+    }
+
     fn replaces_distinct(&self, input: &DataType, result: &DataType) -> bool {
         canonical::has_intervals(input)
             || is_xor(&self.0)
+            || percentiles::applies(&self.0, input)
             || self.replacement(input, result).is_some()
     }
 }
@@ -173,12 +179,14 @@ impl AggregateUDFImpl for Corrected {
         }
         match self.replacement_for(&call) {
             Some(accumulators) => Ok(accumulators.single()),
+            None if self.is_percentile(&call) => Ok(Box::new(Percentile::new(&call)?)),
             None => self.0.accumulator(call),
         }
     }
 
     fn groups_accumulator_supported(&self, call: AccumulatorArgs) -> bool {
         !call.is_distinct
+            && !self.is_percentile(&call)
             && (self.replacement_for(&call).is_some() || self.0.groups_accumulator_supported(call))
     }
 
@@ -199,7 +207,7 @@ impl AggregateUDFImpl for Corrected {
             .or_else(|| sum_overflow::of_floats(&self.0, call.return_type()));
         let sliding = match replacement {
             Some(accumulators) => (!call.is_distinct).then(|| accumulators.sliding()),
-            None if call.is_distinct || is_xor(&self.0) => None,
+            None if call.is_distinct || is_xor(&self.0) || self.is_percentile(&call) => None,
             None => self.0.create_sliding_accumulator(call.clone()).ok(),
         };
         Ok(sliding
@@ -220,6 +228,10 @@ impl AggregateUDFImpl for Corrected {
         _: bool,
     ) -> Result<Option<Arc<dyn AggregateUDFImpl>>> {
         Ok(Some(self))
+    }
+
+    fn supports_within_group_clause(&self) -> bool {
+        self.0.supports_within_group_clause()
     }
 
     fn supports_null_handling_clause(&self) -> bool {

@@ -13,7 +13,7 @@ use crate::{Example, Fix, Workaround};
 
 pub(super) const WORKAROUND: Workaround = Workaround {
     name: "absent_map_key",
-    upstream: &[],
+    upstream: &["https://github.com/apache/datafusion/issues/24981"],
     fix: Fix::Expr(cut),
     examples: &[Example {
         sql: "SELECT map_extract(m, k) FROM (VALUES ('a'), ('b'), ('c')) t(k), (SELECT MAP {'a': 1, 'b': NULL} AS m)",

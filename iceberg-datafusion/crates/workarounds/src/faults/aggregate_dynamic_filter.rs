@@ -15,7 +15,7 @@ use crate::{Example, Fix, Workaround};
 
 pub(super) const WORKAROUND: Workaround = Workaround {
     name: "aggregate_dynamic_filter",
-    upstream: &[],
+    upstream: &["https://github.com/apache/datafusion/pull/24817"],
     fix: Fix::Session(|builder| {
         let rules = rules::physical(builder);
         rules::wrap(rules, "FilterPushdown(Post)", |rule| Arc::new(WithoutAggregates(rule)))

@@ -7,7 +7,7 @@ use crate::{Example, Fix, Workaround};
 
 pub(super) const WORKAROUND: Workaround = Workaround {
     name: "aggregate_nullability",
-    upstream: &[],
+    upstream: &["https://github.com/apache/datafusion/pull/24244"],
     fix: Fix::Session(|builder| {
         let options = builder.config().get_or_insert_default().options_mut();
         options.execution.skip_physical_aggregate_schema_check = true;

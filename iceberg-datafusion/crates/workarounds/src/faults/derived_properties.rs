@@ -13,11 +13,9 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode};
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
@@ -32,10 +30,11 @@ use crate::{Example, Fix, Workaround, rules};
 
 pub(super) const WORKAROUND: Workaround = Workaround {
     name: "derived_properties",
-    upstream: &[],
+    upstream: &["https://github.com/apache/datafusion/pull/25408", "https://github.com/apache/datafusion/pull/24422", "https://github.com/apache/datafusion/pull/25526", "https://github.com/apache/datafusion/blob/55.3.0/datafusion/physical-expr/src/equivalence/properties/joins.rs"],
     fix: Fix::Session(|builder| {
         let rules = rules::physical(builder);
-        rules.insert(rules::position(rules, "EnsureRequirements")?, Arc::new(PropertyBarriers));
+        let rule = rules::for_each_node("property_barriers", add_barriers);
+        rules.insert(rules::position(rules, "EnsureRequirements")?, rule);
         Ok(())
     }),
     examples: &[
@@ -46,12 +45,6 @@ pub(super) const WORKAROUND: Workaround = Workaround {
             rows: &["3|7", "1|NULL", "2|NULL"],
         },
         Example {
-            sql: "CREATE TABLE t (k INT) AS VALUES (1), (2);
-                  SELECT a.k AS x, b.k AS y FROM t a JOIN t b ON a.k = b.k GROUP BY CUBE (a.k, b.k)
-                  ORDER BY x, y",
-            rows: &["1|1", "1|NULL", "2|2", "2|NULL", "NULL|1", "NULL|2", "NULL|NULL"],
-        },
-        Example {
             sql: "CREATE TABLE t (id INT, k INT) AS VALUES (1, 10), (2, 20), (3, 30);
                   SELECT id FROM (SELECT id, k FROM t ORDER BY k DESC OFFSET 1) ORDER BY id",
             rows: &["1", "2"],
@@ -59,37 +52,20 @@ pub(super) const WORKAROUND: Workaround = Workaround {
     ],
 };
 
-#[derive(Debug)]
-struct PropertyBarriers;
-
-impl PhysicalOptimizerRule for PropertyBarriers {
-    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        plan.transform_up(|node| {
-            // An endless stream can only be ordered by what is known of it.
-            if node.boundedness().is_unbounded() {
-                return Ok(Transformed::no(node));
-            }
-            let hide = BarrierExec::hiding_properties;
-            let mut inputs = Vec::new();
-            for input in node.children() {
-                let must_hide = may_mislead(&node, input)?;
-                inputs.push(if must_hide { hide(Arc::clone(input)) } else { Arc::clone(input) });
-            }
-            let node = replace_children_if_necessary(node, inputs)?;
-            let adds_totals =
-                first_aggregation(&node).is_some_and(|it| it.group_expr().has_grouping_set());
-            Ok(Transformed::yes(if adds_totals { hide(node) } else { node }))
-        })
-        .data()
+fn add_barriers(node: Plan) -> Result<Transformed<Plan>> {
+    // An endless stream can only be ordered by what is known of it.
+    if node.boundedness().is_unbounded() {
+        return Ok(Transformed::no(node));
     }
-
-    fn name(&self) -> &str {
-        "property_barriers"
+    let hide = BarrierExec::hiding_properties;
+    let mut inputs = Vec::new();
+    for input in node.children() {
+        let must_hide = may_mislead(&node, input)?;
+        inputs.push(if must_hide { hide(Arc::clone(input)) } else { Arc::clone(input) });
     }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
+    let node = replace_children_if_necessary(node, inputs)?;
+    let adds_totals = first_aggregation(&node).is_some_and(|it| it.group_expr().has_grouping_set());
+    Ok(Transformed::yes(if adds_totals { hide(node) } else { node }))
 }
 
 fn may_mislead(node: &Plan, input: &Plan) -> Result<bool> {

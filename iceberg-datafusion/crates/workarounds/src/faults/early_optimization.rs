@@ -14,7 +14,9 @@ use crate::{Example, Fix, Workaround};
 
 pub(super) const WORKAROUND: Workaround = Workaround {
     name: "early_optimization",
-    upstream: &[],
+    upstream: &[
+        "https://github.com/apache/datafusion/blob/55.3.0/datafusion/core/src/execution/context/mod.rs",
+    ],
     fix: Fix::Session(|builder| {
         for rule in rules::logical(builder) {
             *rule = Arc::new(AfterAnalysis(Arc::clone(rule)));

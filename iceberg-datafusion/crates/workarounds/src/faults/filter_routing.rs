@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use datafusion::common::JoinType;
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result;
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::Column;
@@ -20,7 +20,7 @@ use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
 use itertools::Itertools;
 
-use crate::barrier::{BarrierExec, Blocked, Plan};
+use crate::barrier::{self, Plan};
 use crate::rules::{self, PhysicalRule};
 use crate::{Example, Fix, Workaround};
 
@@ -29,7 +29,9 @@ pub(super) const WORKAROUND: Workaround = Workaround {
     upstream: &["https://github.com/apache/datafusion/pull/25259"],
     fix: Fix::Session(|builder| {
         ["FilterPushdown", "FilterPushdown(Post)"].into_iter().try_for_each(|name| {
-            rules::wrap(rules::physical(builder), name, |rule| Arc::new(WithBarriers(rule)))
+            let rules = rules::physical(builder);
+            barrier::guard(rules, name, |node| Ok(names_mislead(node)))?;
+            rules::wrap(rules, name, |rule| Arc::new(OnlyOrderedKeys(rule)))
         })
     }),
     examples: &[Example {
@@ -43,34 +45,17 @@ pub(super) const WORKAROUND: Workaround = Workaround {
     }],
 };
 
+/// A join tells its filter the bounds of its keys, and fails on types that have no order.
 #[derive(Debug)]
-struct WithBarriers(PhysicalRule);
+struct OnlyOrderedKeys(PhysicalRule);
 
-impl PhysicalOptimizerRule for WithBarriers {
+impl PhysicalOptimizerRule for OnlyOrderedKeys {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        let guarded = plan.transform_up(|node| {
-            Ok(if names_mislead(&node) {
-                Transformed::yes(BarrierExec::over(node, Blocked::Filters))
-            } else {
-                Transformed::no(node)
-            })
-        })?;
-        // A join tells its filter the bounds of its keys, and fails on types that have no order.
         let mut config = Cow::Borrowed(config);
-        if guarded.data.exists(has_nested_key)? {
+        if plan.exists(has_nested_key)? {
             config.to_mut().optimizer.enable_join_dynamic_filter_pushdown = false;
         }
-        self.0
-            .optimize(guarded.data, &config)?
-            .transform_up(|node| {
-                Ok(match node.downcast_ref::<BarrierExec>() {
-                    Some(BarrierExec { input, blocked: Blocked::Filters, .. }) => {
-                        Transformed::yes(Arc::clone(input))
-                    }
-                    _ => Transformed::no(node),
-                })
-            })
-            .data()
+        self.0.optimize(plan, &config)
     }
 
     fn name(&self) -> &str {

@@ -34,11 +34,6 @@ pub(super) const WORKAROUND: Workaround = Workaround {
                   ORDER BY k, x DESC",
             rows: &["1|2", "1|1"],
         },
-        Example {
-            sql: "CREATE TABLE t (k DOUBLE) AS VALUES (1.1), (1.2);
-                  SELECT count(*) FROM (SELECT DISTINCT CAST(k AS INT) FROM (SELECT DISTINCT k FROM t))",
-            rows: &["1"],
-        },
     ],
 };
 

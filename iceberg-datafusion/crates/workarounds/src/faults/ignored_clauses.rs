@@ -15,7 +15,9 @@ use crate::{Example, Fix, Workaround};
 
 pub(super) const WORKAROUND: Workaround = Workaround {
     name: "ignored_clauses",
-    upstream: &[],
+    upstream: &[
+        "https://github.com/apache/datafusion/blob/55.3.0/datafusion/sql/src/relation/mod.rs",
+    ],
     fix: Fix::Session(|builder| {
         builder.relation_planners().get_or_insert_default().push(Arc::new(RefuseIgnored));
         Ok(())

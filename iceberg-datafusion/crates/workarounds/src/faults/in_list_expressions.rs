@@ -14,7 +14,7 @@ use crate::{Example, Fix, Workaround};
 
 pub(super) const WORKAROUND: Workaround = Workaround {
     name: "in_list_expressions",
-    upstream: &[],
+    upstream: &["https://github.com/apache/datafusion/pull/26083"],
     fix: Fix::Expr(compare_one_by_one),
     examples: &[Example {
         sql: "CREATE TABLE t (id INT, k INT) AS VALUES (1, 10), (2, 20);

@@ -7,7 +7,7 @@ use crate::{Example, Fix, Workaround, rules};
 
 pub(super) const WORKAROUND: Workaround = Workaround {
     name: "leaf_expression_pushdown",
-    upstream: &[],
+    upstream: &["https://github.com/apache/datafusion/issues/25414"],
     fix: Fix::Session(|builder| {
         let rules = rules::logical(builder);
         for name in ["extract_leaf_expressions", "push_down_leaf_projections"] {

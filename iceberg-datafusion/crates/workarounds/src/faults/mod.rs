@@ -5,6 +5,7 @@ mod aggregate_dynamic_filter;
 mod aggregate_filter;
 mod aggregate_nullability;
 mod aggregate_order_by;
+pub mod cast_unwrapping;
 pub(crate) mod conflicting_orders;
 mod derived_properties;
 pub(crate) mod distinct_aggregates;
@@ -12,13 +13,20 @@ mod early_optimization;
 pub(crate) mod extremes;
 mod filter_routing;
 mod functional_dependencies;
+pub mod hidden_elements;
 pub mod ignored_clauses;
 mod in_list_expressions;
 mod leaf_expression_pushdown;
+mod list_functions;
 mod logarithms;
+mod lost_sorts;
+mod merge_join_filters;
 pub(crate) mod moments;
+pub(crate) mod nested_loop_spilling;
 mod null_peers;
+pub(crate) mod percentiles;
 mod range_frames;
+mod regex_arguments;
 mod set_operation_all;
 pub(crate) mod sliding_frames;
 pub(crate) mod sum_overflow;
@@ -34,6 +42,7 @@ pub const ALL: &[Workaround] = &[
     aggregate_filter::WORKAROUND,
     aggregate_nullability::WORKAROUND,
     aggregate_order_by::WORKAROUND,
+    cast_unwrapping::WORKAROUND,
     conflicting_orders::WORKAROUND,
     derived_properties::WORKAROUND,
     distinct_aggregates::WORKAROUND,
@@ -41,13 +50,20 @@ pub const ALL: &[Workaround] = &[
     extremes::WORKAROUND,
     filter_routing::WORKAROUND,
     functional_dependencies::WORKAROUND,
+    hidden_elements::WORKAROUND,
     ignored_clauses::WORKAROUND,
     in_list_expressions::WORKAROUND,
     leaf_expression_pushdown::WORKAROUND,
+    list_functions::WORKAROUND,
     logarithms::WORKAROUND,
+    lost_sorts::WORKAROUND,
+    merge_join_filters::WORKAROUND,
     moments::WORKAROUND,
+    nested_loop_spilling::WORKAROUND,
     null_peers::WORKAROUND,
+    percentiles::WORKAROUND,
     range_frames::WORKAROUND,
+    regex_arguments::WORKAROUND,
     set_operation_all::WORKAROUND,
     sliding_frames::WORKAROUND,
     sum_overflow::WORKAROUND,

@@ -14,7 +14,10 @@ use crate::{Example, Fix, Workaround};
 
 pub(super) const WORKAROUND: Workaround = Workaround {
     name: "set_operation_all",
-    upstream: &[],
+    upstream: &[
+        "https://github.com/apache/datafusion/issues/12956",
+        "https://github.com/apache/datafusion/issues/12955",
+    ],
     fix: Fix::Plan(|node| match node {
         LogicalPlan::Join(join) if ignores_counts(&join) => with_counts(join).map(Transformed::yes),
         node => Ok(Transformed::no(node)),

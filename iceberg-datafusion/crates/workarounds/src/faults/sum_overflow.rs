@@ -31,9 +31,9 @@ use crate::{Example, Fix, Workaround};
 pub(super) const WORKAROUND: Workaround = Workaround {
     name: "sum_overflow",
     upstream: &[
-        "https://github.com/apache/datafusion/issues/16406",
         "https://github.com/apache/datafusion/pull/24371",
         "https://github.com/apache/datafusion/pull/25966",
+        "https://github.com/apache/datafusion/issues/17539",
     ],
     fix: Fix::Expr(|expr, schema| correct(expr, schema, |call| is_total(call.function))),
     examples: &[Example {

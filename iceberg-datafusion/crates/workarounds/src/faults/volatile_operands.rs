@@ -19,7 +19,10 @@ use crate::{Example, Fix, Workaround};
 
 pub(super) const WORKAROUND: Workaround = Workaround {
     name: "volatile_operands",
-    upstream: &[],
+    upstream: &[
+        "https://github.com/apache/datafusion/issues/25457",
+        "https://github.com/apache/datafusion/issues/25477",
+    ],
     fix: Fix::Plan(evaluate_once),
     examples: &[
         Example {

@@ -11,7 +11,9 @@ use crate::{Example, Fix, Workaround};
 
 pub(super) const WORKAROUND: Workaround = Workaround {
     name: "window_reversal",
-    upstream: &[],
+    upstream: &[
+        "https://github.com/apache/datafusion/blob/55.3.0/datafusion/physical-expr/src/window/aggregate.rs",
+    ],
     fix: Fix::Expr(|expr, schema| {
         correct(expr, schema, |call| {
             let inner = call.function.inner();
