@@ -21,7 +21,7 @@ pub(super) const WORKAROUND: Workaround = Workaround {
     }),
     examples: &[
         Example {
-            sql: "SELECT count(a ORDER BY b) FROM (VALUES (1, 1), (2, NULL), (NULL, 3)) t(a, b)",
+            sql: "SELECT count(a ORDER BY b) FROM (VALUES (1, 1), (2, NULL)) t(a, b) GROUP BY a > 0",
             rows: &["2"],
         },
         Example {

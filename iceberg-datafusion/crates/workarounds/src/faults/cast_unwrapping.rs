@@ -26,10 +26,11 @@ pub(super) const WORKAROUND: Workaround = Workaround {
         Ok(())
     }),
     examples: &[Example {
-        sql: "COPY (SELECT CAST('2025-01-01' AS TIMESTAMP(6)) AS ts) TO '$DIR/t.parquet';
+        sql: "COPY (SELECT CAST(day AS TIMESTAMP(6)) AS ts FROM (VALUES ('2025-01-01'), ('2025-01-02')) v(day))
+              TO '$DIR/t.parquet';
               CREATE EXTERNAL TABLE t STORED AS PARQUET LOCATION '$DIR/t.parquet';
               SET datafusion.optimizer.max_passes = 0;
-              SELECT count(*) FROM t WHERE CAST(ts AS TIMESTAMP(9)) < arrow_cast(1735689600000000500, 'Timestamp(ns)')",
+              SELECT count(*) FROM t WHERE CAST(ts AS TIMESTAMP(9)) < TIMESTAMP '2025-01-01 00:00:00.0000005'",
         rows: &["1"],
     }],
 };

@@ -31,8 +31,8 @@ pub(super) const WORKAROUND: Workaround = Workaround {
     }),
     examples: &[Example {
         sql: "SET datafusion.optimizer.prefer_hash_join = false;
-              SELECT count(*) FROM range(3) l(a) JOIN range(3) r(b) ON a = b AND random() > 2",
-        rows: &["0"],
+              SELECT count(*) FROM range(3) l(a) FULL JOIN range(3) r(b) ON a = b AND random() > 2",
+        rows: &["6"],
     }],
 };
 

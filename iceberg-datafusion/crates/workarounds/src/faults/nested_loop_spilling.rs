@@ -29,7 +29,7 @@ pub(super) const WORKAROUND: Workaround = Workaround {
         sql:
             "SET datafusion.runtime.memory_limit = '1K'; SET datafusion.execution.batch_size = 16;
               SET datafusion.optimizer.join_reordering = false;
-              SELECT count(*) FROM range(3000) l(a) LEFT JOIN range(60) r(c) ON a > c AND a < c + 2",
+              SELECT a FROM range(3000) l(a) LEFT ANTI JOIN (SELECT value * 100 AS c FROM range(60)) r ON a > c",
         rows: &["error: out of memory"],
     }],
 };
