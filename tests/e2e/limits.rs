@@ -144,3 +144,11 @@ async fn a_row_of_a_csv_file_cannot_be_endless() {
     let error = warehouse.error(&format!("FROM '{}'", file.display())).await;
     assert!(error.message().contains("over 256 MiB"), "{error}");
 }
+
+#[tokio::test]
+async fn a_join_of_as_many_tables_as_are_allowed_ends() {
+    let warehouse = Warehouse::default();
+    let tables = joined(128, ", ", |n| format!("t t{n}"));
+    let script = format!("CREATE TABLE t AS SELECT 1 AS id; SELECT count(*) FROM {tables}");
+    assert_eq!(warehouse.run(&script).await, ["1"]);
+}

@@ -19,45 +19,35 @@ use super::expressions::column_index;
 
 /// `SELECT g, count(DISTINCT x) .. GROUP BY g` groups by `g, x` first. Beside an aggregate without DISTINCT
 /// the rule would aggregate that one twice, which changes the type of a decimal sum.
-#[derive(Debug)]
-pub(super) struct OnlyDistinctAggregates(pub(super) LogicalRule);
-
-impl OptimizerRule for OnlyDistinctAggregates {
-    fn name(&self) -> &str {
-        self.0.name()
+pub(super) fn only_distinct_aggregates(
+    rule: &LogicalRule,
+    plan: LogicalPlan,
+    config: &dyn OptimizerConfig,
+) -> Result<Transformed<LogicalPlan>> {
+    let LogicalPlan::Aggregate(aggregate) = &plan else { return Ok(Transformed::no(plan)) };
+    let calls: Vec<_> = aggregate.aggr_expr.iter().map(|call| call.clone().unalias()).collect();
+    let is_distinct = |call: &Expr| match call {
+        Expr::AggregateFunction(call) => call.params.distinct && call.params.args.len() == 1,
+        _ => false,
+    };
+    if calls.is_empty() || !calls.iter().all(is_distinct) {
+        return Ok(Transformed::no(plan));
     }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        self.0.apply_order()
+    // The rule does not look inside an alias.
+    let Ok(bare) =
+        Aggregate::try_new(Arc::clone(&aggregate.input), aggregate.group_expr.clone(), calls)
+    else {
+        return Ok(Transformed::no(plan));
+    };
+    let grouped = rule.rewrite(LogicalPlan::Aggregate(bare), config)?;
+    if !grouped.transformed {
+        return Ok(Transformed::no(plan));
     }
-
-    fn rewrite(
-        &self,
-        plan: LogicalPlan,
-        config: &dyn OptimizerConfig,
-    ) -> Result<Transformed<LogicalPlan>> {
-        let LogicalPlan::Aggregate(aggregate) = &plan else { return Ok(Transformed::no(plan)) };
-        let calls: Vec<_> = aggregate.aggr_expr.iter().map(|call| call.clone().unalias()).collect();
-        let is_distinct = |call: &Expr| matches!(call, Expr::AggregateFunction(call) if call.params.distinct && call.params.args.len() == 1);
-        if calls.is_empty() || !calls.iter().all(is_distinct) {
-            return Ok(Transformed::no(plan));
-        }
-        // The rule does not look inside an alias.
-        let Ok(bare) =
-            Aggregate::try_new(Arc::clone(&aggregate.input), aggregate.group_expr.clone(), calls)
-        else {
-            return Ok(Transformed::no(plan));
-        };
-        let grouped = self.0.rewrite(LogicalPlan::Aggregate(bare), config)?;
-        if !grouped.transformed {
-            return Ok(Transformed::no(plan));
-        }
-        let renamed = grouped.data.schema().iter().zip(plan.schema().iter());
-        let renamed = renamed
-            .map(|(new, (table, old))| Expr::from(new).alias_qualified(table.cloned(), old.name()));
-        let renamed = Projection::try_new(renamed.collect(), Arc::new(grouped.data))?;
-        Ok(Transformed::yes(LogicalPlan::Projection(renamed)))
-    }
+    let renamed = grouped.data.schema().iter().zip(plan.schema().iter());
+    let renamed = renamed
+        .map(|(new, (table, old))| Expr::from(new).alias_qualified(table.cloned(), old.name()));
+    let renamed = Projection::try_new(renamed.collect(), Arc::new(grouped.data))?;
+    Ok(Transformed::yes(LogicalPlan::Projection(renamed)))
 }
 
 /// Computes once what a projection or an aggregate repeats, as in TPC-H 1. In a filter, or beside an

@@ -9,12 +9,12 @@ use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+use datafusion::optimizer::OptimizerConfig;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use icesql_workarounds::rules::{self, LogicalRule, PhysicalRule};
 
 use super::options::rewrites_are_on;
-use super::restricted::{CommonSubexpressions, CountsFromScans, OnlyDistinctAggregates};
+use super::restricted::{CommonSubexpressions, CountsFromScans, only_distinct_aggregates};
 use super::{Plan, decimal, filter, joins, pushdown, simplify, sorts, yielding};
 
 const REMOVED_LOGICAL: [&str; 13] = [
@@ -72,14 +72,14 @@ pub(super) fn select_logical(builder: &mut SessionStateBuilder) -> Result<()> {
     rules::wrap(rules, "simplify_expressions", |_| Arc::new(simplify::Simplify))?;
     rules::wrap(rules, "push_down_filter", |_| Arc::new(pushdown::PredicatePushdown))?;
     rules::wrap(rules, "single_distinct_aggregation_to_group_by", |rule| {
-        Arc::new(OnlyDistinctAggregates(rule))
+        rules::guarded(rule, only_distinct_aggregates)
     })?;
     rules::wrap(rules, "common_sub_expression_eliminate", |rule| {
         Arc::new(CommonSubexpressions(rule))
     })?;
     OPTIONAL_LOGICAL
         .iter()
-        .try_for_each(|name| rules::wrap(rules, name, |rule| Arc::new(Optional(rule))))
+        .try_for_each(|name| rules::wrap(rules, name, |rule| rules::guarded(rule, optional)))
 }
 
 pub(super) fn select_physical(builder: &mut SessionStateBuilder) -> Result<()> {
@@ -98,32 +98,22 @@ pub(super) fn select_physical(builder: &mut SessionStateBuilder) -> Result<()> {
         .try_for_each(|name| rules::wrap(rules, name, |rule| Arc::new(Optional(rule))))
 }
 
-/// A rule that `SET icesql.optional_rewrites = false` switches off.
-#[derive(Debug)]
-struct Optional<R>(R);
-
-impl OptimizerRule for Optional<LogicalRule> {
-    fn name(&self) -> &str {
-        self.0.name()
-    }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        self.0.apply_order()
-    }
-
-    fn rewrite(
-        &self,
-        plan: LogicalPlan,
-        config: &dyn OptimizerConfig,
-    ) -> Result<Transformed<LogicalPlan>> {
-        match rewrites_are_on(&config.options()) {
-            true => self.0.rewrite(plan, config),
-            false => Ok(Transformed::no(plan)),
-        }
+fn optional(
+    rule: &LogicalRule,
+    plan: LogicalPlan,
+    config: &dyn OptimizerConfig,
+) -> Result<Transformed<LogicalPlan>> {
+    match rewrites_are_on(&config.options()) {
+        true => rule.rewrite(plan, config),
+        false => Ok(Transformed::no(plan)),
     }
 }
 
-impl PhysicalOptimizerRule for Optional<PhysicalRule> {
+/// A physical rule that `SET icesql.optional_rewrites = false` switches off.
+#[derive(Debug)]
+struct Optional(PhysicalRule);
+
+impl PhysicalOptimizerRule for Optional {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
         if rewrites_are_on(config) { self.0.optimize(plan, config) } else { Ok(plan) }
     }

@@ -1,15 +1,20 @@
 //! Damage inside a Parquet file. A page's checksum must expose it, and an index's must not matter.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use iceberg_core::manifest::DataFile;
 use iceberg_core::spec::Operation;
 use iceberg_core::transaction::{SnapshotChange, Transaction};
 use iceberg_datafusion::SessionOptions;
+use iceberg_datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use parquet::arrow::ArrowWriter;
 use parquet::file::metadata::{
     ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader, ParquetMetaDataWriter,
 };
+use parquet::file::properties::WriterProperties;
+use parquet::file::statistics::Statistics;
 use serde_json::json;
 use tests::{Warehouse, cells};
 
@@ -183,5 +188,34 @@ async fn an_intact_page_index_still_skips_pages() {
             warehouse.run(&format!("SELECT sum(amount) FROM {name} WHERE id > 97")).await,
             ["2000197"]
         );
+    }
+}
+
+#[tokio::test]
+async fn a_row_group_whose_statistics_are_incomplete_is_read() {
+    let ids: ArrayRef = Arc::new(Int64Array::from(vec![None, Some(90), Some(1), Some(2)]));
+    let batch = RecordBatch::try_from_iter([("id", ids.clone()), ("amount", ids)]).unwrap();
+    let (mut file, properties) = (Vec::new(), WriterProperties::builder());
+    let properties = properties.set_max_row_group_row_count(Some(2)).build();
+    let mut writer = ArrowWriter::try_new(&mut file, batch.schema(), Some(properties)).unwrap();
+    writer.write(&batch).unwrap();
+    writer.close().unwrap();
+    for (bound, nulls) in [(Some(90), None), (None, Some(1))] {
+        let statistics = Statistics::int64(bound, bound, None, nulls, false);
+        let edit = |chunk: ColumnChunkMetaData| {
+            chunk.into_builder().set_statistics(statistics.clone()).build().unwrap()
+        };
+        let (warehouse, names) = table_of(&with_chunk(&file, edit)).await;
+        for name in names {
+            for (query, answer) in [
+                ("SELECT count(*) FROM @ WHERE id IS NULL", "1"),
+                ("SELECT count(*) FROM @ WHERE id > 50", "1"),
+                ("SELECT count(id), max(id) FROM @", "3|90"),
+                ("SELECT id FROM @ ORDER BY id NULLS FIRST LIMIT 1", "NULL"),
+            ] {
+                let query = query.replace('@', &name);
+                assert_eq!(warehouse.run(&query).await, [answer], "{query}");
+            }
+        }
     }
 }

@@ -9,7 +9,8 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
-use datafusion::optimizer::{AnalyzerRule, OptimizerRule};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::optimizer::{AnalyzerRule, ApplyOrder, OptimizerConfig, OptimizerRule};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 
 use crate::barrier::Plan;
@@ -70,6 +71,36 @@ pub fn wrap<R: Named + Clone>(rules: &mut [R], name: &str, wrapper: impl Fn(R) -
         *rule = wrapper(rule.clone());
     }
     Ok(())
+}
+
+/// Runs in place of a logical rule, and decides whether and on what to call it.
+pub type Guard =
+    fn(&LogicalRule, LogicalPlan, &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>>;
+
+/// The rule behind a guard, with its name and its order of visiting nodes.
+pub fn guarded(rule: LogicalRule, guard: Guard) -> LogicalRule {
+    Arc::new(Guarded(rule, guard))
+}
+
+#[derive(Debug)]
+struct Guarded(LogicalRule, Guard);
+
+impl OptimizerRule for Guarded {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        self.0.apply_order()
+    }
+
+    fn rewrite(
+        &self,
+        plan: LogicalPlan,
+        config: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
+        self.1(&self.0, plan, config)
+    }
 }
 
 type NodeRewrite = fn(Plan) -> Result<Transformed<Plan>>;

@@ -142,9 +142,9 @@ impl Pattern {
             (Self::new(text, Dialect::Spark), Self::new(text, Dialect::Postgres));
         let has_hour = |pattern: &Self| pattern.has(&[Hour, Hour0To11, Hour1To12, Hour1To24]);
         let is_sensible = |pattern: &Self| {
-            !pattern.repeats_a_part()
-                && (has_hour(pattern) || !pattern.has(&[Minute]))
-                && !(pattern.has(&[DayOfYear]) && pattern.has(&[Month]))
+            let has_lone_minute = pattern.has(&[Minute]) && !has_hour(pattern);
+            let has_two_days = pattern.has(&[DayOfYear]) && pattern.has(&[Month]);
+            !(pattern.repeats_a_part() || has_lone_minute || has_two_days)
         };
         match (spark, postgres) {
             (Ok(spark), _) if is_sensible(&spark) && has_hour(&spark) => Ok(spark),

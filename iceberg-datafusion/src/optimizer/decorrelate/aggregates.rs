@@ -13,6 +13,9 @@ use itertools::Itertools;
 use super::build;
 use super::dependent::{DependentJoin, Rows};
 
+/// The rows, their key columns, a column for each group, and the calls over them.
+type AggregateInput = (Rows, Vec<Expr>, Vec<Expr>, Vec<Expr>);
+
 impl DependentJoin<'_> {
     pub(super) fn aggregate(&self, node: &Aggregate) -> Result<Rows> {
         let rows = self.pull_up(&node.input)?;
@@ -40,13 +43,12 @@ impl DependentJoin<'_> {
         Ok(Rows { columns, having: is_total.then(Vec::new), is_unique: is_total, ..rows })
     }
 
-    /// The input, its key columns, a column for each group, and the calls over it.
     fn aggregate_input(
         &self,
         rows: Rows,
         groups: Vec<Expr>,
         calls: Vec<Expr>,
-    ) -> Result<(Rows, Vec<Expr>, Vec<Expr>, Vec<Expr>)> {
+    ) -> Result<AggregateInput> {
         let (group_count, mut exprs) = (groups.len(), [groups, calls].concat());
         let (Rows { mut plan, conditions, .. }, keys) = self.partition(rows, &mut exprs)?;
         let calls = exprs.split_off(group_count);

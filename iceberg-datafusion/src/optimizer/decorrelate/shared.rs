@@ -160,12 +160,13 @@ impl TableProvider for SharedTable {
 }
 
 type Collected = Arc<(Vec<RecordBatch>, MemoryReservation)>;
+type Collecting = Shared<BoxFuture<'static, Result<Collected, Arc<DataFusionError>>>>;
 
 struct SharedRows {
     plan: Arc<dyn ExecutionPlan>,
     schema: SchemaRef,
     /// Started by the first reader, and awaited by all.
-    collected: OnceLock<Shared<BoxFuture<'static, Result<Collected, Arc<DataFusionError>>>>>,
+    collected: OnceLock<Collecting>,
 }
 
 impl fmt::Debug for SharedRows {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use datafusion::common::tree_node::Transformed;
 use datafusion::error::Result;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+use datafusion::optimizer::OptimizerConfig;
 
 use crate::rules::{self, LogicalRule};
 use crate::{Example, Fix, Workaround};
@@ -19,7 +19,7 @@ pub(super) const WORKAROUND: Workaround = Workaround {
     ],
     fix: Fix::Session(|builder| {
         for rule in rules::logical(builder) {
-            *rule = Arc::new(AfterAnalysis(Arc::clone(rule)));
+            *rule = rules::guarded(Arc::clone(rule), after_analysis);
         }
         Ok(())
     }),
@@ -30,27 +30,14 @@ pub(super) const WORKAROUND: Workaround = Workaround {
     }],
 };
 
-#[derive(Debug)]
-struct AfterAnalysis(LogicalRule);
-
-impl OptimizerRule for AfterAnalysis {
-    fn name(&self) -> &str {
-        self.0.name()
+fn after_analysis(
+    rule: &LogicalRule,
+    plan: LogicalPlan,
+    config: &dyn OptimizerConfig,
+) -> Result<Transformed<LogicalPlan>> {
+    // Only PREPARE runs the rules with neither a session nor a start time.
+    if config.function_registry().is_none() && config.query_execution_start_time().is_none() {
+        return Ok(Transformed::no(plan));
     }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        self.0.apply_order()
-    }
-
-    fn rewrite(
-        &self,
-        plan: LogicalPlan,
-        config: &dyn OptimizerConfig,
-    ) -> Result<Transformed<LogicalPlan>> {
-        // Only PREPARE runs the rules with neither a session nor a start time.
-        if config.function_registry().is_none() && config.query_execution_start_time().is_none() {
-            return Ok(Transformed::no(plan));
-        }
-        self.0.rewrite(plan, config)
-    }
+    rule.rewrite(plan, config)
 }

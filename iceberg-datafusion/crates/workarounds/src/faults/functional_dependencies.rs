@@ -10,7 +10,7 @@ use datafusion::common::FunctionalDependencies;
 use datafusion::common::tree_node::Transformed;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Distinct, Expr, LogicalPlan, Projection};
-use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+use datafusion::optimizer::OptimizerConfig;
 
 use crate::rules::{self, LogicalRule};
 use crate::{Example, Fix, Workaround};
@@ -24,7 +24,7 @@ pub(super) const WORKAROUND: Workaround = Workaround {
     fix: Fix::Session(|builder| {
         let names = ["replace_distinct_aggregate", "eliminate_duplicated_expr", "optimize_projections"];
         names.into_iter().try_for_each(|name| {
-            rules::wrap(rules::logical(builder), name, |rule| Arc::new(WithoutDependencies(rule)))
+            rules::wrap(rules::logical(builder), name, |rule| rules::guarded(rule, without_dependencies))
         })
     }),
     examples: &[
@@ -37,30 +37,17 @@ pub(super) const WORKAROUND: Workaround = Workaround {
     ],
 };
 
-#[derive(Debug)]
-struct WithoutDependencies(LogicalRule);
-
-impl OptimizerRule for WithoutDependencies {
-    fn name(&self) -> &str {
-        self.0.name()
-    }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        self.0.apply_order()
-    }
-
-    fn rewrite(
-        &self,
-        plan: LogicalPlan,
-        config: &dyn OptimizerConfig,
-    ) -> Result<Transformed<LogicalPlan>> {
-        // A rule with no order is given the whole plan at once.
-        let hidden = match self.apply_order() {
-            Some(_) => hide_dependencies(plan)?,
-            None => plan.transform_up_with_subqueries(hide_dependencies)?,
-        };
-        hidden.transform_data(|plan| self.0.rewrite(plan, config))
-    }
+fn without_dependencies(
+    rule: &LogicalRule,
+    plan: LogicalPlan,
+    config: &dyn OptimizerConfig,
+) -> Result<Transformed<LogicalPlan>> {
+    // A rule with no order is given the whole plan at once.
+    let hidden = match rule.apply_order() {
+        Some(_) => hide_dependencies(plan)?,
+        None => plan.transform_up_with_subqueries(hide_dependencies)?,
+    };
+    hidden.transform_data(|plan| rule.rewrite(plan, config))
 }
 
 /// Puts a projection that declares no dependencies under a node that would use them. A later rule removes it.
