@@ -17,6 +17,7 @@ use super::{columns, create};
 use crate::error::external;
 use crate::sql::error::error_at;
 use crate::sql::lookup::{self, Found};
+use crate::sql::types::time_zone;
 use crate::sql::{StatementContext, names};
 
 /// The dialect under which our views store their SQL.
@@ -106,10 +107,9 @@ pub(super) async fn create_temporary(
     let plan = crate::dml::keep_traceable(plan)?;
     let session = context.session().context();
     replaced.map(|name| session.deregister_table(name)).transpose()?;
-    session.register_table(
-        TableReference::bare(written.value.as_str()),
-        Arc::new(ViewTable::new(plan, Some(sql))),
-    )?;
+    let view = Arc::new(ViewTable::new(plan, Some(sql))) as _;
+    context.session().kept().note_view(&view, time_zone(context.state().config_options()))?;
+    session.register_table(TableReference::bare(written.value.as_str()), view)?;
     Ok(format!("Created temporary view {name}"))
 }
 

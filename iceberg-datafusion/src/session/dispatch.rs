@@ -12,6 +12,7 @@ use datafusion::sql::sqlparser::ast;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt};
 
+use super::kept::Prepared;
 use super::{IcebergSession, Outcome, Place};
 use crate::functions::time::cast::{shown_batch, shown_schema};
 use crate::sql::ast::{Statement, Use};
@@ -75,14 +76,43 @@ async fn datafusion_statement(
     context: &StatementContext,
     statement: DataFusionStatement,
 ) -> Result<Outcome> {
-    let prepares = matches!(&statement, DataFusionStatement::Statement(inner) if matches!(**inner, ast::Statement::Prepare { .. }));
-    let plan = if prepares {
-        context.for_kept_plan().plan_statement(statement).await
-    } else {
-        context.plan_statement(statement).await
+    let queries = &context.session().kept().queries;
+    let key = |name: &dyn ToString| match name.to_string() {
+        quoted if quoted.starts_with('"') => quoted.trim_matches('"').to_owned(),
+        bare => bare.to_lowercase(),
     };
+    let DataFusionStatement::Statement(inner) = &statement else {
+        return run_planned(context, context.plan_statement(statement).await?).await;
+    };
+    match inner.as_ref() {
+        ast::Statement::Prepare { name, data_types, statement: body }
+            if let ast::Statement::Query(query) = body.as_ref() =>
+        {
+            let (query, declared) = (query.as_ref().clone(), data_types.clone());
+            let prepared = Prepared { query, declared, place: context.place().clone() };
+            let (name, plan) =
+                (key(name), context.for_kept_plan().plan_statement(statement).await?);
+            let done = run_planned(context, plan).await?;
+            queries.lock().insert(name, prepared.into());
+            return Ok(done);
+        }
+        ast::Statement::Execute { name: Some(name), parameters, using, into, .. }
+            if using.is_empty() && into.is_empty() =>
+        {
+            let prepared = queries.lock().get(&key(name)).cloned();
+            if let Some(prepared) = prepared {
+                return stream(context.state(), &prepared.plan(context, parameters).await?).await;
+            }
+        }
+        ast::Statement::Deallocate { name, .. } => drop(queries.lock().remove(&key(name))),
+        _ => {}
+    }
+    run_planned(context, context.plan_statement(statement).await?).await
+}
+
+async fn run_planned(context: &StatementContext, plan: LogicalPlan) -> Result<Outcome> {
     let session = context.session().context();
-    match plan? {
+    match plan {
         plan @ LogicalPlan::Statement(PlanStatement::Execute(_)) => {
             let prepared = session.execute_logical_plan(plan).await?.into_unoptimized_plan();
             // The application may have prepared a write through DataFusion's own SQL.

@@ -3,6 +3,7 @@
 mod attachments;
 mod completion;
 mod dispatch;
+mod kept;
 mod memory;
 mod options;
 
@@ -53,6 +54,7 @@ struct Shared {
     /// The application's, which the session state does not give out.
     type_planner: Option<Arc<dyn TypePlanner>>,
     attachments: RwLock<Attachments>,
+    kept: kept::Kept,
 }
 
 /// What a statement gave.
@@ -113,7 +115,12 @@ impl IcebergSession {
             read_only: options.read_only,
             type_planner,
             attachments: RwLock::default(),
+            kept: kept::Kept::default(),
         }))
+    }
+
+    pub(crate) fn kept(&self) -> &kept::Kept {
+        &self.0.kept
     }
 
     /// The DataFusion session, for registering functions and tables or changing settings.

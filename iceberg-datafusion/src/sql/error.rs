@@ -234,6 +234,7 @@ fn without_dump(text: &str) -> &str {
             && !field.is_empty()
             && field.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_')
     };
+    let text = text.split_once(", got Literal(").map_or(text, |(words, _)| words);
     let Some((brace, _)) = text.match_indices(" { ").find(is_dump) else { return text };
     // The value starts with the word that holds the first bracket still open there.
     let mut open = Vec::new();

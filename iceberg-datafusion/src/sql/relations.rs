@@ -234,6 +234,9 @@ async fn load_one(context: &StatementContext, request: Request) -> Result<Relati
             views::plan(context, &view, &name).await.map(|plan| Source::Plan(plan.into()))
         }
         (Found::Other { provider, name }, None) => {
+            let zone = super::types::time_zone(context.state().config_options());
+            let kept = context.session().kept();
+            kept.check_zone(&provider, &zone).map_err(|error| locate(error, span))?;
             if !is_repeatable(provider.as_ref()) {
                 context.note_reads_once();
             }

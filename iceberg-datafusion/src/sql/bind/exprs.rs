@@ -162,6 +162,7 @@ impl<'v, 'a> Visitor<'v, 'a> {
             call.over.iter_mut().try_for_each(|over| windows::write_out(over, self.scope))?;
         }
         calls::translate_at_time_zone(expr);
+        calls::translate_any(expr);
         if let Some(comparison) = rows::spelled_out(expr) {
             *expr = comparison;
         }

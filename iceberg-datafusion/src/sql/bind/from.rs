@@ -139,13 +139,18 @@ impl Binder<'_> {
     fn function(&mut self, name: &[Ident], arguments: TableFunctionArgs) -> Result<Bound> {
         let function = name.iter().map(|part| self.planner.normalize(part.clone())).join(".");
         let table = TableReference::bare(function.as_str());
-        let (scope, mut values) = (Scope::empty(), Vec::new());
+        let mut written = Vec::new();
         for (option, value) in table_functions::plain_arguments(arguments)? {
             if let Some(option) = option {
                 return Err(error_at(option.span, format!("{function} takes no named argument")));
             }
-            values.push(self.row_expr(value, "FROM", &scope)?);
+            written.push(value);
         }
+        if function == "unnest" {
+            return self.unnest_item(written);
+        }
+        let values = written.into_iter().map(|value| self.row_expr(value, "FROM", &Scope::empty()));
+        let values: Vec<_> = values.try_collect()?;
         let is_series = SERIES.contains(&function.as_str());
         let varies = |part: &Expr| {
             matches!(part, Expr::OuterReferenceColumn(..))

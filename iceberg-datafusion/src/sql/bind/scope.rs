@@ -199,6 +199,7 @@ impl Binder<'_> {
         scope: &Scope,
         prefers_outputs: bool,
     ) -> Result<Resolved> {
+        let mut without_fields = None;
         for (depth, scope) in self.scopes(scope).enumerate() {
             for length in (0..parts.len().min(MAX_QUALIFIER_PARTS + 1)).rev() {
                 let (qualifier, name) = (&parts[..length], &parts[length]);
@@ -212,10 +213,15 @@ impl Binder<'_> {
                 if depth > 0 {
                     value.expr = scope.seen_from_subquery(value.expr, name)?;
                 }
-                return Ok(Resolved { value, field, parts: length + 1 });
+                let resolved = Resolved { value, field, parts: length + 1 };
+                if resolved.parts == parts.len() || resolved.field.data_type().is_nested() {
+                    return Ok(resolved);
+                }
+                // In `region.id`, a column `region` that has no fields yields to a table further out.
+                without_fields.get_or_insert(resolved);
             }
         }
-        Err(self.unknown(parts, scope))
+        without_fields.ok_or_else(|| self.unknown(parts, scope))
     }
 
     fn scopes<'s>(&'s self, own: &'s Scope) -> impl Iterator<Item = &'s Scope> {

@@ -46,12 +46,28 @@ pub(super) fn window(zone: &str, call: &mut WindowFunction, schema: &DFSchema) -
         && ["lag", "lead"].contains(&function.name())
         && let [value, _, default] = call.params.args.as_mut_slice()
         && let (from, to) = (type_of(default, schema), type_of(value, schema))
-        && zones::needs_function(zone, &from, &to)?
     {
-        *default = zones::convert(zone, std::mem::take(default), &from, &to)?;
-        return Ok(true);
+        super::structs::check_same_fields(&[from.clone(), to.clone()])?;
+        if zones::needs_function(zone, &from, &to)? {
+            *default = zones::convert(zone, std::mem::take(default), &from, &to)?;
+            return Ok(true);
+        }
+        // The default would be cut to the places of the value.
+        if to.is_numeric() && places(&from) > places(&to) {
+            let wide = type_union_coercion(&from, &to).filter(|_| !from.is_floating());
+            *value = cast(std::mem::take(value), wide.unwrap_or(DataType::Float64));
+            return Ok(true);
+        }
     }
     Ok(is_labelled)
+}
+
+fn places(data_type: &DataType) -> i8 {
+    match *data_type {
+        DataType::Decimal128(_, scale) | DataType::Decimal256(_, scale) => scale,
+        _ if data_type.is_floating() => i8::MAX,
+        _ => 0,
+    }
 }
 
 fn rewritten(zone: &str, call: &ScalarFunction, schema: &DFSchema) -> Result<Option<Expr>> {

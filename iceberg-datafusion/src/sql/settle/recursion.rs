@@ -14,15 +14,11 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, RecursiveQ
 
 use super::settle_plan;
 
-/// Settles each recursive query whose first term changes its types.
+/// Settles each recursive query, whose terms may both change their types.
 pub(super) fn retype(zone: &str, plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     plan.transform_up_with_subqueries(|plan| {
         let LogicalPlan::RecursiveQuery(query) = &plan else { return Ok(Transformed::no(plan)) };
         let first = settle_plan(zone, query.static_term.as_ref().clone())?;
-        let mut fields = first.schema().fields().iter().zip(query.static_term.schema().fields());
-        if fields.all(|(new, old)| new.data_type() == old.data_type()) {
-            return Ok(Transformed::no(plan));
-        }
         let second = settle_plan(zone, reading(&first, query)?)?;
         let retyped = LogicalPlanBuilder::from(first).to_recursive_query(
             query.name.clone(),

@@ -93,6 +93,23 @@ pub(super) fn replace_sum(zone: &str, expr: &mut Expr, schema: &DFSchema) -> Res
 /// Gives the timestamps that bound the table function `generate_series` the only unit that it takes.
 pub(crate) fn series_bounds(zone: &str, arguments: &mut [Expr]) -> Result<()> {
     let schema = DFSchema::empty();
+    let is_of_times = arguments.first().is_some_and(|first| type_of(first, &schema).is_temporal());
+    for (position, argument) in arguments.iter_mut().enumerate() {
+        match type_of(argument, &schema) {
+            own if own.is_integer() => *argument = cast(std::mem::take(argument), DataType::Int64),
+            own if own.is_string() && is_of_times && position == 2 => {
+                let step = DataType::Interval(IntervalUnit::MonthDayNano);
+                *argument = match argument.as_literal() {
+                    Some(text) => Expr::Literal(text.cast_to(&step)?, None),
+                    None => cast(std::mem::take(argument), step),
+                };
+            }
+            own if own.is_numeric() || own.is_nested() || own.is_string() && !is_of_times => {
+                return plan_err!("a series is of integers, dates or timestamps, not of {own}");
+            }
+            _ => {}
+        }
+    }
     check_step(arguments)?;
     unify(zone, arguments.iter_mut().take(2).collect(), &schema)?;
     for bound in arguments {
@@ -144,7 +161,7 @@ pub(super) fn check_step(bounds: &[Expr]) -> Result<()> {
         && parts.iter().any(|part| *part < 0)
         && parts.iter().any(|part| *part > 0)
     {
-        return datafusion::common::plan_err!("the parts of a series' step must all have one sign");
+        return plan_err!("the parts of a series' step must all have one sign");
     }
     Ok(())
 }

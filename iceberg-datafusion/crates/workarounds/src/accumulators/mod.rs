@@ -20,6 +20,7 @@ use datafusion::logical_expr::{
 
 use self::monoid::Accumulators;
 use crate::faults::distinct_aggregates::Distinct;
+use crate::faults::nested_extremes::{self, NestedExtreme};
 use crate::faults::percentiles::{self, Percentile};
 use crate::faults::{conflicting_orders, extremes, moments, sliding_frames, sum_overflow};
 
@@ -94,8 +95,20 @@ impl Corrected {
         self.replacement(first_type(call.expr_fields), call.return_type())
     }
 
-    fn is_percentile(&self, call: &AccumulatorArgs) -> bool {
-        percentiles::applies(&self.0, first_type(call.expr_fields))
+    /// An accumulator for one group, where there is none for many. Its state is that of the function's own.
+    fn simple_replacement(&self, call: &AccumulatorArgs) -> Result<Option<Box<dyn Accumulator>>> {
+        let input = first_type(call.expr_fields);
+        Ok(if percentiles::applies(&self.0, input) {
+            Some(Box::new(Percentile::new(call)?))
+        } else if nested_extremes::applies(&self.0, input) {
+            Some(Box::new(NestedExtreme::new(&self.0, input)?))
+        } else {
+            None
+        })
+    }
+
+    fn has_simple_replacement(&self, call: &AccumulatorArgs) -> bool {
+        !matches!(self.simple_replacement(call), Ok(None))
     }
 
     fn replaces_distinct(&self, input: &DataType, result: &DataType) -> bool {
@@ -179,14 +192,13 @@ impl AggregateUDFImpl for Corrected {
         }
         match self.replacement_for(&call) {
             Some(accumulators) => Ok(accumulators.single()),
-            None if self.is_percentile(&call) => Ok(Box::new(Percentile::new(&call)?)),
-            None => self.0.accumulator(call),
+            None => self.simple_replacement(&call)?.map_or_else(|| self.0.accumulator(call), Ok),
         }
     }
 
     fn groups_accumulator_supported(&self, call: AccumulatorArgs) -> bool {
         !call.is_distinct
-            && !self.is_percentile(&call)
+            && !self.has_simple_replacement(&call)
             && (self.replacement_for(&call).is_some() || self.0.groups_accumulator_supported(call))
     }
 
@@ -207,7 +219,9 @@ impl AggregateUDFImpl for Corrected {
             .or_else(|| sum_overflow::of_floats(&self.0, call.return_type()));
         let sliding = match replacement {
             Some(accumulators) => (!call.is_distinct).then(|| accumulators.sliding()),
-            None if call.is_distinct || is_xor(&self.0) || self.is_percentile(&call) => None,
+            None if call.is_distinct || is_xor(&self.0) || self.has_simple_replacement(&call) => {
+                None
+            }
             None => self.0.create_sliding_accumulator(call.clone()).ok(),
         };
         Ok(sliding

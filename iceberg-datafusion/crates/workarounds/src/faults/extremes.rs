@@ -37,15 +37,20 @@ pub(super) const WORKAROUND: Workaround = Workaround {
     ],
 };
 
+/// How a value that replaces the best so far compares with it.
+pub(super) fn better(function: &AggregateUDF) -> Option<Ordering> {
+    match function.inner() {
+        inner if inner.is::<Min>() => Some(Ordering::Less),
+        inner if inner.is::<Max>() => Some(Ordering::Greater),
+        _ => None,
+    }
+}
+
 pub(crate) fn accumulators(
     function: &AggregateUDF,
     input: &DataType,
 ) -> Option<Box<dyn Accumulators>> {
-    let better = match function.inner() {
-        inner if inner.is::<Min>() => Ordering::Less,
-        inner if inner.is::<Max>() => Ordering::Greater,
-        _ => return None,
-    };
+    let better = better(function)?;
     Some(match input {
         DataType::Float32 => Box::new(Extreme::<Float32Type>(better, PhantomData)),
         DataType::Float64 => Box::new(Extreme::<Float64Type>(better, PhantomData)),

@@ -22,6 +22,7 @@ mod logarithms;
 mod lost_sorts;
 mod merge_join_filters;
 pub(crate) mod moments;
+pub(crate) mod nested_extremes;
 pub(crate) mod nested_loop_spilling;
 mod null_peers;
 pub(crate) mod percentiles;
@@ -59,6 +60,7 @@ pub const ALL: &[Workaround] = &[
     lost_sorts::WORKAROUND,
     merge_join_filters::WORKAROUND,
     moments::WORKAROUND,
+    nested_extremes::WORKAROUND,
     nested_loop_spilling::WORKAROUND,
     null_peers::WORKAROUND,
     percentiles::WORKAROUND,

@@ -3,6 +3,7 @@
 //! - It has no RANGE over a TIME or a duration, so such a key becomes a timestamp that is as far from the epoch.
 //! - It has none over other types either, or misjudges their peers. Without offsets,
 //!   `RANGE BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW` means the same as `GROUPS` does, so it becomes that.
+//! - It rounds an offset to the places of the key, and ignores one for text. Those are refused.
 //! - It adds an offset in rows to a position without a check, so a huge one is lowered.
 
 use std::sync::Arc;
@@ -59,7 +60,12 @@ fn rewrite(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
     let (keys, frame) = (&mut call.params.order_by, &mut call.params.window_frame);
     let (mut changed, mut unsupported) = (false, None);
     for key in keys {
-        match key.expr.get_type(schema)? {
+        let key_type = key.expr.get_type(schema)?;
+        if frame.units == WindowFrameUnits::Range {
+            check_offset(&frame.start_bound, &key_type)?;
+            check_offset(&frame.end_bound, &key_type)?;
+        }
+        match key_type {
             // Whatever the frame, since windows that share a sort must keep the same keys.
             own @ (DataType::Time32(unit) | DataType::Time64(unit) | DataType::Duration(unit)) => {
                 let bits =
@@ -99,4 +105,22 @@ fn rewrite(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
         (*frame, changed) = (WindowFrame::new_bounds(WindowFrameUnits::Groups, start, end), true);
     }
     Ok(changed)
+}
+
+/// An offset is still the text that was written.
+fn check_offset(bound: &WindowFrameBound, key: &DataType) -> Result<()> {
+    let (WindowFrameBound::Preceding(offset) | WindowFrameBound::Following(offset)) = bound else {
+        return Ok(());
+    };
+    let Some(offset) = offset.try_as_str().flatten() else { return Ok(()) };
+    let places = offset.split_once('.').map_or(0, |(_, digits)| digits.trim_end_matches('0').len());
+    match *key {
+        DataType::Decimal128(_, scale) if places > scale.max(0) as usize => {
+            not_impl_err!("the RANGE offset {offset} has more places than its key; cast the key")
+        }
+        _ if key.is_string() || *key == DataType::Boolean => {
+            not_impl_err!("a RANGE frame with an offset cannot be ordered by {key}")
+        }
+        _ => Ok(()),
+    }
 }
