@@ -11,6 +11,7 @@ use super::times::{Derivation, Step, threshold, unit_length};
 use crate::functions::comparison::Canonical;
 use crate::functions::time::truncate::Period;
 use crate::optimizer::struct_fields::SPREAD_NULLS;
+use crate::sql::settle::AS_UUID;
 
 const NANOS_PER_DAY: i128 = 86_400_000_000_000;
 
@@ -211,7 +212,7 @@ impl Operand {
 fn field_of<'a>(expr: &Expr, schema: &'a Schema) -> Option<&'a Field> {
     match expr {
         Expr::Column(column) => schema.fields().iter().find(|field| field.name() == column.name),
-        Expr::ScalarFunction(call) if call.name() == SPREAD_NULLS => {
+        Expr::ScalarFunction(call) if [SPREAD_NULLS, AS_UUID.name()].contains(&call.name()) => {
             field_of(call.args.first()?, schema)
         }
         Expr::ScalarFunction(call) if call.name() == "get_field" => {

@@ -1,4 +1,4 @@
-//! Three of DataFusion's rules, each confined to the plans that it is kept for.
+//! Four of DataFusion's rules, each confined to the plans that it is kept for.
 
 use std::sync::Arc;
 
@@ -48,6 +48,18 @@ pub(super) fn only_distinct_aggregates(
         .map(|(new, (table, old))| Expr::from(new).alias_qualified(table.cloned(), old.name()));
     let renamed = Projection::try_new(renamed.collect(), Arc::new(grouped.data))?;
     Ok(Transformed::yes(LogicalPlan::Projection(renamed)))
+}
+
+/// Flattens a union of unions. Under a DISTINCT, the rule would also drop those of the branches, and lose their names.
+pub(super) fn only_union_all(
+    rule: &LogicalRule,
+    plan: LogicalPlan,
+    config: &dyn OptimizerConfig,
+) -> Result<Transformed<LogicalPlan>> {
+    match plan {
+        LogicalPlan::Union(_) => rule.rewrite(plan, config),
+        _ => Ok(Transformed::no(plan)),
+    }
 }
 
 /// Computes once what a projection or an aggregate repeats, as in TPC-H 1. In a filter, or beside an

@@ -64,7 +64,8 @@ impl IcebergTypes {
 
 impl TypePlanner for IcebergTypes {
     fn plan_type_field(&self, sql_type: &SqlType) -> Result<Option<FieldRef>> {
-        if matches!(sql_type, SqlType::Uuid | SqlType::Map(..)) {
+        let is_fixed = matches!(sql_type, SqlType::Custom(name, _) if name.to_string().eq_ignore_ascii_case("fixed"));
+        if is_fixed || matches!(sql_type, SqlType::Uuid | SqlType::Map(..)) {
             let field = spec::Field::optional(0, "", column_type(sql_type)?);
             return Ok(Some(Arc::new(field_to_arrow(&field, Layout::Plain))));
         }

@@ -5,16 +5,18 @@ use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{self, ExprSchemable, cast};
+use datafusion::logical_expr::{self, ExprSchemable, Operator, cast};
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr,
-    FunctionArgumentList, FunctionArguments, Ident, UnaryOperator, Value,
+    FunctionArgumentClause, FunctionArgumentList, FunctionArguments, Ident, UnaryOperator, Value,
 };
+
+use itertools::Itertools;
 
 use super::refuse;
 use crate::sql::error::error_at;
 use crate::sql::names;
-use crate::sql::settle::UNIFYING;
+use crate::sql::settle::{UNIFYING, widen_date};
 
 /// Refuses the clauses of a call that DataFusion would ignore or misread.
 pub(super) fn check(call: &Function, state: &SessionState) -> Result<()> {
@@ -80,6 +82,16 @@ pub(super) fn translate(call: &mut Function, state: &SessionState) {
     if names::of_function(call) == "array" && !state.scalar_functions().contains_key("array") {
         let span = names::span(&names::parts(&call.name));
         call.name = vec![Ident::with_span(span, "make_array")].into();
+    }
+    // DataFusion would take a number among an aggregate's sort keys for a position.
+    let FunctionArguments::List(list) = &mut call.args else { return };
+    let inline = list.clauses.iter_mut().flat_map(|clause| match clause {
+        FunctionArgumentClause::OrderBy(keys) => keys.as_mut_slice(),
+        _ => &mut [],
+    });
+    for key in inline.chain(&mut call.within_group).filter(|key| matches!(key.expr, Expr::Value(_)))
+    {
+        key.expr = Expr::Nested(Box::new(key.expr.clone()));
     }
 }
 
@@ -156,20 +168,27 @@ pub(super) fn fit_arguments(
             AggregateFunction(call) => (call.func.name(), &mut call.params.args),
             WindowFunction(call) => (call.fun.name(), &mut call.params.args),
             ScalarFunction(call) => (call.func.name(), &mut call.args),
+            // What reads the result must know its type before that is settled.
+            logical_expr::Expr::BinaryExpr(sum)
+                if matches!(sum.op, Operator::Plus | Operator::Minus) =>
+            {
+                let is_widened = widen_date(sum, schema);
+                return Ok(Transformed::new_transformed(part, is_widened));
+            }
             _ => return Ok(Transformed::no(part)),
         };
-        let is = |argument: &logical_expr::Expr, wanted| {
-            argument.get_type(schema).is_ok_and(|own| own == wanted)
+        let bytes = |argument: &logical_expr::Expr| {
+            argument.get_type(schema).ok().filter(DataType::is_binary)
         };
-        if UNIFYING.contains(&name) && arguments.iter().any(|it| is(it, DataType::BinaryView)) {
-            for argument in arguments.iter_mut().filter(|it| is(it, DataType::Binary)) {
+        if UNIFYING.contains(&name) && !arguments.iter().filter_map(bytes).all_equal() {
+            for argument in arguments.iter_mut().filter(|it| bytes(it).is_some()) {
                 *argument = cast(std::mem::take(argument), DataType::BinaryView);
             }
         }
         if ["sum", "avg", "bit_and", "bit_or", "bit_xor"].contains(&name)
             && let [argument] = arguments.as_mut_slice()
             && !matches!(argument, Placeholder(_))
-            && is(argument, DataType::Null)
+            && matches!(argument.get_type(schema), Ok(DataType::Null))
         {
             *argument = cast(std::mem::take(argument), DataType::Int64);
         }

@@ -23,6 +23,11 @@ use crate::sql::error::error_at;
 const CONCATENATION: u8 = 25;
 const JSON_AND_ARRAYS: u8 = 26;
 
+const SET_OPERATORS: [Keyword; 4] =
+    [Keyword::UNION, Keyword::INTERSECT, Keyword::EXCEPT, Keyword::MINUS];
+const QUERY_ENDINGS: [Keyword; 4] =
+    [Keyword::ORDER, Keyword::LIMIT, Keyword::OFFSET, Keyword::FETCH];
+
 const IS_DISTINCT: &str = "IS DISTINCT FROM";
 const IS_NOT_DISTINCT: &str = "IS NOT DISTINCT FROM";
 
@@ -70,6 +75,32 @@ impl Dialect for IcebergDialect {
             return Some(Err(ParserError::RecursionLimitExceeded));
         }
         starts_set_operation(parser).then(|| parser.parse_query().map(Expr::Subquery))
+    }
+
+    /// sqlparser would take `IN ((SELECT 1), 2)` for a subquery, and stop at the comma.
+    fn parse_infix(
+        &self,
+        parser: &mut Parser,
+        expr: &Expr,
+        _: u8,
+    ) -> Option<Result<Expr, ParserError>> {
+        let negated = is_keyword(&parser.peek_token_ref().token, &[NOT]);
+        let mut ahead = tokens_ahead(parser).skip(usize::from(negated));
+        if !is_keyword(ahead.next()?, &[Keyword::IN]) || *ahead.next()? != Token::LParen {
+            return None;
+        }
+        let next = after_parentheses(ahead)?;
+        if *next == Token::RParen
+            || is_keyword(next, &SET_OPERATORS)
+            || is_keyword(next, &QUERY_ENDINGS)
+        {
+            return None;
+        }
+        (0..2 + usize::from(negated)).for_each(|_| parser.advance_token());
+        Some(parser.parse_comma_separated(Parser::parse_expr).and_then(|list| {
+            parser.expect_token(&Token::RParen)?;
+            Ok(Expr::InList { expr: Box::new(expr.clone()), list, negated })
+        }))
     }
 
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
@@ -140,22 +171,29 @@ impl Dialect for IcebergDialect {
 /// Whether the parser is just inside a parenthesis, as of `ANY (`, and before `(SELECT ..) UNION`. sqlparser
 /// would take the first query for an operand.
 fn starts_set_operation(parser: &Parser) -> bool {
-    use Keyword::{EXCEPT, INTERSECT, UNION};
-    if parser.get_current_token().token != Token::LParen
-        || parser.peek_token_ref().token != Token::LParen
-    {
-        return false;
-    }
-    let mut tokens = (parser.index()..)
-        .map(|index| &parser.token_at(index).token)
-        .filter(|token| !matches!(token, Token::Whitespace(_)));
-    let mut depth = 0;
-    let closes = |token: &&Token| {
+    parser.get_current_token().token == Token::LParen
+        && after_parentheses(tokens_ahead(parser))
+            .is_some_and(|next| is_keyword(next, &SET_OPERATORS))
+}
+
+fn tokens_ahead<'p>(parser: &'p Parser) -> impl Iterator<Item = &'p Token> {
+    let tokens = (parser.index()..).map(|index| &parser.token_at(index).token);
+    tokens.filter(|token| !matches!(token, Token::Whitespace(_)))
+}
+
+/// If `tokens` start with a parenthesis, the one after that is closed.
+fn after_parentheses<'p>(mut tokens: impl Iterator<Item = &'p Token>) -> Option<&'p Token> {
+    tokens.next().filter(|first| **first == Token::LParen)?;
+    let mut depth = 1;
+    tokens.find(|token| {
         depth += i32::from(**token == Token::LParen) - i32::from(**token == Token::RParen);
         depth == 0 || **token == Token::EOF
-    };
-    tokens.find(closes);
-    matches!(tokens.next(), Some(Token::Word(word)) if [UNION, INTERSECT, EXCEPT].contains(&word.keyword))
+    });
+    tokens.next()
+}
+
+fn is_keyword(token: &Token, keywords: &[Keyword]) -> bool {
+    matches!(token, Token::Word(word) if keywords.contains(&word.keyword))
 }
 
 /// Makes one token of each `IS [NOT] DISTINCT FROM`, so that it parses as other operators do.

@@ -52,8 +52,9 @@ pub(super) fn window(zone: &str, call: &mut WindowFunction, schema: &DFSchema) -
             *default = zones::convert(zone, std::mem::take(default), &from, &to)?;
             return Ok(true);
         }
-        // The default would be cut to the places of the value.
-        if to.is_numeric() && places(&from) > places(&to) {
+        // The default would be cut to the places of the value, or not fit its type.
+        let overflows = default.as_literal().is_some_and(|default| default.cast_to(&to).is_err());
+        if to.is_numeric() && from.is_numeric() && (overflows || places(&from) > places(&to)) {
             let wide = type_union_coercion(&from, &to).filter(|_| !from.is_floating());
             *value = cast(std::mem::take(value), wide.unwrap_or(DataType::Float64));
             return Ok(true);

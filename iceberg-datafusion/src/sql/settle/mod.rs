@@ -47,7 +47,8 @@ use self::common_types::{
 };
 pub(super) use self::numbers::is_unsigned_count;
 pub(crate) use self::rule::{SettleRule, set_settled};
-pub(super) use self::times::series_bounds;
+pub(super) use self::times::{series_bounds, widen_date};
+pub(crate) use self::uuids::AS_UUID;
 pub(super) use self::zones::unlabelled;
 use icesql_workarounds::tree::{map_named, mentions};
 

@@ -121,9 +121,25 @@ pub(crate) fn series_bounds(zone: &str, arguments: &mut [Expr]) -> Result<()> {
     Ok(())
 }
 
+/// Makes a timestamp of a date that would lose the hours of an interval. Tells whether it did.
+pub(crate) fn widen_date(binary: &mut BinaryExpr, schema: &DFSchema) -> bool {
+    use DataType::{Date32, Interval};
+    let BinaryExpr { left, op, right } = binary;
+    let date = match (type_of(left, schema), *op, type_of(right, schema)) {
+        (Date32, Operator::Plus | Operator::Minus, Interval(_)) if !is_whole_days(right) => left,
+        (Interval(_), Operator::Plus, Date32) if !is_whole_days(left) => right,
+        _ => return false,
+    };
+    **date = cast(std::mem::take(date.as_mut()), TIMESTAMP);
+    true
+}
+
 /// Settles `+` and `-`. Tells whether anything changed.
 pub(super) fn arithmetic(zone: &str, binary: &mut BinaryExpr, schema: &DFSchema) -> Result<bool> {
-    use DataType::{Date32, Int64, Interval, Timestamp};
+    use DataType::{Date32, Int64, Timestamp};
+    if widen_date(binary, schema) {
+        return Ok(true);
+    }
     let BinaryExpr { left, op, right } = binary;
     let convert = |side: &mut Expr, to: DataType| *side = cast(std::mem::take(side), to);
     match (type_of(left, schema), *op, type_of(right, schema)) {
@@ -135,9 +151,6 @@ pub(super) fn arithmetic(zone: &str, binary: &mut BinaryExpr, schema: &DFSchema)
         (Date32, Operator::Minus, Date32) => {
             [left, right].into_iter().for_each(|side| convert(side, Int64))
         }
-        // A date would lose the hours.
-        (Date32, _, Interval(_)) if !is_whole_days(right) => convert(left, TIMESTAMP),
-        (Interval(_), Operator::Plus, Date32) if !is_whole_days(left) => convert(right, TIMESTAMP),
         _ => return Ok(false),
     }
     Ok(true)

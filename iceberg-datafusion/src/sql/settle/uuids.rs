@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::{AsArray, StringViewArray};
 use datafusion::arrow::compute::cast;
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{ScalarValue, plan_datafusion_err};
 use datafusion::error::Result;
@@ -12,6 +12,7 @@ use datafusion::logical_expr::{
     ColumnarValue, Expr, LogicalPlan, Projection, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
     ScalarUDFImpl, Signature, Volatility, create_udf, lit,
 };
+use icesql_workarounds::tree::mentions;
 use uuid::Uuid;
 
 use crate::convert::map_values;
@@ -43,20 +44,27 @@ pub(super) static UUID_TEXT: LazyLock<ScalarUDF> = LazyLock::new(|| {
 /// Any 16 bytes are a UUID unless the query reads a `FIXED(16)`.
 pub(super) fn mark_results(plan: LogicalPlan) -> Result<LogicalPlan> {
     let is_unmarked = |field: &FieldRef| marked(field) != *field;
-    if !plan.schema().fields().iter().any(is_unmarked) {
+    if !plan.schema().as_arrow().flattened_fields().iter().any(|field| *field.data_type() == UUID) {
         return Ok(plan);
     }
     let search = plan.apply_with_subqueries(|node| {
-        let reads_fixed = matches!(node, LogicalPlan::TableScan(scan)
-            if scan.source.schema().fields().iter().any(is_unmarked));
+        // Only the casts that the query spells out have a field of Iceberg's, with its id.
+        let casts = |part: &Expr| matches!(part, Expr::Cast(cast) if is_unmarked(&cast.field) && !cast.field.metadata().is_empty());
+        let reads_fixed = match node {
+            LogicalPlan::TableScan(scan) => scan.source.schema().fields().iter().any(is_unmarked),
+            _ => mentions(node, casts)?,
+        };
         Ok(if reads_fixed { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
     });
-    if search? == TreeNodeRecursion::Stop {
-        return Ok(plan);
-    }
+    let has_fixed = search? == TreeNodeRecursion::Stop;
     let columns = plan.schema().iter().map(|(table, field)| {
         let column = Expr::from((table, field));
-        match is_unmarked(field) {
+        // A plan may promise a mark that its rows then lack.
+        let has_bytes = Schema::new([Arc::clone(field)])
+            .flattened_fields()
+            .iter()
+            .any(|it| *it.data_type() == UUID);
+        match has_bytes && !(has_fixed && is_unmarked(field)) {
             true => AS_UUID.call(vec![column]).alias_qualified(table.cloned(), field.name()),
             false => column,
         }
@@ -80,7 +88,7 @@ fn marked(field: &FieldRef) -> FieldRef {
     Arc::new(field)
 }
 
-pub(super) static AS_UUID: LazyLock<ScalarUDF> =
+pub(crate) static AS_UUID: LazyLock<ScalarUDF> =
     LazyLock::new(|| AsUuid(Signature::any(1, Volatility::Immutable)).into());
 
 #[derive(Debug, PartialEq, Eq, Hash)]

@@ -2,16 +2,19 @@
 //!
 //! - A sort is removed if a projection above it drops its key, though a limit above that needs it. The limit is
 //!   moved below the projection.
+//! - A needless sort is removed after the exchanges above it were planned for its one partition. It goes first.
 //! - Sorted rows are dealt out to partitions for a projection, and never merged again. They stay in one.
 //! - A sort that keeps only its first rows compares lists and structs otherwise than it orders them. It keeps all,
 //!   under a limit.
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::Transformed;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
 use datafusion::physical_expr::Partitioning;
+use datafusion::physical_optimizer::output_requirements::OutputRequirementExec;
 use datafusion::physical_plan::ExecutionPlanProperties;
+use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::filter::FilterExec;
@@ -20,6 +23,9 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
+use datafusion::physical_plan::union::UnionExec;
+use datafusion::physical_plan::unnest::UnnestExec;
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 
 use crate::barrier::{BarrierExec, Plan};
 use crate::{Example, Fix, Workaround, rules};
@@ -30,6 +36,7 @@ pub(super) const WORKAROUND: Workaround = Workaround {
     fix: Fix::Session(|builder| {
         let rules = rules::physical(builder);
         rules.insert(0, rules::for_each_node("limits_on_sorts", lower_limit));
+        rules.insert(1, rules::for_each_node("needless_sorts", drop_needless));
         let after = rules::position(rules, "EnsureRequirements")? + 1;
         rules.insert(after, rules::for_each_node("undivided_sorts", keep_together));
         rules.push(rules::for_each_node("nested_sort_keys", sort_all));
@@ -74,6 +81,26 @@ fn lower_limit(node: Plan) -> Result<Transformed<Plan>> {
     replace_children_if_necessary(projection, vec![limit]).map(Transformed::yes)
 }
 
+fn drop_needless(node: Plan) -> Result<Transformed<Plan>> {
+    let is_window = node.is::<WindowAggExec>() || node.is::<BoundedWindowAggExec>();
+    let ignores_order = node.is::<AggregateExec>()
+        || node.is::<SortExec>()
+        || node.is::<UnionExec>()
+        || node.name().contains("Join")
+        || is_window && node.required_input_ordering().iter().all(Option::is_some);
+    if ignores_order { node.map_children(unsorted) } else { Ok(Transformed::no(node)) }
+}
+
+fn unsorted(plan: Plan) -> Result<Transformed<Plan>> {
+    match plan.downcast_ref::<SortExec>() {
+        Some(sort) if sort.fetch().is_none() => Ok(Transformed::yes(Arc::clone(sort.input()))),
+        _ if plan.is::<ProjectionExec>() || plan.is::<FilterExec>() || plan.is::<UnnestExec>() => {
+            plan.map_children(unsorted)
+        }
+        _ => Ok(Transformed::no(plan)),
+    }
+}
+
 fn keep_together(node: Plan) -> Result<Transformed<Plan>> {
     let keeps_order = |plan: &Plan| {
         plan.is::<ProjectionExec>()
@@ -82,6 +109,7 @@ fn keep_together(node: Plan) -> Result<Transformed<Plan>> {
             || plan.is::<LocalLimitExec>()
             || plan.is::<CoalescePartitionsExec>()
             || plan.is::<BarrierExec>()
+            || plan.is::<OutputRequirementExec>()
     };
     Ok(match node.downcast_ref::<RepartitionExec>() {
         Some(deal)

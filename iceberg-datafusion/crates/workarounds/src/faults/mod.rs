@@ -30,6 +30,7 @@ mod range_frames;
 mod regex_arguments;
 mod set_operation_all;
 pub(crate) mod sliding_frames;
+mod sort_expressions;
 pub(crate) mod sum_overflow;
 mod volatile_operands;
 mod window_reversal;
@@ -68,6 +69,7 @@ pub const ALL: &[Workaround] = &[
     regex_arguments::WORKAROUND,
     set_operation_all::WORKAROUND,
     sliding_frames::WORKAROUND,
+    sort_expressions::WORKAROUND,
     sum_overflow::WORKAROUND,
     volatile_operands::WORKAROUND,
     window_reversal::WORKAROUND,
