@@ -50,16 +50,21 @@ pub(super) fn only_distinct_aggregates(
     Ok(Transformed::yes(LogicalPlan::Projection(renamed)))
 }
 
-/// Flattens a union of unions. Under a DISTINCT, the rule would also drop those of the branches, and lose their names.
-pub(super) fn only_union_all(
-    rule: &LogicalRule,
+/// Flattens a union of unions. The rule would also move projections and DISTINCT, and lose the names of columns.
+pub(super) fn only_flattening(
+    _: &LogicalRule,
     plan: LogicalPlan,
-    config: &dyn OptimizerConfig,
+    _: &dyn OptimizerConfig,
 ) -> Result<Transformed<LogicalPlan>> {
-    match plan {
-        LogicalPlan::Union(_) => rule.rewrite(plan, config),
-        _ => Ok(Transformed::no(plan)),
-    }
+    let LogicalPlan::Union(mut union) = plan else { return Ok(Transformed::no(plan)) };
+    let count = union.inputs.len();
+    let branches = |input: Arc<LogicalPlan>| match input.as_ref() {
+        LogicalPlan::Union(inner) => inner.inputs.clone(),
+        _ => vec![input],
+    };
+    union.inputs = union.inputs.into_iter().flat_map(branches).collect();
+    let is_flattened = union.inputs.len() > count;
+    Ok(Transformed::new_transformed(LogicalPlan::Union(union), is_flattened))
 }
 
 /// Computes once what a projection or an aggregate repeats, as in TPC-H 1. In a filter, or beside an

@@ -15,7 +15,7 @@ use icesql_workarounds::rules::{self, LogicalRule, PhysicalRule};
 
 use super::options::rewrites_are_on;
 use super::restricted::{
-    CommonSubexpressions, CountsFromScans, only_distinct_aggregates, only_union_all,
+    CommonSubexpressions, CountsFromScans, only_distinct_aggregates, only_flattening,
 };
 use super::{Plan, decimal, filter, joins, pushdown, simplify, sorts, yielding};
 
@@ -72,7 +72,7 @@ pub(super) fn select_logical(builder: &mut SessionStateBuilder) -> Result<()> {
     let rules = rules::logical(builder);
     rules.retain(|rule| !REMOVED_LOGICAL.contains(&rule.name()));
     rules::wrap(rules, "simplify_expressions", |_| Arc::new(simplify::Simplify))?;
-    rules::wrap(rules, "optimize_unions", |rule| rules::guarded(rule, only_union_all))?;
+    rules::wrap(rules, "optimize_unions", |rule| rules::guarded(rule, only_flattening))?;
     rules::wrap(rules, "push_down_filter", |_| Arc::new(pushdown::PredicatePushdown))?;
     rules::wrap(rules, "single_distinct_aggregation_to_group_by", |rule| {
         rules::guarded(rule, only_distinct_aggregates)

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use datafusion::common::Statistics;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::config::ConfigOptions;
@@ -13,9 +14,11 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::execution_plan::CardinalityEffect;
 use datafusion::physical_plan::filter_pushdown::{FilterDescription, FilterPushdownPhase};
 use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
 };
+use futures::StreamExt;
 
 use crate::faults::nested_loop_spilling::{restored, without_disk};
 use crate::rules::{self, PhysicalRule};
@@ -135,8 +138,31 @@ impl ExecutionPlan for BarrierExec {
             Blocked::SpillBan => restored(context),
             _ => context,
         };
-        self.input.execute(partition, context)
+        let batches = self.input.execute(partition, context)?;
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            batches.map(|batch| without_unused_buffers(batch?)),
+        )))
     }
+}
+
+/// Each sort and window gives a batch the buffers of all the batches that it joined, so in a chain they multiply.
+fn without_unused_buffers(batch: RecordBatch) -> Result<RecordBatch> {
+    let is_bloated = |column: &ArrayRef| {
+        let texts = column.as_string_view_opt().map(|texts| texts.data_buffers().len());
+        let buffers = texts.or(column.as_binary_view_opt().map(|bytes| bytes.data_buffers().len()));
+        buffers > Some(column.len())
+    };
+    if !batch.columns().iter().any(is_bloated) {
+        return Ok(batch);
+    }
+    let compact =
+        |column: &ArrayRef| match (column.as_string_view_opt(), column.as_binary_view_opt()) {
+            (Some(texts), _) => Arc::new(texts.gc()) as ArrayRef,
+            (_, Some(bytes)) => Arc::new(bytes.gc()),
+            _ => Arc::clone(column),
+        };
+    Ok(RecordBatch::try_new(batch.schema(), batch.columns().iter().map(compact).collect())?)
 }
 
 type Test = fn(&Plan) -> Result<bool>;

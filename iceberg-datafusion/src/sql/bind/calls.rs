@@ -5,6 +5,8 @@ use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
+use datafusion::functions_aggregate::array_agg::array_agg_udaf;
+use datafusion::functions_nested::expr_fn::array_element;
 use datafusion::logical_expr::{self, ExprSchemable, Operator, cast};
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr,
@@ -165,6 +167,16 @@ pub(super) fn fit_arguments(
     use logical_expr::Expr::{AggregateFunction, Placeholder, ScalarFunction, WindowFunction};
     let typed = expr.transform_up(|mut part| {
         let (name, arguments) = match &mut part {
+            // This is what DataFusion makes of `array_agg(DISTINCT x)[n]`, and it ignores DISTINCT.
+            AggregateFunction(call)
+                if call.func.name() == "nth_value"
+                    && let [_, index] = call.params.args.as_slice()
+                    && (call.params.distinct || index.as_literal().is_none()) =>
+            {
+                let index = call.params.args.remove(1);
+                call.func = array_agg_udaf();
+                return Ok(Transformed::yes(array_element(part, index)));
+            }
             AggregateFunction(call) => (call.func.name(), &mut call.params.args),
             WindowFunction(call) => (call.fun.name(), &mut call.params.args),
             ScalarFunction(call) => (call.func.name(), &mut call.args),

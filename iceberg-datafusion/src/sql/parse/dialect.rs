@@ -9,6 +9,7 @@
 
 use std::any::TypeId;
 use std::cell::Cell;
+use std::collections::HashMap;
 
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, Value};
@@ -213,6 +214,47 @@ pub(super) fn join_operators(tokens: &mut [TokenWithSpan]) {
             }
         }
     }
+}
+
+/// Makes `ROLLUP ((a + b) * c)` into `ROLLUP (((a + b) * c))`. sqlparser takes a term that starts with a parenthesis for
+/// a list of keys, and expects it to end with that.
+pub(super) fn enclose_grouping_terms(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    /// An open parenthesis.
+    struct Level {
+        has_terms: bool,
+        /// The positions of the tokens of its current term that are not inside another parenthesis.
+        term: Vec<usize>,
+    }
+    let (mut levels, mut before, mut previous) = (Vec::<Level>::new(), HashMap::new(), &Token::EOF);
+    for (at, TokenWithSpan { token, .. }) in tokens.iter().enumerate() {
+        match (token, levels.last_mut().filter(|level| level.has_terms)) {
+            (Token::Whitespace(_), _) => continue,
+            (Token::Comma | Token::RParen, Some(level)) => {
+                if let [first, _, ..] = std::mem::take(&mut level.term)[..]
+                    && tokens[first].token == Token::LParen
+                {
+                    before.extend([(first, Token::LParen), (at, Token::RParen)]);
+                }
+            }
+            (_, Some(level)) => level.term.push(at),
+            _ => {}
+        }
+        match token {
+            Token::LParen | Token::LBracket | Token::LBrace => {
+                let has_terms = *token == Token::LParen
+                    && is_keyword(previous, &[Keyword::ROLLUP, Keyword::CUBE]);
+                levels.push(Level { has_terms, term: Vec::new() });
+            }
+            Token::RParen | Token::RBracket | Token::RBrace => drop(levels.pop()),
+            _ => {}
+        }
+        previous = token;
+    }
+    let with_added = |(at, token): (usize, TokenWithSpan)| {
+        let added = before.remove(&at).map(|added| TokenWithSpan::new(added, token.span));
+        added.into_iter().chain([token])
+    };
+    tokens.into_iter().enumerate().flat_map(with_added).collect()
 }
 
 /// Gives an operator that [`join_operators`] made the form that DataFusion plans.

@@ -58,6 +58,7 @@ pub(crate) fn parse_all<T>(
         Tokenizer::new(&GenericDialect, sql).tokenize_with_location().map_err(ParserError::from)?;
     dialect::join_operators(&mut tokens);
     limits::check_tokens(&tokens)?;
+    let tokens = dialect::enclose_grouping_terms(tokens);
     with_stack(tokens.len(), || {
         let dialect = dialect::IcebergDialect::for_tokens(tokens.len());
         let rewritten = time_travel::rewrite(&dialect, tokens);

@@ -1,7 +1,7 @@
 //! Pruning drops the cast from `CAST(x AS t) = literal` where that changes the result, as when the literal is
 //! finer than a timestamp `x`.
 //!
-//! A filter with such a cast is not pushed to its scan.
+//! No filter is pushed below an operator that has such a cast: in its condition, a key or a column that it computes.
 
 use datafusion::arrow::datatypes::{DataType, Schema};
 use datafusion::common::tree_node::Transformed;
@@ -9,8 +9,10 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result;
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{CastExpr, TryCastExpr};
-use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::joins::HashJoinExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
 
 use crate::barrier::{BarrierExec, Blocked, Plan};
 use crate::{Example, Fix, Workaround, rules};
@@ -21,8 +23,10 @@ pub(super) const WORKAROUND: Workaround = Workaround {
     fix: Fix::Session(|builder| {
         let rules = rules::physical(builder);
         // The guard of `filter_routing` takes the barriers away again.
-        let rule = rules::for_each_node("cast_barriers", add_barrier);
-        rules.insert(rules::position(rules, "FilterPushdown")?, rule);
+        for name in ["FilterPushdown", "FilterPushdown(Post)"] {
+            let rule = rules::for_each_node("cast_barriers", add_barriers);
+            rules.insert(rules::position(rules, name)?, rule);
+        }
         Ok(())
     }),
     examples: &[Example {
@@ -35,21 +39,36 @@ pub(super) const WORKAROUND: Workaround = Workaround {
     }],
 };
 
-fn add_barrier(node: Plan) -> Result<Transformed<Plan>> {
-    let Some(filter) = node.downcast_ref::<FilterExec>() else { return Ok(Transformed::no(node)) };
-    if !has_misleading_cast(filter.predicate(), &filter.input().schema())? {
+fn add_barriers(node: Plan) -> Result<Transformed<Plan>> {
+    let exprs: Vec<(&PhysicalExprRef, &Plan)> =
+        if let Some(filter) = node.downcast_ref::<FilterExec>() {
+            vec![(filter.predicate(), filter.input())]
+        } else if let Some(projection) = node.downcast_ref::<ProjectionExec>() {
+            projection.expr().iter().map(|column| (&column.expr, projection.input())).collect()
+        } else if let Some(join) = node.downcast_ref::<HashJoinExec>() {
+            join.on().iter().map(|(_, probed)| (probed, join.right())).collect()
+        } else if let Some(sort) = node.downcast_ref::<SortExec>() {
+            sort.expr().iter().map(|key| (&key.expr, sort.input())).collect()
+        } else {
+            Vec::new()
+        };
+    let mut misleads = false;
+    for (expr, input) in exprs {
+        misleads |= has_misleading_cast(expr, &input.schema())?;
+    }
+    if !misleads {
         return Ok(Transformed::no(node));
     }
-    let input = BarrierExec::over(filter.input().clone(), Blocked::Pushdown);
-    replace_children_if_necessary(node, vec![input]).map(Transformed::yes)
+    node.map_children(|input| Ok(Transformed::yes(BarrierExec::over(input, Blocked::Pushdown))))
 }
 
 /// Whether DataFusion could prune wrongly by this filter.
 pub fn has_misleading_cast(filter: &PhysicalExprRef, schema: &Schema) -> Result<bool> {
     filter.exists(|expr| match expr.downcast_ref::<CastExpr>() {
         Some(cast) => {
-            let (from, to) = (cast.expr().data_type(schema)?, cast.cast_type());
-            Ok(changes_values(&from, to) || reorders(&from, to))
+            // The variable of a lambda has no type in `schema`.
+            let (from, to) = (cast.expr().data_type(schema), cast.cast_type());
+            Ok(from.is_ok_and(|from| changes_values(&from, to) || reorders(&from, to)))
         }
         None => Ok(expr.is::<TryCastExpr>()),
     })

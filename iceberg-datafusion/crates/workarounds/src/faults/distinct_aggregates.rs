@@ -1,7 +1,7 @@
 //! `DISTINCT` for any aggregate, by the canonical form of its first argument.
 //!
 //! DataFusion has an accumulator of its own for each function. That of `sum` wraps around, `stddev` has none, and
-//! `bit_xor` ignores `DISTINCT` within groups.
+//! `bit_xor` ignores `DISTINCT` within groups. `nth_value` and the approximate percentiles ignore it, and are refused.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, new_empty_array};
 use datafusion::arrow::compute::{concat, filter};
 use datafusion::common::utils::SingleRowListArrayBuilder;
-use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::common::{DFSchema, ScalarValue, not_impl_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::function::AccumulatorArgs;
@@ -36,6 +36,14 @@ pub(super) const WORKAROUND: Workaround = Workaround {
 };
 
 fn fix(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
+    if let Expr::AggregateFunction(call) = expr
+        && call.params.distinct
+        && ["nth_value", "approx_percentile"]
+            .iter()
+            .any(|start| call.func.name().starts_with(start))
+    {
+        return not_impl_err!("DISTINCT is not supported in {}", call.func.name());
+    }
     let is_wrong = |call: &Call| {
         call.is_distinct && (is_xor(call.function) || canonical::has_intervals(&call.input))
     };
