@@ -9,6 +9,7 @@
 //! | `narrow_decimals` | Does decimal arithmetic without overflow checks while the operands fit 64 bits |
 //! | `adaptive_filters` | Drops rows that a join will reject right above their scan, also inside aggregated subqueries, and runs each filter's cheapest and most selective condition first |
 //! | `sorted_scans` | Leaves out a sort that an Iceberg table's sort order makes needless |
+//! | `limited_filters` | Stops a filter once it has the rows that a limit needs |
 //! | `yielding_joins` | Lets a join with much output be cancelled |
 //!
 //! They run once, address columns by position, and see each scan's statistics after its files were pruned.
@@ -20,6 +21,7 @@ mod estimate;
 mod expressions;
 mod filter;
 mod joins;
+mod limits;
 mod options;
 mod pushdown;
 mod restricted;

@@ -17,7 +17,7 @@ use super::options::rewrites_are_on;
 use super::restricted::{
     CommonSubexpressions, CountsFromScans, only_distinct_aggregates, only_flattening,
 };
-use super::{Plan, decimal, filter, joins, pushdown, simplify, sorts, yielding};
+use super::{Plan, decimal, filter, joins, limits, pushdown, simplify, sorts, yielding};
 
 const REMOVED_LOGICAL: [&str; 13] = [
     "rewrite_set_comparison",
@@ -55,7 +55,7 @@ const REMOVED_PHYSICAL: [&str; 8] = [
     "TopKRepartition",
 ];
 
-const OPTIONAL_PHYSICAL: [&str; 10] = [
+const OPTIONAL_PHYSICAL: [&str; 11] = [
     "aggregate_statistics",
     "join_order",
     "narrow_decimals",
@@ -65,6 +65,7 @@ const OPTIONAL_PHYSICAL: [&str; 10] = [
     "sorted_scans",
     "PushdownSort",
     "FilterPushdown(Post)",
+    "limited_filters",
     "adaptive_filters",
 ];
 
@@ -93,6 +94,7 @@ pub(super) fn select_physical(builder: &mut SessionStateBuilder) -> Result<()> {
     rules.insert(after_joins, Arc::new(decimal::NarrowDecimals));
     rules.insert(after_joins, Arc::new(joins::JoinOrder));
     rules.insert(rules::position(rules, "PushdownSort")?, Arc::new(sorts::SortedScans));
+    rules.push(Arc::new(limits::LimitedFilters));
     // Last, so that DataFusion's rules never meet operators that they do not know.
     rules.push(Arc::new(filter::AdaptiveFilters));
     rules.push(Arc::new(yielding::YieldingJoins));

@@ -94,6 +94,24 @@ async fn join_keys_and_top_k_bounds_prune_files_at_run_time() {
 }
 
 #[tokio::test]
+async fn a_filter_under_a_limit_stops_at_its_last_row() {
+    let warehouse = events().await;
+    let stock = Stock::open(&warehouse, &["events"]).await.corrected();
+    let plan = stock
+        .rows("EXPLAIN SELECT tag FROM events WHERE id % 100 = 1 LIMIT 1 OFFSET 1")
+        .await
+        .concat();
+    assert!(
+        plan.lines().any(|line| line.contains("FilterExec") && line.contains("fetch=2")),
+        "{plan}"
+    );
+    assert_eq!(
+        stock.rows("SELECT tag FROM events WHERE id % 100 = 1 LIMIT 2 OFFSET 1").await.len(),
+        2
+    );
+}
+
+#[tokio::test]
 async fn a_repeated_lookup_skips_manifests_by_their_columns() {
     let warehouse = events().await;
     let stock = Stock::open(&warehouse, &["events"]).await;
