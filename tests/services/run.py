@@ -130,6 +130,7 @@ def postgresql(folder: Path, stack: ExitStack) -> Environment:
 
 
 def mysql(folder: Path, stack: ExitStack) -> Environment:
+    debian_program("mariadb-client-core", "bin/my_print_defaults")  # the set-up script calls it
     setup = debian_program("mariadb-server-core", "bin/mariadb-install-db")
     server = debian_program("mariadb-server-core", "sbin/mariadbd")
     port, script = free_port(), folder / "setup.sql"
