@@ -32,6 +32,7 @@ mod set_operation_all;
 pub(crate) mod sliding_frames;
 mod sort_expressions;
 pub(crate) mod sum_overflow;
+mod timestamp_literals;
 mod volatile_operands;
 mod window_reversal;
 
@@ -71,6 +72,7 @@ pub const ALL: &[Workaround] = &[
     sliding_frames::WORKAROUND,
     sort_expressions::WORKAROUND,
     sum_overflow::WORKAROUND,
+    timestamp_literals::WORKAROUND,
     volatile_operands::WORKAROUND,
     window_reversal::WORKAROUND,
 ];
