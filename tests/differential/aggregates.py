@@ -142,7 +142,10 @@ def _window(g: Generator, scope: Scope, type_: Type, expression: Expression) -> 
         start, frame = (offset, "") if g.chance(0.5) else (framed, _frame(g, "ROWS", ("0", "1", "2")) * g.chance(0.8))
         nulls = " IGNORE NULLS" * g.chance(0.15)
         children = (argument(type_), over(order[1:], frame, total=True), g.literal(type_))
-        return Sql(f"{start}){nulls}{{1}}", children, type_, duckdb=f"{start}{nulls}){{1}}")
+        # DuckDB rounds the default to the value's type, where PostgreSQL finds one type for both.
+        widens = "{2}" in start and type_ in t.NUMBERS
+        widened = start.replace("{0}", "CASE WHEN true THEN {0} ELSE {2} END") if widens else start
+        return Sql(f"{start}){nulls}{{1}}", children, type_, duckdb=f"{widened}{nulls}){{1}}")
     unit = g.weighted((2, "none"), (2, "default"), (4 * unique, "ROWS"), (2, "RANGE"), (2, "GROUPS"))
     if unit == "ROWS":
         clause = over(order[1:], _frame(g, unit, ("0", "1", "2", "5")), total=True)
