@@ -5,6 +5,9 @@ use std::fmt::Display;
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// The error of another library.
+pub(crate) type Source = Box<dyn std::error::Error + Send + Sync>;
+
 /// Why an operation on a table or catalog failed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -12,6 +15,34 @@ pub enum Error {
     /// The request makes no sense for this table or these arguments.
     #[error("{0}")]
     Invalid(String),
+    /// A value does not fit the type of its column.
+    #[error("{0}")]
+    InvalidValue(String),
+
+    /// A row has no value in a required column.
+    #[error("column {column} is required, and cannot be NULL")]
+    #[non_exhaustive]
+    MissingValue {
+        /// The column's name.
+        column: String,
+    },
+
+    /// The table has no such snapshot, branch or tag, or no longer has it.
+    #[error("{0}")]
+    NoSuchVersion(String),
+
+    /// A namespace that is to be dropped still holds something.
+    #[error("namespace {0} is not empty")]
+    NotEmpty(String),
+
+    /// Files were left alone, because another table or catalog may need them.
+    #[error("{0}")]
+    SharedFiles(String),
+
+    /// The request cannot be a part of this [transaction](crate::transaction::CatalogTransaction).
+    #[error("{0}")]
+    InTransaction(String),
+
     /// The request is valid Iceberg, but this library cannot carry it out.
     #[error("{0} is not supported")]
     Unsupported(String),
@@ -45,9 +76,10 @@ pub enum Error {
         /// The file or folder.
         location: String,
         /// What the store reported.
+        #[source]
         cause: Box<object_store::Error>,
     },
-    /// A catalog could not be reached, or refused the request.
+    /// A catalog refused the request, or is not set up rightly.
     #[error("catalog {catalog}: {cause}")]
     Catalog {
         /// The catalog's name.
@@ -55,6 +87,18 @@ pub enum Error {
         /// What it reported.
         cause: String,
     },
+    /// A catalog could not be reached, or failed in a way that may pass. Nothing was changed.
+    #[error("catalog {catalog}: {cause}")]
+    #[non_exhaustive]
+    Unavailable {
+        /// The catalog's name.
+        catalog: String,
+        /// What went wrong.
+        cause: String,
+        /// The error of the client that was used, if there is one.
+        source: Option<Source>,
+    },
+
     /// Another writer got there first. Nothing was committed.
     #[error("commit conflict: {0}")]
     Conflict(String),
@@ -68,6 +112,7 @@ pub enum Error {
         /// What took effect.
         done: String,
         /// Why the files stay.
+        #[source]
         cause: Box<Error>,
     },
     /// The table or catalog does not accept writes.
@@ -86,7 +131,7 @@ impl Error {
         Self::Invalid(message.to_string())
     }
 
-    #[doc(hidden)]
+    /// An [`Error::Corrupt`].
     pub fn corrupt(location: &str, cause: impl Display) -> Self {
         let mut cause = cause.to_string();
         // Arrow passes on a Parquet decoder's error as that of a wrong argument.
@@ -96,7 +141,7 @@ impl Error {
         Self::Corrupt { location: location.to_owned(), cause }
     }
 
-    #[doc(hidden)]
+    /// An [`Error::Storage`].
     pub fn storage(location: &str, cause: object_store::Error) -> Self {
         Self::Storage { location: location.to_owned(), cause: Box::new(cause) }
     }
@@ -122,17 +167,35 @@ impl Error {
                 .any(|cause| matches!(cause.kind(), PermissionDenied | ReadOnlyFilesystem))
     }
 
+    /// Whether nothing was changed, and the same request may succeed if it is made again.
+    pub fn is_retryable(&self) -> bool {
+        match self {
+            Self::Conflict(_) | Self::Unavailable { .. } => true,
+            Self::Storage { cause, .. } => is_transient(cause),
+            _ => false,
+        }
+    }
+
     /// Whether storage reported that a file does not exist.
     pub fn is_missing_file(&self) -> bool {
         matches!(self, Self::Storage { cause, .. } if matches!(**cause, object_store::Error::NotFound { .. }))
     }
 }
 
-#[doc(hidden)]
 impl From<tokio::task::JoinError> for Error {
     fn from(error: tokio::task::JoinError) -> Self {
         Self::Internal(error.to_string())
     }
+}
+
+/// A store's client gives the status of a reply only in its message.
+fn is_transient(error: &object_store::Error) -> bool {
+    let first: &(dyn std::error::Error + 'static) = error;
+    std::iter::successors(Some(first), |cause| cause.source()).any(|cause| {
+        let message = cause.to_string();
+        cause.is::<object_store::client::HttpError>()
+            || ["status code: 5", "status code: 429"].iter().any(|text| message.contains(text))
+    })
 }
 
 /// A message whose URLs end before their queries, where a store's client can leave a signature.

@@ -2,46 +2,39 @@
 //!
 //! - [`IcebergTableProvider`] puts one table into any `SessionContext`.
 //! - [`IcebergCatalogProvider`] does so for a whole catalog.
-//! - [`IcebergSession`] adds Iceberg's SQL: time travel, DDL, row changes and procedures.
+//! - [`IcebergSession`] adds Iceberg's SQL: time travel, DDL, row changes, procedures and transactions.
+//! - [`Engine`] makes many such sessions, which share catalogs, caches and memory.
 //!
 //! Everything needs a Tokio runtime. Use the re-exported [`datafusion`], [`arrow`] and
 //! [`iceberg_core`], so that your versions match.
 //!
 //! # Compatibility
 //!
-//! What this documentation shows keeps working in later releases. Items marked `#[doc(hidden)]` serve
+//! What this documentation shows keeps working in later releases. What the feature `internal` adds serves
 //! icesql's shell and its tests, and may change or go in any release. So may the wording of messages
 //! and the shape of query plans.
 
-mod catalog;
-mod changes;
+#![cfg_attr(not(feature = "internal"), allow(dead_code, unreachable_pub, unused_imports))]
+
 #[cfg(feature = "cluster")]
 pub mod cluster;
-mod compaction;
-mod convert;
-mod ddl;
-mod dml;
+mod commands;
 mod error;
-mod files;
-mod functions;
+mod names;
 pub mod optimizer;
-mod pinned;
-mod procedures;
+mod planner;
 mod provider;
-mod scan;
 pub mod script;
 mod session;
-mod sql;
-mod system;
-mod write;
+mod sql_error;
+mod syntax;
 
 pub use arrow;
-pub use catalog::IcebergCatalogProvider;
 pub use datafusion;
-#[doc(hidden)]
-pub use files::encode;
+pub use error::ErrorKind;
 pub use iceberg_core;
-pub use provider::IcebergTableProvider;
-pub use scan::DataCache;
-pub use session::{IcebergSession, Outcome, SessionOptions};
-pub use sql::error::{Position, SqlError};
+pub use provider::{DataCache, IcebergCatalogProvider, IcebergTableProvider};
+pub use session::{
+    Description, Engine, IcebergSession, Outcome, SessionOptions, Statement, TransactionStatus,
+};
+pub use sql_error::{Position, SqlError};

@@ -12,8 +12,8 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 
 use crate::SqlError;
-use crate::sql::error::Offsets;
-use crate::sql::parse;
+use crate::sql_error::Offsets;
+use crate::syntax::parse;
 
 /// Tokens take many times the room of their text, so a long script is tokenized a window at a time.
 const WINDOW_BYTES: usize = 64 * 1024;
@@ -97,8 +97,8 @@ pub fn is_complete(text: &str) -> bool {
 }
 
 /// Parses one statement without running it.
-#[doc(hidden)]
-pub fn check_syntax(sql: &str) -> Result<(), SqlError> {
+#[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+pub(crate) fn check_syntax(sql: &str) -> Result<(), SqlError> {
     parse::statement(sql).map(drop).map_err(|error| SqlError::new(error, sql))
 }
 

@@ -12,8 +12,7 @@ use iceberg_datafusion::datafusion::error::DataFusionError;
 use parking_lot::Mutex;
 use unicode_width::UnicodeWidthStr;
 
-use crate::output::note;
-use crate::text::{self, Colors};
+use crate::text::{self, Colors, note};
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 

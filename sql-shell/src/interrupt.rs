@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use iceberg_datafusion::IcebergSession;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
@@ -14,8 +15,21 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 enum State {
     Idle,
-    Running(oneshot::Sender<()>),
+    Running { _cancel: oneshot::Sender<()> },
     Cancelling(Instant),
+}
+
+impl State {
+    /// False if there is nothing to cancel, or it does not stop.
+    fn cancel(&mut self) -> bool {
+        match self {
+            // This drops the sender.
+            Self::Running { .. } => *self = Self::Cancelling(Instant::now()),
+            Self::Cancelling(since) if since.elapsed() < PATIENCE => {}
+            Self::Idle | Self::Cancelling(_) => return false,
+        }
+        true
+    }
 }
 
 /// Ctrl-C cancels the running statement. With none running it ends the process, as it usually does;
@@ -23,18 +37,14 @@ enum State {
 pub(crate) struct Interrupts(Arc<Mutex<State>>);
 
 impl Interrupts {
-    pub(crate) fn listen(runtime: &Handle) -> Self {
+    pub(crate) fn listen(runtime: &Handle, session: IcebergSession) -> Self {
         let state = Arc::new(Mutex::new(State::Idle));
         let shared = Arc::clone(&state);
         runtime.spawn(async move {
             while tokio::signal::ctrl_c().await.is_ok() {
-                let mut state = shared.lock();
-                match std::mem::replace(&mut *state, State::Cancelling(Instant::now())) {
-                    State::Running(cancel) => drop(cancel),
-                    State::Cancelling(since) if since.elapsed() < PATIENCE => {
-                        *state = State::Cancelling(since)
-                    }
-                    State::Idle | State::Cancelling(_) => std::process::exit(INTERRUPTED.into()),
+                if !shared.lock().cancel() {
+                    drop(tokio::time::timeout(PATIENCE, session.abort_transaction()).await);
+                    std::process::exit(INTERRUPTED.into());
                 }
             }
         });
@@ -44,7 +54,7 @@ impl Interrupts {
     /// Runs `work` to its end, or drops it on Ctrl-C.
     pub(crate) async fn unless_cancelled<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         let (cancel, cancelled) = oneshot::channel();
-        *self.0.lock() = State::Running(cancel);
+        *self.0.lock() = State::Running { _cancel: cancel };
         let result = tokio::select! {
             biased;
             _ = cancelled => None,

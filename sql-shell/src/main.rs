@@ -8,20 +8,20 @@ mod config;
 mod demo;
 mod error;
 mod interrupt;
+mod logging;
 mod output;
 mod progress;
 mod repl;
 mod script;
 mod shell;
 mod text;
-mod warnings;
 
 use std::io::{self, IsTerminal};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches};
-use iceberg_datafusion::{IcebergSession, SessionOptions};
+use iceberg_datafusion::{IcebergSession, SessionOptions, TransactionStatus};
 use tokio::runtime::{Builder, Handle};
 
 use crate::args::{Args, Input};
@@ -80,7 +80,7 @@ fn run(args: &Args, inputs: &[Input], runtime: &Handle, attendant: &Handle) -> R
     if let Some(server) = &args.server {
         return runtime.block_on(cluster::serve(server));
     }
-    warnings::install();
+    logging::install(args.log_level);
     let demo = args.demo.then(|| runtime.block_on(Demo::create())).transpose()?;
     let session =
         open_session(args, Sources::gather(&args.sources, demo.as_ref().map(Demo::warehouse))?)?;
@@ -89,15 +89,32 @@ fn run(args: &Args, inputs: &[Input], runtime: &Handle, attendant: &Handle) -> R
     }
     let mut shell = Shell::new(session, runtime, attendant, Output::new(args.format));
     shell.timing = args.timing;
-    if inputs.is_empty() && io::stdin().is_terminal() {
-        return repl::run(&mut shell, demo.is_some());
+    let is_interactive = inputs.is_empty() && io::stdin().is_terminal();
+    let result = match inputs {
+        _ if is_interactive => repl::run(&mut shell, demo.is_some()),
+        [] => run_inputs(&mut shell, &[Input::Stdin]),
+        inputs => run_inputs(&mut shell, inputs),
+    };
+    if shell.session.transaction_status() == TransactionStatus::Idle {
+        return result;
     }
-    let inputs = if inputs.is_empty() { &[Input::Stdin] } else { inputs };
+    runtime.block_on(shell.session.abort_transaction());
+    result?;
+    if !is_interactive {
+        return Err(Error::failed(
+            "the script ends inside a transaction, so that was rolled back; end it with COMMIT",
+        ));
+    }
+    text::note("Rolled back the open transaction.");
+    Ok(())
+}
+
+fn run_inputs(shell: &mut Shell, inputs: &[Input]) -> Result<()> {
     for input in inputs {
         let flow = match input {
-            Input::Command(sql) => script::run_text(&mut shell, sql)?,
-            Input::File(path) => script::run_file(&mut shell, path)?,
-            Input::Stdin => script::run_stdin(&mut shell)?,
+            Input::Command(sql) => script::run_text(shell, sql)?,
+            Input::File(path) => script::run_file(shell, path)?,
+            Input::Stdin => script::run_stdin(shell)?,
         };
         if flow.is_break() {
             break;

@@ -4,7 +4,6 @@ use std::io::{self, IsTerminal};
 use std::sync::Arc;
 use std::time::Duration;
 
-use iceberg_core::progress::{Meter, Reading};
 use iceberg_datafusion::IcebergSession;
 use iceberg_datafusion::datafusion::config::ConfigOptions;
 use iceberg_datafusion::datafusion::error::Result;
@@ -14,6 +13,7 @@ use iceberg_datafusion::datafusion::physical_plan::ExecutionPlan;
 use iceberg_datafusion::datafusion::physical_plan::statistics::{
     StatisticsArgs, StatisticsContext,
 };
+use icesql_common::progress::{Meter, Reading};
 use indicatif::{ProgressBar, ProgressStyle, WeakProgressBar};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use iceberg_datafusion::script::{is_complete, split};
 
-use crate::commands;
+use crate::commands::{self, Next};
 use crate::error::{Error, Result};
 use crate::shell::Shell;
 use crate::text;
@@ -59,10 +59,12 @@ fn run(
             line.map_err(|error| Error::failed(error.to_string()).locate(name, number, "", 0))?;
         if line.trim_start().starts_with('\\') && is_complete(&pending.text) {
             pending.run(shell)?;
-            if commands::run(shell, line.trim())
-                .map_err(|error| error.locate(name, number, "", 0))?
-                .is_break()
-            {
+            let flow = commands::run(shell, line.trim()).and_then(|next| match next {
+                Next::Continue => Ok(Continue(())),
+                Next::Quit => Ok(Break(())),
+                Next::Include(path) => run_file(shell, &path),
+            });
+            if flow.map_err(|error| error.locate(name, number, "", 0))?.is_break() {
                 return Ok(Break(()));
             }
             continue;

@@ -13,9 +13,9 @@ use tokio::runtime::Handle;
 
 use crate::error::{Error, Result};
 use crate::interrupt::Interrupts;
-use crate::output::{Format, Output, note};
+use crate::output::{Format, Output};
 use crate::progress::{Progress, Watcher};
-use crate::text;
+use crate::text::{self, note};
 
 pub(crate) struct Shell {
     pub(crate) session: IcebergSession,
@@ -38,7 +38,7 @@ impl Shell {
         output: Output,
     ) -> Self {
         Self {
-            interrupts: Interrupts::listen(attendant),
+            interrupts: Interrupts::listen(attendant, session.clone()),
             watcher: Watcher::install(&session),
             session,
             runtime: runtime.clone(),
@@ -51,9 +51,14 @@ impl Shell {
 
     pub(crate) fn run_statement(&mut self, sql: &str) -> Result<()> {
         let started = Instant::now();
-        self.wait_for(async |session, output, progress| {
+        let result = self.wait_for(async |session, output, progress| {
             execute(session, sql, output, progress).await
-        })?;
+        });
+        // The session cannot tell rows that were cancelled, or could not be printed, from rows that were enough.
+        if result.is_err() {
+            self.runtime.block_on(self.session.abort_transaction());
+        }
+        result?;
         if self.timing {
             note(&format!("Elapsed {:.6} s", started.elapsed().as_secs_f64()));
         }

@@ -1,7 +1,7 @@
 //! Text on its way in from files and out to terminals.
 
 use std::borrow::Cow;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::path::Path;
 
 use anstyle::Style;
@@ -94,4 +94,9 @@ impl Colors {
     pub(crate) fn bold(self, text: &str) -> String {
         self.paint(Style::new().bold(), text)
     }
+}
+
+/// Says something on standard error, where a failure to write has nowhere to be reported.
+pub(crate) fn note(text: &str) {
+    let _ = writeln!(io::stderr(), "{text}");
 }

@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use futures::TryStreamExt;
 use iceberg_core::catalog::connect_with_storage;
-use iceberg_core::progress::{Meter, Reading};
 use iceberg_datafusion::{IcebergSession, Outcome, SessionOptions};
+use icesql_common::progress::{Meter, Reading};
 use tests::{Call, Warehouse, Watcher, cells, watched};
 
 /// Reads a meter at each call to storage.

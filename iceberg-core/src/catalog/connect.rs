@@ -8,6 +8,7 @@ use super::memory::Memory;
 use super::pointer::PointerCatalog;
 use super::rest::RestCatalog;
 use super::sql::Sql;
+use super::traced::Traced;
 use crate::spec::Properties;
 use crate::storage::{Settings, Storage, absolute};
 use crate::{Error, Result};
@@ -37,8 +38,9 @@ pub fn connect_with_storage(
     properties: Properties,
     storage: Storage,
 ) -> Result<Arc<dyn Catalog>> {
-    open(name, uri.trim(), &properties, storage)
-        .map_err(|cause| Error::Catalog { catalog: name.to_owned(), cause })
+    let catalog = open(name, uri.trim(), &properties, storage)
+        .map_err(|cause| Error::Catalog { catalog: name.to_owned(), cause })?;
+    Ok(Arc::new(Traced(catalog)))
 }
 
 /// Errors never repeat the URI, which may hold a password.

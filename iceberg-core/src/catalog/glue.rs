@@ -9,8 +9,9 @@ use tokio::sync::OnceCell;
 
 use super::hive_layout::{self, Database};
 use super::http::{self, Effect, Failure};
-use super::metastore::{Kind, Metastore, Pointer, Swap, Traits, updated};
+use super::metastore::{Capabilities, Metastore, Pointer, Swap, updated};
 use super::{Namespace, TableIdent};
+use crate::ident::Kind;
 use crate::spec::{Properties, TableMetadata};
 use crate::storage::Settings;
 use crate::storage::aws::Account;
@@ -100,7 +101,7 @@ impl Glue {
                 .ok()
                 .filter(Value::is_object)
                 .map(Answer::Done)
-                .ok_or(Failure { message, is_inconclusive: true });
+                .ok_or(Failure::new(message, true));
         }
         let body = body.unwrap_or_default();
         match body["__type"].as_str().and_then(|name| name.rsplit('#').next()).unwrap_or_default() {
@@ -115,10 +116,8 @@ impl Glue {
                         exception,
                         "OperationTimeoutException" | "InternalServiceException"
                     );
-                Err(Failure {
-                    message: format!("{action} failed with {} {exception}: {said}", reply.status),
-                    is_inconclusive,
-                })
+                let message = format!("{action} failed with {} {exception}: {said}", reply.status);
+                Err(Failure::new(message, is_inconclusive))
             }
         }
     }
@@ -262,8 +261,8 @@ fn database_input(mut input: Value, properties: Properties) -> Value {
 
 #[async_trait]
 impl Metastore for Glue {
-    fn traits(&self) -> Traits {
-        hive_layout::TRAITS
+    fn capabilities(&self) -> Capabilities {
+        hive_layout::CAPABILITIES
     }
 
     async fn namespaces(&self) -> Result<Vec<Namespace>> {

@@ -2,7 +2,8 @@
 
 use itertools::Itertools;
 
-use super::metastore::{Kind, Pointer, Swap, Traits};
+use super::metastore::{Capabilities, Pointer, Swap};
+use crate::ident::Kind;
 use crate::spec::{Properties, TableMetadata, Type};
 use crate::storage::Settings;
 use crate::{Error, Result};
@@ -10,7 +11,8 @@ use crate::{Error, Result};
 pub(super) const METADATA_LOCATION: &str = "metadata_location";
 pub(super) const TABLE_TYPE: &str = "table_type";
 pub(super) const EXTERNAL_TABLE: &str = "EXTERNAL_TABLE";
-pub(super) const TRAITS: Traits = Traits {
+pub(super) const CAPABILITIES: Capabilities = Capabilities {
+    transactions: false,
     views: false,
     nested_namespaces: false,
     default_namespace: false,

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use reqwest::{Certificate, Client, Request, StatusCode};
 
 use crate::Error;
-use crate::error::with_causes;
+use crate::error::{Source, with_causes};
 use crate::spec::Properties;
 use crate::storage::Settings;
 
@@ -37,7 +37,7 @@ impl Reply {
     }
 
     /// AWS says so with status 400.
-    fn is_throttled(&self) -> bool {
+    pub(super) fn is_throttled(&self) -> bool {
         self.status == StatusCode::TOO_MANY_REQUESTS
             || (self.status == StatusCode::BAD_REQUEST
                 && String::from_utf8_lossy(&self.body).contains("ThrottlingException"))
@@ -49,11 +49,22 @@ pub(super) struct Failure {
     pub(super) message: String,
     /// Whether it may have taken effect all the same.
     pub(super) is_inconclusive: bool,
+    /// Whether a later request may succeed.
+    pub(super) is_transient: bool,
+    pub(super) source: Option<Source>,
 }
 
 impl Failure {
+    pub(super) fn new(message: String, is_inconclusive: bool) -> Self {
+        Self { message, is_inconclusive, is_transient: is_inconclusive, source: None }
+    }
+
     pub(super) fn of_request(self, catalog: &str) -> Error {
-        Error::Catalog { catalog: catalog.to_owned(), cause: self.message }
+        let (catalog, cause) = (catalog.to_owned(), self.message);
+        match self.is_transient {
+            true => Error::Unavailable { catalog, cause, source: self.source },
+            false => Error::Catalog { catalog, cause },
+        }
     }
 
     pub(super) fn of_commit(self, catalog: &str) -> Error {
@@ -67,7 +78,7 @@ impl Failure {
 
 impl From<String> for Failure {
     fn from(message: String) -> Self {
-        Self { message, is_inconclusive: false }
+        Self::new(message, false)
     }
 }
 
@@ -119,8 +130,10 @@ async fn send_once(
     let failed = |cause: reqwest::Error| {
         let (is_inconclusive, is_passing) = (!cause.is_connect(), !cause.is_timeout());
         let what = if is_inconclusive { "no answer from" } else { "cannot connect to" };
-        let message = format!("{what} {server}: {}", with_causes(&cause.without_url()));
-        (Failure { message, is_inconclusive }, is_passing)
+        let cause = cause.without_url();
+        let message = format!("{what} {server}: {}", with_causes(&cause));
+        let source = Some(cause.into());
+        (Failure { message, is_inconclusive, is_transient: true, source }, is_passing)
     };
     let request = request
         .try_clone()
@@ -128,10 +141,7 @@ async fn send_once(
     let patience = if effect == Effect::Read { READ_TIMEOUT } else { CHANGE_TIMEOUT };
     let Ok(response) = tokio::time::timeout(patience, client.execute(request)).await else {
         return Err((
-            Failure {
-                message: format!("no answer from {server} within {patience:?}"),
-                is_inconclusive: true,
-            },
+            Failure::new(format!("no answer from {server} within {patience:?}"), true),
             false,
         ));
     };

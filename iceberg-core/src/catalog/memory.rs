@@ -5,10 +5,12 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
-use super::metastore::{Kind, Metastore, Pointer, Swap, Traits, updated};
+use super::metastore::{Capabilities, Metastore, Pointer, Replacement, Swap, updated};
 use super::{Namespace, TableIdent};
 use crate::Result;
+use crate::ident::Kind;
 use crate::spec::Properties;
+use crate::table::Entries;
 
 #[derive(Default)]
 pub(super) struct Memory {
@@ -18,12 +20,13 @@ pub(super) struct Memory {
 
 #[async_trait]
 impl Metastore for Memory {
-    fn traits(&self) -> Traits {
-        Traits {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
             views: true,
+            transactions: true,
             nested_namespaces: true,
             default_namespace: true,
-            ..Traits::default()
+            ..Capabilities::default()
         }
     }
 
@@ -97,5 +100,32 @@ impl Metastore for Memory {
     async fn remove(&self, name: &TableIdent) -> Result<()> {
         self.pointers.lock().remove(name);
         Ok(())
+    }
+
+    async fn entries_of(&self, names: Option<&[TableIdent]>) -> Result<Entries> {
+        let pointers = self.pointers.lock();
+        let entry = |(name, pointer): (&TableIdent, &Pointer)| (name.clone(), pointer.entry());
+        Ok(match names {
+            Some(names) => {
+                names.iter().filter_map(|name| pointers.get_key_value(name)).map(entry).collect()
+            }
+            None => pointers.iter().map(entry).collect(),
+        })
+    }
+
+    async fn replace_all(&self, replacements: &[Replacement<'_>]) -> Result<bool> {
+        let mut pointers = self.pointers.lock();
+        let is_current =
+            |it: &Replacement| pointers.get(it.name).map(Pointer::entry).as_ref() == it.from;
+        if !replacements.iter().all(is_current) {
+            return Ok(false);
+        }
+        for &Replacement { name, to, .. } in replacements {
+            match to {
+                Some(to) => pointers.insert(name.clone(), Pointer::new(to.kind, &to.metadata_file)),
+                None => pointers.remove(name),
+            };
+        }
+        Ok(true)
     }
 }

@@ -3,35 +3,10 @@
 use async_trait::async_trait;
 
 use super::{Namespace, TableIdent};
+use crate::Result;
+use crate::ident::Kind;
 use crate::spec::{Properties, TableMetadata};
-use crate::{Error, Result};
-
-/// What a name stands for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
-    Table,
-    View,
-    /// Something that is not Iceberg's, such as a Hive table.
-    Foreign,
-}
-
-impl Kind {
-    fn word(self) -> &'static str {
-        match self {
-            Self::Table => "table",
-            Self::View => "view",
-            Self::Foreign => "non-Iceberg table",
-        }
-    }
-
-    pub(super) fn missing(self, name: &TableIdent) -> Error {
-        Error::NotFound { kind: self.word(), name: name.to_string() }
-    }
-
-    pub(super) fn taken(self, name: &TableIdent) -> Error {
-        Error::AlreadyExists { kind: self.word(), name: name.to_string() }
-    }
-}
+use crate::table::{Entries, Entry, no_transactions};
 
 /// The current metadata file of a table or view.
 #[derive(Clone, Debug)]
@@ -45,6 +20,10 @@ pub(super) struct Pointer {
 impl Pointer {
     pub(super) fn new(kind: Kind, file: impl Into<String>) -> Self {
         Self { kind, file: file.into(), original: None }
+    }
+
+    pub(super) fn entry(&self) -> Entry {
+        Entry { kind: self.kind, metadata_file: self.file.clone() }
     }
 }
 
@@ -71,10 +50,20 @@ impl Swap<'_> {
     }
 }
 
+/// What a transaction does to one name.
+pub(super) struct Replacement<'a> {
+    pub(super) name: &'a TableIdent,
+    /// What the name must stand for, or `None` if it must be free.
+    pub(super) from: Option<&'a Entry>,
+    pub(super) to: Option<&'a Entry>,
+}
+
 /// What differs between metastores beyond their calls.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Traits {
+pub(super) struct Capabilities {
     pub(super) views: bool,
+    /// It can read and replace several entries atomically.
+    pub(super) transactions: bool,
     pub(super) nested_namespaces: bool,
     /// The namespace `default` exists without being created.
     pub(super) default_namespace: bool,
@@ -86,10 +75,10 @@ pub(super) struct Traits {
 
 /// The caller has checked that names are well-formed and that namespaces exist, or are empty, as a call needs.
 ///
-/// After any error but [`Error::CommitUnknown`], a change has not happened.
+/// After any error but [`CommitUnknown`](crate::Error::CommitUnknown), a change has not happened.
 #[async_trait]
 pub(super) trait Metastore: Send + Sync {
-    fn traits(&self) -> Traits;
+    fn capabilities(&self) -> Capabilities;
 
     /// All namespaces at every depth. Parents may be left out.
     async fn namespaces(&self) -> Result<Vec<Namespace>>;
@@ -120,6 +109,26 @@ pub(super) trait Metastore: Send + Sync {
     async fn rename(&self, from: &TableIdent, to: &TableIdent) -> Result<()>;
 
     async fn remove(&self, name: &TableIdent) -> Result<()>;
+
+    /// The entries of these names, or of all, at one instant. It may give others too.
+    async fn entries_of(&self, _names: Option<&[TableIdent]>) -> Result<Entries> {
+        Err(no_transactions("of this kind"))
+    }
+
+    /// The pointer to an entry's file.
+    async fn pointer_to(&self, entry: &Entry) -> Result<Pointer> {
+        Ok(Pointer::new(entry.kind, &entry.metadata_file))
+    }
+
+    /// Records that a metadata file in a new folder is this catalog's own.
+    async fn claim(&self, _file: &str) -> Result<()> {
+        Ok(())
+    }
+
+    /// Makes all replacements or none. False if another writer came first.
+    async fn replace_all(&self, _replacements: &[Replacement<'_>]) -> Result<bool> {
+        Err(no_transactions("of this kind"))
+    }
 }
 
 pub(super) fn updated(

@@ -13,9 +13,10 @@ use arrow::datatypes::{
     DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type,
     Time64MicrosecondType, TimeUnit, TimestampMicrosecondType, TimestampNanosecondType,
 };
+use icesql_common::nulls::masked;
 use serde_json::Value;
 
-use super::{Layout, masked, type_to_arrow};
+use super::{Layout, type_to_arrow};
 use crate::spec::{Datum, Field, Type};
 use crate::{Error, Result};
 
@@ -122,7 +123,7 @@ pub fn nested_column<'a>(
         let child = parent.as_struct_opt().and_then(|parent| parent.column_by_name(name));
         let child = child
             .ok_or_else(|| Error::Invalid(format!("{} has no field {name}", parent.data_type())))?;
-        masked(child, parent.nulls())
+        Ok(masked(child, parent.nulls())?)
     })
 }
 

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use super::schema::is_wider;
-use super::{Draft, PartitionTerm, SortTerm, TableUpdate, keys, now_ms, properties};
+use super::{Draft, PartitionTerm, SortTerm, TableUpdate, keys, properties};
 use crate::Result;
+use crate::clock::now_ms;
 use crate::spec::{
     Field, FieldId, FormatVersion, MAIN_BRANCH, NameMapping, PartitionSpec, Properties, Schema,
     Snapshots, TableMetadata,
@@ -22,6 +23,8 @@ pub struct TableCreation {
     sort_order: Vec<SortTerm>,
     location: Option<String>,
     properties: Properties,
+    /// Whether the transaction that creates the table has first taken its name, or its folder, from another.
+    pub(crate) reuses_name: bool,
 }
 
 impl TableCreation {
@@ -33,6 +36,7 @@ impl TableCreation {
             sort_order: Vec::new(),
             location: None,
             properties: Properties::new(),
+            reuses_name: false,
         }
     }
 
@@ -61,13 +65,11 @@ impl TableCreation {
     }
 
     /// The folder that was asked for, if any.
-    #[doc(hidden)]
     pub fn location(&self) -> Option<&str> {
         self.location.as_deref()
     }
 
     /// The table's first metadata.
-    #[doc(hidden)]
     pub fn into_metadata(self, default_location: &str) -> Result<TableMetadata> {
         let mut draft = Draft::new(blank(
             properties::format_version(&self.properties)?.unwrap_or(FormatVersion::V2),

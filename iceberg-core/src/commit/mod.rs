@@ -17,12 +17,11 @@ pub use self::creation::TableCreation;
 pub(crate) use self::draft::Draft;
 pub use self::partitioning::{PartitionChange, PartitionTerm};
 pub(crate) use self::properties::keys;
-#[doc(hidden)]
 pub use self::requirement::TableRequirement;
 pub use self::schema::{Position, SchemaChange};
 pub use self::sorting::SortTerm;
-#[doc(hidden)]
 pub use self::update::TableUpdate;
+use crate::clock::now_ms;
 use crate::spec::{FormatVersion, MetadataLogEntry, SnapshotLogEntry, TableMetadata};
 use crate::{Error, Result};
 
@@ -32,7 +31,7 @@ const DEFAULT_LOGGED_VERSIONS: usize = 100;
 ///
 /// It serialises to the body of the REST protocol's request. Catalogs without a server carry it out
 /// with [`Commit::apply`].
-#[doc(hidden)]
+#[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Commit {
     requirements: Vec<TableRequirement>,
@@ -76,6 +75,14 @@ impl Commit {
             TableUpdate::SetProperties { updates: staged.properties.clone() },
         ];
         Self::new(vec![TableRequirement::Create], updates)
+    }
+
+    /// Also requires that the schema and all branches and tags are still those of `base`.
+    pub(crate) fn requiring_unchanged(mut self, base: &TableMetadata) -> Self {
+        let mut more = TableRequirement::of_rows(base);
+        more.retain(|requirement| !self.requirements.contains(requirement));
+        self.requirements.extend(more);
+        self
     }
 
     /// What must hold of the table.
@@ -129,7 +136,8 @@ impl Commit {
         Ok(created)
     }
 
-    fn apply_to(&self, base: TableMetadata) -> Result<TableMetadata> {
+    /// Makes the updates, with no check and no entry in the log of metadata files.
+    pub(crate) fn apply_to(&self, base: TableMetadata) -> Result<TableMetadata> {
         let previous = base.current_snapshot().map(|snapshot| snapshot.id);
         let mut draft = Draft::new(base);
         self.updates.iter().try_for_each(|update| draft.apply(update))?;
@@ -154,11 +162,6 @@ impl Commit {
         next.last_updated_ms = next.last_updated_ms.max(now_ms());
         Ok(next)
     }
-}
-
-/// Milliseconds from 1970.
-pub(crate) fn now_ms() -> i64 {
-    chrono::Utc::now().timestamp_millis()
 }
 
 /// The earliest time that keeps the snapshot log in strict order, whatever other writers' clocks say.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::TableUpdate;
-use crate::spec::{FieldId, RefKind, TableMetadata};
+use crate::spec::{FieldId, MAIN_BRANCH, RefKind, TableMetadata};
 use crate::{Error, Result};
 
 /// A condition on a table's latest metadata, as the REST protocol defines it.
@@ -99,6 +99,13 @@ impl TableRequirement {
             name: name.to_owned(),
             snapshot_id: base.refs.get(name).map(|named| named.snapshot_id),
         }
+    }
+
+    /// The parts of `base` that decide its rows.
+    pub(super) fn of_rows(base: &TableMetadata) -> Vec<Self> {
+        let others = base.refs.keys().map(String::as_str).filter(|name| *name != MAIN_BRANCH);
+        let refs = others.chain([MAIN_BRANCH]).map(|name| Self::unmoved(base, name));
+        refs.chain([Self::CurrentSchemaId { current_schema_id: base.schema().id() }]).collect()
     }
 
     /// The parts of `base` that `updates` were worked out from.

@@ -31,8 +31,8 @@ impl SortTerm {
     }
 
     /// The key as a sort order stores it.
-    #[doc(hidden)]
-    pub fn bind(&self, schema: &Schema) -> Result<SortField> {
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn bind(&self, schema: &Schema) -> Result<SortField> {
         let source = transform_source(schema, &self.path, &self.transform)?;
         Ok(SortField::new(source, self.transform.clone(), self.direction, self.null_order))
     }

@@ -1,7 +1,6 @@
 //! Ranges of values, as file metrics, partitions and manifest summaries offer them.
 
-use super::{Column, Condition, Predicate, Rows, Test, ValueRange};
-use crate::manifest::{ColumnMetrics, DataFile, ManifestFile};
+use super::{Condition, Rows, Test, ValueRange};
 use crate::spec::{Datum, PartitionSpec, Scalar, Transform, Type};
 
 /// Hashing more values than this for each file costs more than it prunes.
@@ -29,16 +28,6 @@ pub(crate) struct MetricsView<'a> {
 }
 
 impl<'a> MetricsView<'a> {
-    pub(crate) fn of(metrics: &'a ColumnMetrics) -> Self {
-        Self {
-            value_count: metrics.value_count,
-            null_count: metrics.null_count,
-            nan_count: metrics.nan_count,
-            lower_bound: metrics.lower_bound.as_deref(),
-            upper_bound: metrics.upper_bound.as_deref(),
-        }
-    }
-
     #[inline]
     pub(crate) fn range(&self, ty: &Type, record_count: u64) -> ValueRange<'a> {
         // Some writers leave rows whose parent struct is null out of both counts.
@@ -155,45 +144,4 @@ fn through(transform: &Transform, partition: ValueRange<'_>, condition: &Conditi
         }
     };
     source.rows_passing(condition)
-}
-
-impl Predicate {
-    /// How many rows of a file match, by its partition and its metrics. `spec` is the file's own.
-    #[doc(hidden)]
-    pub fn rows_in_file(&self, file: &DataFile, spec: &PartitionSpec) -> Rows {
-        let partition = PartitionEvidence(spec, |position: usize, _: &Type| {
-            Some(ValueRange::only(file.partition.get(position)?.as_ref().map(Datum::scalar)))
-        });
-        self.rows_matching(&|condition: &Condition| {
-            let Column { id, ty } = &condition.column;
-            partition.rows_passing(condition).or_ask(|| match file.column_metrics(*id) {
-                Some(metrics) => {
-                    MetricsView::of(metrics).range(ty, file.record_count).rows_passing(condition)
-                }
-                None => Rows::Some,
-            })
-        })
-    }
-
-    /// How many rows of a manifest's files match, by its partition summaries. `spec` is the manifest's own.
-    pub(crate) fn rows_in_manifest(&self, manifest: &ManifestFile, spec: &PartitionSpec) -> Rows {
-        if manifest.partitions.len() != spec.fields().len() {
-            return self.rows_matching(&|_: &Condition| Rows::Some);
-        }
-        self.rows_matching(&PartitionEvidence(spec, |position: usize, ty: &Type| {
-            let summary = manifest.partitions.get(position)?;
-            let some_or_none = |any| if any { Rows::Some } else { Rows::None };
-            let nans = some_or_none(ty.is_floating() && summary.contains_nan != Some(false));
-            let only_nulls =
-                summary.contains_null && summary.lower_bound.is_none() && nans == Rows::None;
-            let nulls = if only_nulls { Rows::All } else { some_or_none(summary.contains_null) };
-            Some(ValueRange::stored(
-                summary.lower_bound.as_deref(),
-                summary.upper_bound.as_deref(),
-                nulls,
-                nans,
-                ty,
-            ))
-        }))
-    }
 }

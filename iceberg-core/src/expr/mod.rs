@@ -7,12 +7,9 @@
 mod evidence;
 mod predicate;
 mod range;
-#[cfg(test)]
-mod tests;
 
 pub(crate) use evidence::{Evidence, MetricsView, PartitionEvidence};
 pub use predicate::{Column, Comparison, Predicate};
 pub(crate) use predicate::{Condition, Test};
-#[doc(hidden)]
 pub use range::Rows;
 pub(crate) use range::ValueRange;

@@ -67,7 +67,6 @@ impl Column {
     }
 
     /// For a field that is known to be comparable and outside lists and maps.
-    #[doc(hidden)]
     pub fn of(field: &Field) -> Self {
         Self { id: field.id(), ty: field.ty().clone() }
     }
@@ -188,8 +187,8 @@ impl Predicate {
     }
 
     /// Whether any part is [opaque](Self::opaque).
-    #[doc(hidden)]
-    pub fn has_opaque_part(&self) -> bool {
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn has_opaque_part(&self) -> bool {
         match &self.0 {
             Node::All(parts) | Node::Any(parts) => parts.iter().any(Self::has_opaque_part),
             Node::Condition(_) => false,
@@ -198,8 +197,8 @@ impl Predicate {
     }
 
     /// Whether any evidence could show that no row matches.
-    #[doc(hidden)]
-    pub fn can_prune(&self) -> bool {
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn can_prune(&self) -> bool {
         match &self.0 {
             Node::All(parts) => parts.iter().any(Self::can_prune),
             Node::Any(parts) => parts.iter().all(Self::can_prune),

@@ -11,8 +11,8 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use futures::stream::BoxStream;
-use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use itertools::Itertools;
 
 use self::columns::{Column, Columns, RowStream};
@@ -21,6 +21,7 @@ use crate::manifest::{ManifestContent, ManifestEntry, ManifestFile, Metrics};
 use crate::read::Batches;
 use crate::scan::Version;
 use crate::spec::{Schema, Snapshot};
+use crate::table::Read;
 use crate::{Error, Result, Table};
 
 /// A view of a table's metadata.
@@ -127,6 +128,7 @@ impl Table {
         if is_pinned && matches!(kind, SystemTable::Refs | SystemTable::MetadataLogEntries) {
             return Err(Error::Unsupported(format!("time travel on the {} table", kind.name())));
         }
+        self.note_read(|| Some(Read::Metadata));
         let subject = Subject {
             table: self.clone(),
             snapshot: self.snapshot_at(version)?.cloned(),

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use futures::{StreamExt, stream};
+use icesql_common::progress::{Stage, counted};
 
-use super::reach;
 use crate::manifest::{FileContent, ManifestEntry, ManifestFile, Metrics};
-use crate::progress::{Stage, counted};
+use crate::ownership::reach;
 use crate::spec::Snapshot;
 use crate::{Error, Result, Table};
 

@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::Territory;
-use super::reach::{self, IfMissing};
 use super::retention::Retention;
-use super::survey::Survey;
-use super::territory::check_collectable;
-use crate::commit::{Draft, now_ms};
+use super::unlisted_metadata::UnlistedMetadata;
+use crate::clock::now_ms;
+use crate::commit::Draft;
 use crate::manifest::FileContent;
+use crate::ownership::reach::{self, IfMissing};
+use crate::ownership::{DeletableRoots, check_collectable};
 use crate::spec::{Snapshot, TableMetadata};
 use crate::storage::canonical;
 use crate::table::metadata_files;
@@ -94,7 +94,7 @@ pub async fn expire_snapshots(table: &Table, options: ExpireOptions) -> Result<E
     let mut versions = metadata_files(table.storage(), &table.metadata_folder()).await?;
     versions.sort_by_key(|file| Reverse(file.modified_ms));
     versions.truncate(SURVEYED_VERSIONS);
-    Survey::take(table, &versions, "expire snapshots").await?;
+    UnlistedMetadata::take(table, &versions, "expire snapshots").await?;
 
     let retention = Retention { options: options.clone(), now_ms: now_ms() };
     let (before, after) = if options.dry_run {
@@ -140,7 +140,7 @@ async fn collect(before: &Table, mut after: Table, options: &ExpireOptions) -> R
     let mut locations: Vec<_> = garbage.0.values().map(|file| file.location.clone()).collect();
     locations.retain(|file| after.storage().may_delete(file));
     if !options.include_external_files {
-        locations = Territory::of(&after).await?.split(&after, locations).await?.0;
+        locations = DeletableRoots::of(&after).await?.split(&after, locations).await?.0;
     }
     let mut report = Expired { snapshots: expired.len() as u64, ..Expired::default() };
     let deleted: HashSet<_> = locations.iter().collect();

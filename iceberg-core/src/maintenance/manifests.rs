@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use icesql_common::progress::Stage;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
-use crate::manifest::{ManifestContent, ManifestFile, Metrics};
-use crate::progress::Stage;
+use crate::manifest::{ManifestContent, ManifestFile, Metrics, live_entries};
 use crate::spec::{MAIN_BRANCH, Operation, Partition, PartitionSpec, Properties};
-use crate::transaction::{Attempt, NewSnapshot, Step, Summary, Transaction, live_entries};
+use crate::transaction::{Attempt, NewSnapshot, Step, Summary, Transaction};
 use crate::{Error, Result, Table};
 
 /// Entries are held in memory, with their metrics, until they come to about this many column metrics.

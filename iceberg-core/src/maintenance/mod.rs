@@ -7,21 +7,17 @@ mod check;
 mod expire;
 mod manifests;
 mod orphans;
+mod overwrite;
 mod purge;
-mod reach;
 mod retention;
-mod survey;
-mod territory;
+mod unlisted_metadata;
 
 pub use self::check::{Problem, ProblemKind, check_table};
 pub use self::expire::{ExpireOptions, Expired, expire_snapshots};
 pub use self::manifests::{RewriteManifestsOptions, RewrittenManifests, rewrite_manifests};
 pub use self::orphans::{OrphanOptions, PrefixMismatch, remove_orphan_files};
+#[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+pub(crate) use self::overwrite::check_overwritable;
 pub use self::purge::drop_and_purge;
-pub(crate) use self::purge::foreign_file;
-pub(crate) use self::reach::referenced_files;
 pub(crate) use self::retention::count_expirable;
-pub(crate) use self::territory::{Territory, check_collectable};
-#[doc(hidden)]
-pub use crate::ownership::check_overwritable;
 pub use crate::ownership::claim_files;

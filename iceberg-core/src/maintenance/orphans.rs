@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, HashMap};
 
 use futures::TryStreamExt;
+use icesql_common::progress::counted;
 
-use super::Territory;
-use super::reach::{self, IfMissing};
-use super::survey::Survey;
-use super::territory::check_collectable;
-use crate::commit::now_ms;
-use crate::ownership::{is_in_data_layout, is_metadata_name, is_written_for};
-use crate::progress::counted;
+use super::unlisted_metadata::UnlistedMetadata;
+use crate::clock::now_ms;
+use crate::ownership::reach::{self, IfMissing};
+use crate::ownership::{
+    DeletableRoots, check_collectable, is_in_data_layout, is_metadata_name, is_written_for,
+};
 use crate::storage::{FileInfo, canonical, is_inside, parent};
 use crate::table::{hint_location, swept_data_folders};
 use crate::{Error, Result, Table};
@@ -84,9 +84,9 @@ pub async fn remove_orphan_files(table: &Table, options: OrphanOptions) -> Resul
             "cannot remove orphan files: s3.delete-enabled is false. Leave them to the catalog, or list them with dry_run",
         ));
     }
-    let territory = Territory::at(home);
+    let roots = DeletableRoots::at(home);
     let swept = canonical(options.location.as_deref().unwrap_or(home));
-    if !territory.holds(&format!("{swept}/file")) {
+    if !roots.holds(&format!("{swept}/file")) {
         return Err(Error::Invalid(format!(
             "{swept} is outside the table's location, {home}, so it may hold other tables' files"
         )));
@@ -96,8 +96,8 @@ pub async fn remove_orphan_files(table: &Table, options: OrphanOptions) -> Resul
     let mut listed: Vec<FileInfo> =
         counted("files listed", table.storage().list(home)).try_collect().await?;
     listed.extend(table.storage().unfinished_uploads(home).await?);
-    let Survey { latest, foreign, .. } =
-        Survey::take(table, &listed, "remove orphan files").await?;
+    let UnlistedMetadata { latest, foreign, .. } =
+        UnlistedMetadata::take(table, &listed, "remove orphan files").await?;
     if let Some(file) = foreign.first() {
         return Err(Error::Invalid(format!(
             "cannot remove orphan files: {home} holds another table's metadata, such as {file}"
@@ -133,7 +133,7 @@ pub async fn remove_orphan_files(table: &Table, options: OrphanOptions) -> Resul
     }
 
     let is_swept = |file: &str| {
-        territory.holds(file) && (options.location.is_none() || is_inside(&canonical(file), &swept))
+        roots.holds(file) && (options.location.is_none() || is_inside(&canonical(file), &swept))
     };
     unknown.retain(|file| file.modified_ms < cutoff && is_swept(&file.location));
     let mut unknown = left_by_writers(&latest, unknown).await?;

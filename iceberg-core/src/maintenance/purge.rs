@@ -1,17 +1,9 @@
 //! Dropping a table together with its files.
 
-use std::collections::HashSet;
-
-use futures::TryStreamExt;
-
-use super::Territory;
-use super::reach::referenced_files;
-use super::survey::Survey;
-use super::territory::check_collectable;
-use crate::ownership::{
-    ImportRecords, Markers, has_imported, is_marker, is_metadata_name, is_written_for,
-};
-use crate::storage::{canonical, file_name, is_inside, parent};
+use super::unlisted_metadata::UnlistedMetadata;
+use crate::ownership::reach::referenced_files;
+use crate::ownership::{DeletableRoots, ImportRecords, Markers, check_collectable, has_imported};
+use crate::storage::is_inside;
 use crate::table::{data_folder, hint_location, metadata_files};
 use crate::{Error, Result, Table};
 
@@ -27,7 +19,8 @@ pub async fn drop_and_purge(table: &Table) -> Result<()> {
         .ok_or_else(|| Error::Internal("a writable table has no catalog".into()))?;
     let (storage, folder) = (table.storage(), table.metadata_folder());
     let listed = metadata_files(storage, &folder).await?;
-    let Survey { latest, own, foreign } = Survey::take(table, &listed, "purge").await?;
+    let UnlistedMetadata { latest, own, foreign } =
+        UnlistedMetadata::take(table, &listed, "purge").await?;
     let metadata = latest.metadata();
     if !storage.may_delete(&folder) || !storage.may_delete(&data_folder(metadata)) {
         // A server would delete the imported files too.
@@ -42,7 +35,7 @@ pub async fn drop_and_purge(table: &Table) -> Result<()> {
 
     let mut files = referenced_files(&latest).await?;
     files.extend(own);
-    let (mut files, kept) = Territory::of(&latest).await?.split(&latest, files).await?;
+    let (mut files, kept) = DeletableRoots::of(&latest).await?.split(&latest, files).await?;
     if foreign.is_empty() {
         files.push(hint_location(&folder));
         files.push(Markers::at(storage, &folder, metadata).tombstone_location());
@@ -72,30 +65,4 @@ async fn remove_empty_folders(table: &Table) -> Result<()> {
         drop(tokio::fs::remove_dir(path).await);
     }
     Ok(())
-}
-
-/// A file in the table's location that none of its writers put there. Links to elsewhere do not count.
-pub(crate) async fn foreign_file(table: &Table) -> Result<Option<String>> {
-    let (storage, metadata) = (table.storage(), table.metadata());
-    let (location, metadata_folder) =
-        (canonical(metadata.location()), canonical(&table.metadata_folder()));
-    let (mut listed, mut unknown) = (storage.list(&location), Vec::new());
-    while let Some(file) = listed.try_next().await? {
-        let (name, file) = (file_name(&file.location), canonical(&file.location));
-        let is_by_product = (name.starts_with('.') && name.ends_with(".crc"))
-            || matches!(name, "_SUCCESS" | ".DS_Store")
-            || is_marker(&file);
-        let is_own = is_by_product
-            || (parent(&file) == metadata_folder && is_metadata_name(&file))
-            || is_written_for(storage, &file, Some(metadata.uuid)).await?;
-        if !is_own && is_inside(&file, &location) {
-            unknown.push(file);
-        }
-    }
-    if !unknown.is_empty() && !has_imported(metadata) {
-        let referenced = referenced_files(table).await?;
-        let referenced: HashSet<_> = referenced.iter().map(|file| canonical(file)).collect();
-        unknown.retain(|file| !referenced.contains(file));
-    }
-    Ok(unknown.into_iter().min())
 }

@@ -5,9 +5,10 @@ use std::collections::HashSet;
 use async_trait::async_trait;
 
 use super::ExpireOptions;
-use super::reach::{self, IfMissing};
-use crate::commit::{Draft, TableUpdate, keys, now_ms};
+use crate::clock::now_ms;
+use crate::commit::{Draft, TableUpdate, keys};
 use crate::manifest::ManifestContent;
+use crate::ownership::reach::{self, IfMissing};
 use crate::spec::{MAIN_BRANCH, RefKind, TableMetadata};
 use crate::transaction::{Attempt, Step};
 use crate::{Error, Result, Table};

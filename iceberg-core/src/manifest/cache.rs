@@ -3,65 +3,55 @@
 //! A manifest stays compressed. What makes a second lookup fast is the range of each column that a
 //! filter has tested, which is learnt while decoding and lets later filters skip the whole manifest.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
-use uuid::Uuid;
 
 use super::ManifestFile;
 use super::avro::Container;
 use super::layout::Step;
 use crate::Table;
-use crate::cache::ByteCache;
 use crate::expr::{Column, Rows, ValueRange};
 use crate::spec::{Datum, Scalar, Type};
+use crate::storage::{CacheKey, ManifestCache};
 
-const MANIFEST_BUDGET: u64 = 192 << 20;
-const LIST_BUDGET: u64 = 32 << 20;
-
-static MANIFESTS: LazyLock<ByteCache<Key, Arc<LoadedManifest>>> =
-    LazyLock::new(|| ByteCache::new(MANIFEST_BUDGET));
-static LISTS: LazyLock<ByteCache<Key, Arc<[ManifestFile]>>> =
-    LazyLock::new(|| ByteCache::new(LIST_BUDGET));
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// A file's place in the cache of its table's storage.
 pub(super) struct Key {
-    scope: u64,
-    table: Uuid,
-    location: String,
-    /// A manifest's length, or the id of a manifest list's snapshot.
-    version: u64,
+    cache: Arc<ManifestCache>,
+    key: CacheKey,
 }
 
 impl Key {
     pub(super) fn new(table: &Table, location: &str, version: u64) -> Self {
         let storage = table.storage();
-        Self {
+        let key = CacheKey {
             scope: storage.cache_scope(),
             table: table.metadata().uuid(),
             location: storage.actual_location(location),
             version,
-        }
+        };
+        Self { cache: Arc::clone(storage.manifest_cache()), key }
     }
 
     pub(super) fn manifest(&self) -> Option<Arc<LoadedManifest>> {
-        MANIFESTS.get(self)
+        self.cache.manifests.get(&self.key)?.downcast().ok()
     }
 
     pub(super) fn keep_manifest(self, manifest: Arc<LoadedManifest>) {
         let bytes = manifest.length + 4096;
-        MANIFESTS.insert(self, manifest, bytes);
+        self.cache.manifests.insert(self.key, manifest, bytes);
     }
 
     pub(super) fn list(&self) -> Option<Arc<[ManifestFile]>> {
-        LISTS.get(self)
+        self.cache.lists.get(&self.key)?.downcast_ref().cloned()
     }
 
     pub(super) fn keep_list(self, list: &Arc<[ManifestFile]>) {
         let each = list
             .iter()
             .map(|file| size_of::<ManifestFile>() + file.path.len() + 96 * file.partitions.len());
-        LISTS.insert(self, Arc::clone(list), each.sum::<usize>() as u64 + 256);
+        let bytes = each.sum::<usize>() as u64 + 256;
+        self.cache.lists.insert(self.key, Arc::new(Arc::clone(list)), bytes);
     }
 }
 

@@ -198,7 +198,6 @@ impl DataFile {
     }
 
     /// Identifies a file within a snapshot: deletion vectors share a path, and differ in offset.
-    #[doc(hidden)]
     pub fn identity(&self) -> (&str, Option<u64>) {
         (&self.path, self.content_offset)
     }

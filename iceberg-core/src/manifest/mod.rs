@@ -10,6 +10,9 @@ mod entry;
 mod file;
 mod layout;
 mod list;
+mod pruning;
+#[cfg(test)]
+mod pruning_tests;
 mod read;
 #[cfg(test)]
 mod tests;
@@ -18,11 +21,11 @@ pub(crate) mod write;
 pub use entry::{ColumnMetrics, DataFile, EntryStatus, FileContent, FileFormat, ManifestEntry};
 pub(crate) use file::FieldSummary;
 pub use file::{ManifestContent, ManifestFile};
-#[doc(hidden)]
-pub use list::decode as decode_manifest_list;
+#[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+pub(crate) use list::decode as decode_manifest_list;
 pub use read::Metrics;
-#[doc(hidden)]
-pub use read::decode_manifest;
-pub(crate) use read::{Selected, Selection};
-#[doc(hidden)]
-pub use write::{encode_manifest_list, encode_manifests};
+#[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+pub(crate) use read::decode_manifest;
+pub(crate) use read::{Selected, Selection, live_entries};
+#[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+pub(crate) use write::{encode_manifest_list, encode_manifests};

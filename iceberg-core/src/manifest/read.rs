@@ -324,3 +324,15 @@ impl LoadedManifest {
         Ok(selected)
     }
 }
+
+/// The files of a manifest as a later snapshot lists them: existing, with what they inherited spelt out.
+pub(crate) async fn live_entries(
+    table: &Table,
+    manifest: &ManifestFile,
+    metrics: Metrics,
+) -> Result<Vec<ManifestEntry>> {
+    let mut entries = table.entries(manifest, metrics).await?;
+    entries.retain(ManifestEntry::is_live);
+    entries.iter_mut().for_each(|entry| entry.status = EntryStatus::Existing);
+    Ok(entries)
+}

@@ -7,8 +7,8 @@ use std::collections::{BTreeSet, HashSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
+use super::reach::referenced_files;
 use super::{MARKER_PREFIX, Markers, is_in_data_layout, is_written_for};
-use crate::maintenance::referenced_files;
 use crate::spec::{NameMapping, TableMetadata};
 use crate::storage::{Storage, ancestors, canonical, file_name, is_inside, local_path, parent};
 use crate::table::{MetadataCache, latest_in};
@@ -54,7 +54,7 @@ pub(crate) async fn check_importable(table: &Table, files: &[String]) -> Result<
 }
 
 /// The tables in whose `data` folder any of these files lies. A folder that cannot be read holds none.
-pub(super) async fn enclosing_tables(storage: &Storage, files: &[String]) -> Vec<Table> {
+pub(crate) async fn enclosing_tables(storage: &Storage, files: &[String]) -> Vec<Table> {
     let folders = files.iter().flat_map(|file| ancestors(file));
     let locations: BTreeSet<_> =
         folders.filter(|folder| file_name(folder) == "data").map(parent).collect();
@@ -71,7 +71,7 @@ async fn table_in(storage: &Storage, metadata_folder: &str) -> Result<Option<Tab
 }
 
 /// One of these canonical locations that some snapshot of the table reaches.
-pub(super) async fn first_referenced(table: &Table, files: &[String]) -> Result<Option<String>> {
+pub(crate) async fn first_referenced(table: &Table, files: &[String]) -> Result<Option<String>> {
     let files: HashSet<_> = files.iter().collect();
     let referenced = referenced_files(table).await?.into_iter();
     let mut referenced = referenced.map(|file| canonical(&table.storage().actual_location(&file)));
@@ -132,7 +132,7 @@ impl ImportRecords {
 }
 
 /// The live tables that have recorded an import from a folder above the canonical `file`, but for those with `known` UUIDs.
-pub(super) async fn importers(
+pub(crate) async fn importers(
     storage: &Storage,
     file: &str,
     known: &[String],

@@ -3,21 +3,24 @@
 //! Iceberg records which files a table reads, but not which it owns, nor which catalogs hold it.
 //! File names answer the first question. Small marker files, which other engines ignore, answer the rest.
 
-mod imports;
+mod deletable;
+pub(crate) mod imports;
 mod naming;
-mod overwrite;
+pub(crate) mod reach;
 mod registrations;
+mod separation;
 mod tombstone;
 
 use uuid::Uuid;
 
+pub(crate) use self::deletable::{DeletableRoots, check_collectable, foreign_file};
 pub(crate) use self::imports::{ImportRecords, check_importable, has_imported};
 pub(crate) use self::naming::{
     DataFileName, data_file_prefix, is_in_data_layout, is_metadata_name, is_written_for,
 };
-pub use self::overwrite::check_overwritable;
 pub(crate) use self::registrations::check_unshared;
 pub use self::registrations::claim_files;
+pub(crate) use self::separation::{check_apart, check_vacant, nested_tables};
 use crate::Error;
 use crate::spec::TableMetadata;
 use crate::storage::Storage;

@@ -3,10 +3,10 @@
 use uuid::Uuid;
 
 use crate::Result;
+use crate::read::read_footer;
 use crate::spec::TableMetadata;
 use crate::storage::{Storage, finished_name, is_inside};
 use crate::table::{FileName, data_folder, metadata_folder};
-use crate::write::read_footer;
 
 const UUID_LENGTH: usize = uuid::fmt::Hyphenated::LENGTH;
 /// Writers pad their counters to this many digits.

@@ -99,7 +99,7 @@ pub(crate) async fn check_unshared(table: &Table, name: &str, action: &str) -> R
     if registrations(table).await?.is_empty() {
         return Ok(());
     }
-    Err(Error::Invalid(format!(
+    Err(Error::SharedFiles(format!(
         "cannot {action}: since register_table, another catalog may hold {name} too and need its files. \
          DROP it there without PURGE or, if no other catalog uses it, CALL system.claim_files on it"
     )))
@@ -109,6 +109,7 @@ pub(crate) async fn check_unshared(table: &Table, name: &str, action: &str) -> R
 ///
 /// Returns how many other registrations were on record.
 pub async fn claim_files(table: &Table) -> Result<usize> {
+    table.check_no_transaction("claim files")?;
     table.check_writable()?;
     let markers = registrations(table).await?;
     let count = markers.iter().map(|marker| crate::storage::canonical(marker)).unique().count();

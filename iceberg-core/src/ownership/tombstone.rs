@@ -150,11 +150,17 @@ impl Markers {
     }
 
     /// Refuses to give `file`, the highest version in this folder, as the table at that path.
-    pub(crate) async fn check_current(&self, file: &str) -> Result<()> {
+    ///
+    /// `in_catalog` finds the name and metadata folder of a successor that no tombstone records.
+    pub(crate) async fn check_current(
+        &self,
+        file: &str,
+        in_catalog: impl Future<Output = Option<(String, String)>>,
+    ) -> Result<()> {
         let Tombstone { dropped, forked, successor, .. } = self.tombstone().await?;
         let successor = match successor {
             Some(next) => Some((next.name, next.metadata_folder)),
-            None => crate::catalog::successor_in_folder_catalog(&self.folder).await,
+            None => in_catalog.await,
         };
         let shown = |folder: &str| folder.strip_suffix("/metadata").unwrap_or(folder).to_owned();
         let cause = match successor {

@@ -7,9 +7,10 @@ use arrow::array::{
 };
 use arrow::compute::{CastOptions, cast, cast_with_options};
 use arrow::datatypes::{DataType, Decimal128Type, Fields, Int64Type, TimeUnit};
+use icesql_common::nulls::spread_nulls;
 use parquet::variant::{VariantArray, unshred_variant};
 
-use crate::columnar::{DefaultKind, datums_to_array, default_array, repeat, spread_nulls};
+use crate::columnar::{DefaultKind, datums_to_array, default_array, repeat};
 use crate::spec::{Datum, Field, FieldId, Type};
 use crate::{Error, Result};
 
@@ -95,7 +96,7 @@ impl Absent {
 
     fn conform(&self, array: &ArrayRef, field: &Field, wanted: &DataType) -> Result<ArrayRef> {
         if array.data_type() == wanted {
-            return spread_nulls(array);
+            return Ok(spread_nulls(array)?);
         }
         let nulls = array.nulls().cloned();
         Ok(match (array.data_type(), &field.ty, wanted) {

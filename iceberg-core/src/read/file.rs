@@ -1,13 +1,13 @@
 //! Reads one file of any format as batches of a wanted schema.
 
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use arrow::array::{BooleanArray, RecordBatch, RecordBatchOptions};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::SchemaRef;
 use futures::stream::BoxStream;
-use futures::{Stream, StreamExt, TryFutureExt, TryStreamExt};
+use futures::{StreamExt, TryFutureExt};
+use icesql_common::catch_panics;
 use roaring::RoaringTreemap;
 
 use super::conform::Absent;
@@ -71,7 +71,10 @@ impl FileReader {
     /// The rows at these positions, or all of them.
     pub(super) fn read_rows(&self, file: &DataFile, rows: Option<Arc<RoaringTreemap>>) -> Batches {
         let batches = self.clone().open(file.clone(), rows).try_flatten_stream();
-        catch_panics(&file.path, batches).map(|caught| caught?).boxed()
+        let path = file.path.clone();
+        catch_panics(batches)
+            .map(move |caught| caught.map_err(|cause| Error::corrupt(&path, cause))?)
+            .boxed()
     }
 
     async fn open(mut self, file: DataFile, rows: Option<Arc<RoaringTreemap>>) -> Result<Batches> {
@@ -135,25 +138,4 @@ fn select(batches: Decoded, rows: Option<Arc<RoaringTreemap>>) -> Decoded {
         Ok(filter_record_batch(&batch, &BooleanArray::new(selected, None))?)
     };
     batches.map(select).boxed()
-}
-
-/// Ends a stream with an error that names the file if its decoder panics, as some do on damaged input.
-pub fn catch_panics<S: Stream>(
-    location: &str,
-    stream: S,
-) -> impl Stream<Item = Result<S::Item>> + use<S> {
-    let location = location.to_owned();
-    AssertUnwindSafe(stream).catch_unwind().map_err(move |panic| {
-        let message = panic
-            .downcast_ref::<String>()
-            .map(String::as_str)
-            .or_else(|| panic.downcast_ref::<&str>().copied());
-        Error::corrupt(
-            &location,
-            format!(
-                "it is damaged, and its decoder gave up: {}",
-                message.unwrap_or("no cause given")
-            ),
-        )
-    })
 }

@@ -9,7 +9,7 @@ mod conform;
 mod deletes;
 mod file;
 mod footer;
-mod indexes;
+mod incremental;
 mod input;
 mod matching;
 mod orc;
@@ -17,12 +17,12 @@ mod parquet;
 mod rows;
 mod sketch;
 
+pub(crate) use self::parquet::read_footer;
 pub use conform::{conform, missing_column};
 pub use deletes::{DeleteLoader, EqualityDeletes, position_mask};
-pub use file::{Batches, FileReader, catch_panics};
+pub use file::{Batches, FileReader};
 pub use footer::{RenamedFooter, rename_footer};
-pub use indexes::{lacks_null_count, with_usable_indexes};
-pub(crate) use rows::{RowReader, Side};
+pub use incremental::SnapshotChanges;
 
 /// A decoder's complaint, before the name of the file is added to it.
 type Cause = Box<dyn std::error::Error + Send + Sync>;

@@ -18,6 +18,8 @@ use roaring::RoaringTreemap;
 use super::file::Request;
 use super::input::Input;
 use super::{Cause, Decoded, rename_footer};
+use crate::Error;
+use crate::storage::Storage;
 
 pub(super) async fn decode(
     mut input: Input,
@@ -74,5 +76,33 @@ impl AsyncFileReader for Input {
     ) -> BoxFuture<'a, ParquetResult<Arc<ParquetMetaData>>> {
         let size = self.size();
         ParquetMetaDataReader::new().load_and_finish(self, size).map_ok(Arc::new).boxed()
+    }
+}
+
+const FOOTER_GUESS: u64 = 64 << 10;
+
+pub(crate) async fn read_footer(
+    storage: &Storage,
+    location: &str,
+    size: u64,
+) -> crate::Result<ParquetMetaData> {
+    let not_parquet =
+        |cause| Error::corrupt(location, format!("it is not a Parquet file: {cause}"));
+    let mut reader = ParquetMetaDataReader::new();
+    let mut length = FOOTER_GUESS.min(size);
+    loop {
+        let tail = match length {
+            0 => bytes::Bytes::new(),
+            _ => storage.read_range(location, size - length..size).await?,
+        };
+        match reader.try_parse_sized(&tail, size) {
+            Ok(()) => return reader.finish().map_err(not_parquet),
+            Err(ParquetError::NeedMoreData(needed))
+                if (length + 1..=size).contains(&(needed as u64)) =>
+            {
+                length = needed as u64;
+            }
+            Err(cause) => return Err(not_parquet(cause)),
+        }
     }
 }

@@ -8,7 +8,8 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{Schema as ArrowSchema, SchemaRef};
 use foldhash::HashSet;
-use futures::{StreamExt, TryFutureExt, stream};
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryFutureExt};
 use roaring::RoaringTreemap;
 
 use super::deletes::schema_with_keys;
@@ -18,6 +19,22 @@ use crate::manifest::FileContent;
 use crate::scan::FileScanTask;
 use crate::spec::Schema;
 use crate::{Error, Result, Table};
+
+impl Table {
+    /// The rows of [planned](Self::scan) files, one file after another, without those that are deleted.
+    ///
+    /// `schema` is the [version's](Self::schema_at), or has some of its columns. The batches are as
+    /// [`schema_to_arrow`](crate::columnar::schema_to_arrow) describes. A scan's filter only leaves
+    /// out files, so the rows are still to be tested.
+    pub fn read(
+        &self,
+        tasks: Vec<FileScanTask>,
+        schema: &Schema,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        let reader = RowReader::new(self, schema, Layout::Plain, &[], &Vec::from_iter(&tasks))?;
+        Ok(stream::iter(tasks).flat_map(move |task| reader.read(Side::After, &task, None)).boxed())
+    }
+}
 
 /// One of the two snapshots that a [`RowReader`] compares.
 #[derive(Clone, Copy, Debug)]
@@ -54,10 +71,11 @@ struct Deletes {
 }
 
 impl RowReader {
-    /// Top-level strings and binaries come as view arrays.
+    /// `layout` is that of top-level strings and binaries.
     pub(crate) fn new(
         table: &Table,
         schema: &Schema,
+        layout: Layout,
         before: &[&FileScanTask],
         after: &[&FileScanTask],
     ) -> Result<Arc<Self>> {
@@ -69,8 +87,8 @@ impl RowReader {
             |tasks: &[&FileScanTask]| DeleteLoader::new(table, &keyed, tasks.iter().copied());
         Ok(Arc::new(Self {
             schema: schema.clone(),
-            arrow_schema: with_views(schema),
-            files: FileReader::new(table, &keyed, with_views(&keyed))?,
+            arrow_schema: arrow_schema(schema, layout),
+            files: FileReader::new(table, &keyed, arrow_schema(&keyed, layout))?,
             deletes: [loader(before)?, loader(after)?],
         }))
     }
@@ -177,12 +195,8 @@ fn has_other_keys(task: &FileScanTask, than: &FileScanTask) -> bool {
     })
 }
 
-fn with_views(schema: &Schema) -> SchemaRef {
+fn arrow_schema(schema: &Schema, layout: Layout) -> SchemaRef {
     Arc::new(ArrowSchema::new(
-        schema
-            .fields()
-            .iter()
-            .map(|field| field_to_arrow(field, Layout::Views))
-            .collect::<Vec<_>>(),
+        schema.fields().iter().map(|field| field_to_arrow(field, layout)).collect::<Vec<_>>(),
     ))
 }

@@ -6,13 +6,14 @@ use arrow::array::{Array, AsArray};
 use datasketches::hash::value::raw_bytes;
 use datasketches::theta::{CompactThetaSketch, ThetaSketch, ThetaSketchBuilder, ThetaUnionBuilder};
 use futures::{StreamExt, TryStreamExt, stream};
+use icesql_common::progress::Stage;
 use itertools::Itertools;
 use tokio::task::JoinSet;
 use uuid::Uuid;
 
-use super::{Batches, RowReader, Side};
-use crate::columnar::{datum_at, nested_column};
-use crate::progress::Stage;
+use super::Batches;
+use super::rows::{RowReader, Side};
+use crate::columnar::{Layout, datum_at, nested_column};
 use crate::puffin::PuffinWriter;
 use crate::scan::Version;
 use crate::spec::{
@@ -33,8 +34,8 @@ impl Table {
     /// Counts the distinct values of some fields of `schema` in a snapshot, and writes a statistics file.
     ///
     /// The file is not part of the table until a transaction sets it.
-    #[doc(hidden)]
-    pub async fn write_statistics(
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) async fn write_statistics(
         &self,
         snapshot: &Snapshot,
         schema: &Schema,
@@ -85,7 +86,7 @@ impl Table {
         counted: Arc<[Counted]>,
     ) -> Result<Vec<CompactThetaSketch>> {
         let tasks = self.scan().at(Version::Snapshot(snapshot.id)).plan().await?.tasks;
-        let reader = RowReader::new(self, schema, &[], &tasks.iter().collect_vec())?;
+        let reader = RowReader::new(self, schema, Layout::Views, &[], &tasks.iter().collect_vec())?;
         let threads = std::thread::available_parallelism().map_or(1, usize::from);
         let mut workers = JoinSet::new();
         let rows = tasks.iter().map(|task| task.file().record_count).fold(0, u64::saturating_add);

@@ -60,7 +60,9 @@ impl Scan {
         async move { self.run().await }.boxed()
     }
 
+    #[tracing::instrument(name = "plan_scan", skip_all, fields(table = self.table.name(), files))]
     async fn run(&self) -> Result<ScanPlan> {
+        self.table.note_read_at(&self.version, &self.filter);
         let Some(snapshot) = self.table.snapshot_at(&self.version)? else {
             return Ok(ScanPlan::default());
         };
@@ -110,6 +112,7 @@ impl Scan {
                 }
             }
         }
+        tracing::Span::current().record("files", tasks.len());
         Ok(ScanPlan { tasks, report })
     }
 

@@ -32,7 +32,6 @@ impl FileScanTask {
     }
 
     /// Whether all of the file's rows match the filter, or they must be tested.
-    #[doc(hidden)]
     pub fn rows(&self) -> Rows {
         self.rows
     }

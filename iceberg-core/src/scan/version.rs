@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::expr::Predicate;
 use crate::spec::{Datum, MAIN_BRANCH, RefKind, Schema, Snapshot, Type};
+use crate::table::Read;
 use crate::{Error, Result, Table};
 
 /// A state of a table.
@@ -27,7 +29,7 @@ impl Table {
     pub fn snapshot_at(&self, version: &Version) -> Result<Option<&Arc<Snapshot>>> {
         let metadata = self.metadata();
         let missing = |what: String, system_table: &str| {
-            Error::Invalid(format!(
+            Error::NoSuchVersion(format!(
                 "table {} has no {what}; its {system_table} table lists those it has",
                 self.name()
             ))
@@ -57,6 +59,25 @@ impl Table {
             .snapshot(id)
             .map(Some)
             .ok_or_else(|| missing(format!("snapshot {id}"), "snapshots"))
+    }
+
+    /// Tells the enclosing transaction, if any, that it depends on the rows of `version` that match `filter`.
+    pub(crate) fn note_read_at(&self, version: &Version, filter: &Predicate) {
+        self.note_read(|| {
+            let last_commit = self.metadata().snapshot_log().last().map(|entry| entry.timestamp_ms);
+            let reference = match version {
+                Version::Current => MAIN_BRANCH,
+                Version::Ref(name)
+                    if name == MAIN_BRANCH || self.metadata().refs().contains_key(name) =>
+                {
+                    name
+                }
+                Version::Timestamp(time) if Some(*time) >= last_commit => MAIN_BRANCH,
+                // A snapshot never changes.
+                _ => return None,
+            };
+            Some(Read::Rows { reference: reference.to_owned(), filter: filter.clone() })
+        });
     }
 
     /// The schema to read a version with: the current one for a branch, otherwise the snapshot's own.

@@ -40,7 +40,6 @@ impl Datum {
     }
 
     /// Encodes the value as bounds are stored.
-    #[doc(hidden)]
     pub fn to_bytes(&self) -> Vec<u8> {
         match self {
             Self::Boolean(value) => vec![u8::from(*value)],
@@ -60,8 +59,8 @@ impl Datum {
     }
 
     /// The same value in the stored form of `ty`, if it is of that kind and fits.
-    #[doc(hidden)]
-    pub fn as_type(&self, ty: &Type) -> Option<Self> {
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn as_type(&self, ty: &Type) -> Option<Self> {
         let same_kind = match (self, ty) {
             (Self::Boolean(_), _) | (_, Type::Boolean) => {
                 matches!((self, ty), (Self::Boolean(_), Type::Boolean))
@@ -78,7 +77,6 @@ impl Datum {
     }
 
     /// Whether this is a floating-point NaN.
-    #[doc(hidden)]
     pub fn is_nan(&self) -> bool {
         self.scalar().is_nan()
     }

@@ -50,8 +50,8 @@ impl Datum {
     }
 
     /// Reads a default value, in the form that [`Field::write_default`](super::Field::write_default) gives.
-    #[doc(hidden)]
-    pub fn from_json(json: &Value, ty: &Type) -> Result<Self> {
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn from_json(json: &Value, ty: &Type) -> Result<Self> {
         match json {
             Value::String(text) => Self::parse(text, ty),
             other => Self::parse(&other.to_string(), ty),

@@ -205,7 +205,7 @@ impl TableMetadata {
         self.properties.get(key).map(parse).transpose()
     }
 
-    #[doc(hidden)]
+    /// The ids of columns by name, for data files that have none.
     pub fn name_mapping(&self) -> Result<Option<NameMapping>> {
         let parsed = self
             .properties
@@ -263,8 +263,8 @@ impl TableMetadata {
     }
 
     /// The statistics of a snapshot, or of its nearest ancestor that has any.
-    #[doc(hidden)]
-    pub fn statistics_near(&self, snapshot_id: i64) -> Option<&StatisticsFile> {
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn statistics_near(&self, snapshot_id: i64) -> Option<&StatisticsFile> {
         if self.statistics.is_empty() {
             return None;
         }

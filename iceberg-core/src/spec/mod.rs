@@ -21,17 +21,15 @@ mod types_json;
 pub use datum::Datum;
 pub(crate) use datum::{Scalar, decimal_from_bytes};
 pub use metadata::{FormatVersion, MetadataLogEntry, SnapshotLogEntry, TableMetadata};
-#[doc(hidden)]
 pub use name_mapping::{MappedField, NameMapping};
 pub use partition::{Partition, PartitionField, PartitionSpec};
 pub use reserved::MetadataColumn;
-#[doc(hidden)]
-pub use reserved::{DELETE_FILE_PATH_ID, DELETE_POS_ID};
+#[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+pub(crate) use reserved::{DELETE_FILE_PATH_ID, DELETE_POS_ID};
 pub use schema::Schema;
 pub(crate) use snapshot::Snapshots;
 pub use snapshot::{MAIN_BRANCH, Operation, RefKind, Snapshot, SnapshotRef};
 pub use sort::{NullOrder, SortDirection, SortField, SortOrder};
-#[doc(hidden)]
 pub use statistics::{BlobMetadata, PartitionStatisticsFile, StatisticsFile};
 pub use transform::Transform;
 pub use types::{Field, Type};

@@ -28,13 +28,12 @@ pub(super) fn is_zero(id: &FieldId) -> bool {
 
 impl PartitionField {
     /// A field whose id is assigned when it joins a spec.
-    #[doc(hidden)]
-    pub fn new(source_id: FieldId, name: impl Into<String>, transform: Transform) -> Self {
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn new(source_id: FieldId, name: impl Into<String>, transform: Transform) -> Self {
         Self { name: name.into(), transform, source_id, source_ids: Vec::new(), field_id: 0 }
     }
 
     /// The name that Iceberg gives a partition field by default, such as `ts_day`.
-    #[doc(hidden)]
     pub fn default_name(column: &str, transform: &Transform) -> String {
         match transform {
             Transform::Identity => column.to_owned(),
@@ -79,8 +78,8 @@ impl PartitionSpec {
     pub(crate) const FIRST_FIELD_ID: FieldId = 1000;
 
     /// A spec with id 0. Fields without an id are numbered by position from 1000, as in format version 1.
-    #[doc(hidden)]
-    pub fn new(mut fields: Vec<PartitionField>) -> Self {
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn new(mut fields: Vec<PartitionField>) -> Self {
         for (id, field) in (Self::FIRST_FIELD_ID..).zip(&mut fields) {
             if field.field_id == 0 {
                 field.field_id = id;
@@ -108,8 +107,8 @@ impl PartitionSpec {
     }
 
     /// The value that `partition` fixes for a column, if the spec has an identity field on it.
-    #[doc(hidden)]
-    pub fn identity_value<'a>(
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn identity_value<'a>(
         &self,
         column: FieldId,
         partition: &'a Partition,

@@ -51,13 +51,11 @@ impl MetadataColumn {
     }
 
     /// The metadata column with this field id.
-    #[doc(hidden)]
     pub fn with_id(id: FieldId) -> Option<Self> {
         Self::ALL.iter().copied().find(|column| column.id() == id)
     }
 
     /// The column as a field.
-    #[doc(hidden)]
     pub fn field(self) -> Field {
         match self {
             Self::File => Field::required(self.id(), self.name(), Type::String),

@@ -150,7 +150,6 @@ impl Schema {
     }
 
     /// The highest id of any field, or 0.
-    #[doc(hidden)]
     pub fn highest_field_id(&self) -> FieldId {
         self.positions.keys().copied().max().unwrap_or(0)
     }

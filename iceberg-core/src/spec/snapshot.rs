@@ -192,8 +192,8 @@ pub struct SnapshotRef {
 
 impl SnapshotRef {
     /// A reference that follows the table's retention settings.
-    #[doc(hidden)]
-    pub fn new(kind: RefKind, snapshot_id: i64) -> Self {
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn new(kind: RefKind, snapshot_id: i64) -> Self {
         Self {
             snapshot_id,
             kind,
@@ -204,20 +204,20 @@ impl SnapshotRef {
     }
 
     /// Sets how many of a branch's snapshots survive expiry, however old.
-    #[doc(hidden)]
-    pub fn with_min_snapshots_to_keep(self, min_snapshots_to_keep: Option<i32>) -> Self {
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn with_min_snapshots_to_keep(self, min_snapshots_to_keep: Option<i32>) -> Self {
         Self { min_snapshots_to_keep, ..self }
     }
 
     /// Sets the age at which a branch's snapshots expire.
-    #[doc(hidden)]
-    pub fn with_max_snapshot_age_ms(self, max_snapshot_age_ms: Option<i64>) -> Self {
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn with_max_snapshot_age_ms(self, max_snapshot_age_ms: Option<i64>) -> Self {
         Self { max_snapshot_age_ms, ..self }
     }
 
     /// Sets the age at which the reference itself expires.
-    #[doc(hidden)]
-    pub fn with_max_ref_age_ms(self, max_ref_age_ms: Option<i64>) -> Self {
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn with_max_ref_age_ms(self, max_ref_age_ms: Option<i64>) -> Self {
         Self { max_ref_age_ms, ..self }
     }
 

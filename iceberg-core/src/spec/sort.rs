@@ -44,8 +44,8 @@ pub struct SortField {
 
 impl SortField {
     /// Sorts by a transform of a column.
-    #[doc(hidden)]
-    pub fn new(
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn new(
         source_id: FieldId,
         transform: Transform,
         direction: SortDirection,
@@ -85,8 +85,8 @@ pub struct SortOrder {
 
 impl SortOrder {
     /// An order by these keys. Id 0 is reserved for the unsorted order.
-    #[doc(hidden)]
-    pub fn new(fields: Vec<SortField>) -> Self {
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn new(fields: Vec<SortField>) -> Self {
         Self { id: (!fields.is_empty()).into(), fields }
     }
 

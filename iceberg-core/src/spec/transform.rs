@@ -115,7 +115,6 @@ impl Transform {
     }
 
     /// A transformed value of type `ty` as people write it, such as `2024-06` for a month.
-    #[doc(hidden)]
     pub fn display_value(&self, value: &Datum, ty: &Type) -> String {
         match (self, value) {
             (Self::Year, &Datum::Int(years)) => format!("{:04}", 1970 + i64::from(years)),

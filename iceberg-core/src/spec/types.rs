@@ -93,19 +93,17 @@ impl Type {
     }
 
     /// Whether values of this type are [`Datum`]s, which compare and have bounds.
-    #[doc(hidden)]
-    pub fn is_comparable(&self) -> bool {
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn is_comparable(&self) -> bool {
         !self.is_nested() && !matches!(self, Self::Unknown | Self::Variant | Self::Geospatial(_))
     }
 
     /// Whether this is float or double.
-    #[doc(hidden)]
     pub fn is_floating(&self) -> bool {
         matches!(self, Self::Float | Self::Double)
     }
 
     /// The first format version that allows this type and every type inside it.
-    #[doc(hidden)]
     pub fn min_format_version(&self) -> FormatVersion {
         match self {
             Self::Unknown
@@ -255,19 +253,16 @@ impl Field {
     }
 
     /// The value of rows written before the field was added, in the spec's JSON form.
-    #[doc(hidden)]
     pub fn initial_default(&self) -> Option<&serde_json::Value> {
         self.initial_default.as_ref()
     }
 
     /// The value of new rows that leave the field out, in the spec's JSON form.
-    #[doc(hidden)]
     pub fn write_default(&self) -> Option<&serde_json::Value> {
         self.write_default.as_ref()
     }
 
     /// This field and every field inside it, parents first.
-    #[doc(hidden)]
     pub fn descendants(&self) -> Vec<&Field> {
         std::iter::once(self)
             .chain(self.ty.children().into_iter().flat_map(Field::descendants))

@@ -12,7 +12,7 @@ use parking_lot::RwLock;
 use super::client::failure;
 use super::location::Location;
 use crate::Result;
-use crate::commit::now_ms;
+use crate::clock::now_ms;
 use crate::spec::Properties;
 
 /// Shorter than the shortest life of an AWS session, for credentials that do not state theirs.

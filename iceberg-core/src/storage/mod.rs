@@ -5,6 +5,7 @@
 #[cfg(feature = "aws")]
 pub(crate) mod aws;
 mod azure;
+mod cache;
 mod client;
 mod credentials;
 mod gcs;
@@ -24,22 +25,24 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
+use icesql_common::progress::Stage;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 use uuid::Uuid;
 
+pub(crate) use self::cache::CacheKey;
+pub use self::cache::ManifestCache;
 pub(crate) use self::credentials::{Credentials, Grant, overlaid};
 use self::local::PendingSync;
 pub(crate) use self::local::finished_name;
-#[doc(hidden)]
-pub use self::location::canonical;
+#[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+pub(crate) use self::location::canonical;
 use self::location::{Location, Relocation};
 pub(crate) use self::location::{absolute, ancestors, file_name, is_inside, local_path, parent};
 pub(crate) use self::settings::Settings;
 use self::stores::Stores;
-#[doc(hidden)]
-pub use self::writer::FileWriter;
-use crate::progress::Stage;
+#[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+pub(crate) use self::writer::FileWriter;
 use crate::spec::Properties;
 use crate::{Error, Result};
 
@@ -50,7 +53,10 @@ type Wrapper = dyn Fn(Arc<dyn ObjectStore>) -> Arc<dyn ObjectStore> + Send + Syn
 pub struct Storage {
     stores: Arc<Stores>,
     relocation: Option<Arc<Relocation>>,
+    /// The application's own stores, by scheme and authority.
+    given: Arc<HashMap<String, Arc<dyn ObjectStore>>>,
     wrapper: Option<Arc<Wrapper>>,
+    manifest_cache: Arc<ManifestCache>,
     cache_scope: u64,
 }
 
@@ -80,9 +86,8 @@ pub(crate) struct Children {
 
 impl Storage {
     /// Storage set up by Iceberg's usual properties, such as `s3.endpoint`. It connects on first use.
-    #[doc(hidden)]
     pub fn new(properties: Properties) -> Self {
-        Self::default().with_credentials(Arc::new(Credentials::fixed(properties)))
+        Self::default().with_properties(properties)
     }
 
     pub(crate) fn with_credentials(&self, credentials: Arc<Credentials>) -> Self {
@@ -107,28 +112,56 @@ impl Storage {
     }
 
     /// Sends every call through a wrapper, to count, delay or fail it. The result starts with cold caches.
-    #[doc(hidden)]
-    pub fn wrapped(
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn wrapped(
         self,
         wrapper: impl Fn(Arc<dyn ObjectStore>) -> Arc<dyn ObjectStore> + Send + Sync + 'static,
     ) -> Self {
-        static SCOPES: AtomicU64 = AtomicU64::new(1);
-        Self {
-            wrapper: Some(Arc::new(wrapper)),
-            cache_scope: SCOPES.fetch_add(1, Ordering::Relaxed),
-            ..self
-        }
+        Self { wrapper: Some(Arc::new(wrapper)), cache_scope: new_cache_scope(), ..self }
     }
 
-    /// Part of every cache key, so that nothing cached elsewhere bypasses a wrapper.
-    #[doc(hidden)]
-    pub fn cache_scope(&self) -> u64 {
+    /// Reaches all locations under `root`, such as `s3://bucket` or `mine://host`, through the application's store.
+    ///
+    /// The key of a file in that store is the rest of its location. Fails if `root` is local or has a path.
+    pub fn with_store(mut self, root: &str, store: Arc<dyn ObjectStore>) -> Result<Self> {
+        let Location::Remote { scheme, authority, key: "" } = Location::parse(root) else {
+            return Err(Error::invalid(format!("{root} is not of the form scheme://bucket")));
+        };
+        Arc::make_mut(&mut self.given).insert(format!("{scheme}://{authority}"), store);
+        Ok(Self { cache_scope: new_cache_scope(), ..self })
+    }
+
+    /// The application's store that holds a location, if any.
+    pub(crate) fn given_store(&self, location: &str) -> Option<&Arc<dyn ObjectStore>> {
+        let Location::Remote { scheme, authority, .. } = Location::parse(location) else {
+            return None;
+        };
+        self.given.get(&format!("{scheme}://{authority}"))
+    }
+
+    /// Keeps manifests in a cache that other storage may share.
+    pub fn with_manifest_cache(self, manifest_cache: Arc<ManifestCache>) -> Self {
+        Self { manifest_cache, ..self }
+    }
+
+    pub(crate) fn manifest_cache(&self) -> &Arc<ManifestCache> {
+        &self.manifest_cache
+    }
+
+    /// The same stores and cache, with other properties.
+    pub fn with_properties(&self, properties: Properties) -> Self {
+        self.with_credentials(Arc::new(Credentials::fixed(properties)))
+    }
+
+    /// Part of every cache key, so that nothing cached elsewhere bypasses a wrapper or a given store.
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn cache_scope(&self) -> u64 {
         self.cache_scope
     }
 
     /// Where a recorded location is to be found.
-    #[doc(hidden)]
-    pub fn actual_location(&self, location: &str) -> String {
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn actual_location(&self, location: &str) -> String {
         self.relocation
             .as_ref()
             .and_then(|moved| moved.apply(location))
@@ -139,7 +172,10 @@ impl Storage {
     pub fn resolve(&self, location: &str) -> Result<(Arc<dyn ObjectStore>, Path)> {
         let actual = self.actual_location(location);
         let parsed = Location::parse(&actual);
-        let store = self.stores.get(&parsed).map_err(|cause| Error::storage(&actual, cause))?;
+        let store = match self.given_store(&actual) {
+            Some(given) => Arc::clone(given),
+            None => self.stores.get(&parsed).map_err(|cause| Error::storage(&actual, cause))?,
+        };
         let key = parsed.key().map_err(|cause| Error::storage(&actual, cause))?;
         Ok((self.wrapper.iter().fold(store, |store, wrap| wrap(store)), key))
     }
@@ -174,7 +210,6 @@ impl Storage {
     }
 
     /// Writes a whole file, atomically and durably, in place of any that is there.
-    #[doc(hidden)]
     pub async fn put(&self, location: &str, contents: Bytes) -> Result<()> {
         let sync = PendingSync::before_writing(&self.actual_location(location));
         self.put_unsynced(location, contents).await?;
@@ -212,14 +247,13 @@ impl Storage {
     }
 
     /// Starts a file of any size, which appears when it is finished.
-    #[doc(hidden)]
-    pub fn writer(&self, location: &str) -> Result<FileWriter> {
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn writer(&self, location: &str) -> Result<FileWriter> {
         let (store, key) = self.resolve(location)?;
         Ok(FileWriter::new(store, key, self.actual_location(location)))
     }
 
     /// Every file under a folder, at any depth. Their locations start with `folder` as it is spelled here.
-    #[doc(hidden)]
     pub fn list(&self, folder: &str) -> BoxStream<'static, Result<FileInfo>> {
         let (store, key) = match self.resolve(folder) {
             Ok(resolved) => resolved,
@@ -265,7 +299,6 @@ impl Storage {
     }
 
     /// Deletes a file. One that is not there counts as deleted.
-    #[doc(hidden)]
     pub async fn delete(&self, location: &str) -> Result<()> {
         self.delete_all(vec![location.to_owned()]).await
     }
@@ -278,7 +311,6 @@ impl Storage {
     }
 
     /// Deletes files, in bulk where the store can. It tries them all, then reports the first failure.
-    #[doc(hidden)]
     pub async fn delete_all(&self, locations: Vec<String>) -> Result<()> {
         // By store: the store itself, a location to name in errors, and the keys.
         let mut batches = HashMap::new();
@@ -313,8 +345,8 @@ impl Storage {
     }
 
     /// Removes a local folder and those inside it, where they hold no file. Object stores have no folders.
-    #[doc(hidden)]
-    pub async fn remove_empty_folders(&self, folder: &str) -> Result<()> {
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) async fn remove_empty_folders(&self, folder: &str) -> Result<()> {
         if let Some(path) = local_path(&self.actual_location(folder)) {
             tokio::task::spawn_blocking(move || local::remove_empty_folders(&path)).await?;
         }
@@ -339,6 +371,11 @@ impl Storage {
     fn failed(&self, location: &str, cause: object_store::Error) -> Error {
         Error::storage(&self.actual_location(location), cause)
     }
+}
+
+fn new_cache_scope() -> u64 {
+    static SCOPES: AtomicU64 = AtomicU64::new(1);
+    SCOPES.fetch_add(1, Ordering::Relaxed)
 }
 
 /// The location of `file`, which lies under `folder`, whose key is `folder_key`.

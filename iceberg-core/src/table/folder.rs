@@ -5,9 +5,8 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::{FileName, MetadataCache, TableState, read_version};
-use crate::ownership::Markers;
 use crate::spec::TableMetadata;
-use crate::storage::{FileInfo, Storage, file_name, local_path};
+use crate::storage::{FileInfo, Storage, file_name};
 use crate::{Error, Result};
 
 pub(crate) fn hint_location(metadata_folder: &str) -> String {
@@ -40,37 +39,6 @@ pub(crate) async fn newest_version(
     };
     let metadata = read_version(storage, &newest.location).await?;
     Ok(metadata.map(|metadata| (newest.location, metadata)))
-}
-
-/// `location` is a metadata file, a table's folder, or the metadata folder in it.
-pub(super) async fn open(
-    location: &str,
-    storage: &Storage,
-    cache: &MetadataCache,
-) -> Result<TableState> {
-    if location.ends_with(".json")
-        || location.ends_with(".gz")
-        || local_path(location).is_some_and(|path| path.is_file())
-    {
-        return Ok(TableState::new(
-            cache.read(storage, location).await?,
-            Some(location.to_owned()),
-            storage.clone(),
-        ));
-    }
-    for folder in [&format!("{location}/metadata"), location] {
-        if let Some(state) = latest_in(folder, storage, cache).await? {
-            let file = state.metadata_file().unwrap_or_default();
-            Markers::at(storage, folder, &state.metadata).check_current(file).await?;
-            return Ok(state);
-        }
-    }
-    if local_path(location).is_some_and(|path| !path.exists()) {
-        return Err(Error::NotFound { kind: "folder", name: location.to_owned() });
-    }
-    Err(Error::Invalid(format!(
-        "{location} is not an Iceberg table: it has no metadata/*.metadata.json"
-    )))
 }
 
 /// The highest version in a metadata folder. A version hint may be stale, so it only settles ties.

@@ -1,22 +1,29 @@
 //! One version of a table, and the way to its next.
 
+mod catalog;
+mod enclosing;
+mod entries;
 mod folder;
 mod layout;
 mod metadata_file;
-pub(crate) mod portable;
 
+use std::fmt::Debug;
 use std::sync::Arc;
 
+use async_trait::async_trait;
+
+pub use self::catalog::Catalog;
+pub(crate) use self::catalog::{no_transactions, no_views};
+pub(crate) use self::enclosing::{Enclosing, Read, not_in_transaction};
+pub use self::entries::{Atomicity, ContentChange, Entries, Entry, EntryChange};
 pub(crate) use self::folder::{
     hint_location, latest_in, metadata_files, newest_version, read_hint,
 };
-pub(crate) use self::layout::{
-    check_apart, check_vacant, data_folder, metadata_folder, nested_tables, swept_data_folders,
-};
+pub(crate) use self::layout::{data_folder, metadata_folder, resolved, swept_data_folders};
 pub(crate) use self::metadata_file::{FileName, MetadataCache, encode, is_gzipped, read_version};
-use crate::catalog::{Catalog, TableIdent};
-use crate::commit::{Commit, TableCreation};
-use crate::spec::{Properties, TableMetadata};
+use crate::commit::Commit;
+use crate::ident::TableIdent;
+use crate::spec::TableMetadata;
 use crate::storage::{Storage, canonical, file_name, parent};
 use crate::{Error, Result};
 
@@ -28,6 +35,7 @@ pub struct TableState {
     pub(crate) storage: Storage,
     /// Why the table must not be written to.
     pub(crate) refusal: Option<String>,
+    pub(crate) enclosing: Option<Arc<dyn Enclosing>>,
 }
 
 impl TableState {
@@ -37,7 +45,7 @@ impl TableState {
         metadata_file: Option<String>,
         storage: Storage,
     ) -> Self {
-        Self { metadata, metadata_file, storage, refusal: None }
+        Self { metadata, metadata_file, storage, refusal: None, enclosing: None }
     }
 
     /// The metadata.
@@ -80,7 +88,13 @@ impl TableState {
 #[derive(Debug)]
 enum Origin {
     Catalog { catalog: Arc<dyn Catalog>, ident: TableIdent },
-    Location { location: String, storage: Storage, cache: MetadataCache },
+    Location { location: String, finder: Option<Box<dyn VersionFinder>> },
+}
+
+/// Finds the latest version of a table that has no catalog.
+#[async_trait]
+pub(crate) trait VersionFinder: Debug + Send + Sync {
+    async fn latest(&self) -> Result<TableState>;
 }
 
 /// One version of a table's metadata, with the storage that holds its files. Cheap to clone.
@@ -96,31 +110,6 @@ impl Table {
         Ok(Self::of_catalog(catalog.load_table(ident).await?, catalog, ident))
     }
 
-    /// Creates an empty table.
-    pub async fn create(
-        catalog: Arc<dyn Catalog>,
-        ident: &TableIdent,
-        creation: TableCreation,
-    ) -> Result<Self> {
-        let staged = Self::stage(catalog, ident, creation).await?;
-        staged.commit(Commit::create(staged.metadata())).await
-    }
-
-    /// A new table that files can be written for, but that nobody else sees until its first commit.
-    pub async fn stage(
-        catalog: Arc<dyn Catalog>,
-        ident: &TableIdent,
-        creation: TableCreation,
-    ) -> Result<Self> {
-        let is_placed = creation.location().is_some();
-        let state = catalog.stage_table(ident, creation).await?;
-        check_apart(&state.storage, None, &state.metadata).await?;
-        if is_placed {
-            check_vacant(&state.storage, &state.metadata, &Default::default()).await?;
-        }
-        Ok(Self::of_catalog(state, catalog, ident))
-    }
-
     /// Adds an existing table to a catalog by its metadata file.
     ///
     /// Unless it was dropped from its last catalog, neither catalog deletes its files from then on:
@@ -133,34 +122,34 @@ impl Table {
         Ok(Self::of_catalog(catalog.register_table(ident, metadata_file).await?, catalog, ident))
     }
 
-    /// A read-only table, without a catalog: the latest version in a table's folder, or one metadata file.
-    ///
-    /// A table that has been moved or copied is read where it lies. The folder of one that was dropped, or
-    /// whose name went to another table, is refused. `properties` set up its storage.
-    pub async fn open(location: &str, properties: &Properties) -> Result<Self> {
-        Self::open_in(location, Storage::new(properties.clone())).await
-    }
-
-    /// Like [`open`](Self::open), through the given storage.
-    #[doc(hidden)]
-    pub async fn open_in(location: &str, storage: Storage) -> Result<Self> {
-        let location = crate::storage::absolute(location);
-        let origin = Origin::Location { location, storage, cache: MetadataCache::default() };
-        Ok(Self { state: Arc::new(origin.latest().await?), origin: Arc::new(origin) })
-    }
-
     /// A read-only table at a version that has been read already. Its name is its location.
     pub(crate) fn at_version(state: TableState) -> Self {
-        let (location, storage) = (state.metadata.location().to_owned(), state.storage.clone());
-        let origin = Origin::Location { location, storage, cache: MetadataCache::default() };
-        Self { state: Arc::new(state.in_place()), origin: Arc::new(origin) }
+        let location = state.metadata.location().to_owned();
+        Self::of_location(state.in_place(), location, None)
     }
 
-    fn of_catalog(state: TableState, catalog: Arc<dyn Catalog>, ident: &TableIdent) -> Self {
+    /// A read-only table. Without a `finder`, it stays at this version.
+    pub(crate) fn of_location(
+        state: TableState,
+        location: String,
+        finder: Option<Box<dyn VersionFinder>>,
+    ) -> Self {
+        Self { state: Arc::new(state), origin: Arc::new(Origin::Location { location, finder }) }
+    }
+
+    pub(crate) fn of_catalog(
+        state: TableState,
+        catalog: Arc<dyn Catalog>,
+        ident: &TableIdent,
+    ) -> Self {
         Self {
             state: Arc::new(state),
             origin: Arc::new(Origin::Catalog { catalog, ident: ident.clone() }),
         }
+    }
+
+    pub(crate) fn state(&self) -> &TableState {
+        &self.state
     }
 
     fn at(&self, state: TableState) -> Self {
@@ -202,7 +191,6 @@ impl Table {
     }
 
     /// The folder for new metadata files, manifests and statistics.
-    #[doc(hidden)]
     pub fn metadata_folder(&self) -> String {
         metadata_folder(self.metadata())
     }
@@ -218,8 +206,8 @@ impl Table {
     }
 
     /// This table as it would be with other metadata.
-    #[doc(hidden)]
-    pub fn with_metadata(&self, metadata: impl Into<Arc<TableMetadata>>) -> Self {
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn with_metadata(&self, metadata: impl Into<Arc<TableMetadata>>) -> Self {
         self.at(TableState { metadata: metadata.into(), ..TableState::clone(&self.state) })
     }
 
@@ -227,7 +215,12 @@ impl Table {
     ///
     /// After a drop and a new `CREATE TABLE`, that is another table, with another UUID.
     pub async fn refresh(&self) -> Result<Self> {
-        if self.is_staged() { Ok(self.clone()) } else { Ok(self.at(self.origin.latest().await?)) }
+        Ok(match &*self.origin {
+            _ if self.is_staged() && self.state.enclosing.is_none() => self.clone(),
+            Origin::Catalog { catalog, ident } => self.at(catalog.load_table(ident).await?),
+            Origin::Location { finder: Some(finder), .. } => self.at(finder.latest().await?),
+            Origin::Location { finder: None, .. } => self.clone(),
+        })
     }
 
     /// An [`Error::ReadOnly`] with the reason, if the table's files must not be written or deleted.
@@ -243,24 +236,14 @@ impl Table {
             )));
         };
         self.state.check_writable(self.name())?;
+        self.state.enclosing.iter().try_for_each(|enclosing| enclosing.check_may_change())?;
         Ok((catalog, ident))
     }
 
     /// Tries a commit once, and returns the version that it made.
-    #[doc(hidden)]
-    pub async fn commit(&self, commit: Commit) -> Result<Self> {
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) async fn commit(&self, commit: Commit) -> Result<Self> {
         let (catalog, ident) = self.writable()?;
         Ok(self.at(catalog.commit_table(ident, commit).await?))
-    }
-}
-
-impl Origin {
-    async fn latest(&self) -> Result<TableState> {
-        match self {
-            Self::Catalog { catalog, ident } => catalog.load_table(ident).await,
-            Self::Location { location, storage, cache } => {
-                Ok(folder::open(location, storage, cache).await?.in_place())
-            }
-        }
     }
 }

@@ -4,22 +4,24 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use icesql_common::progress;
 use uuid::Uuid;
 
-use crate::commit::{Draft, TableUpdate, after_log, keys, now_ms};
+use super::NewFiles;
+use crate::clock::now_ms;
+use crate::commit::{Commit, Draft, TableUpdate, after_log, keys};
 use crate::manifest::write::{UNASSIGNED, encode_manifest_list, encode_manifests};
 use crate::manifest::{ManifestContent, ManifestEntry, ManifestFile, Metrics};
 use crate::spec::{
     FormatVersion, MAIN_BRANCH, Properties, RefKind, Snapshot, SnapshotRef, TableMetadata,
 };
-use crate::write::NewFiles;
-use crate::{Error, Result, Table, progress};
+use crate::{Error, Result, Table};
 
 const DEFAULT_MANIFEST_BYTES: u64 = 8 << 20;
 const CONCURRENT_WRITES: usize = 8;
 
 pub(crate) struct Attempt {
-    base: Table,
+    pub(super) base: Table,
     pub(crate) draft: Draft,
     new_files: NewFiles,
     /// The manifests and manifest lists of the snapshots that this attempt adds, and their ids.
@@ -51,6 +53,29 @@ impl Attempt {
             files: HashSet::new(),
             snapshot_ids: Vec::new(),
         }
+    }
+
+    /// What the catalog is asked to do.
+    pub(super) fn commit(&self) -> Commit {
+        match self.base.is_staged() {
+            true => self.draft.commit_creating(self.base.metadata()),
+            false => self.draft.commit_onto(self.base.metadata()),
+        }
+    }
+
+    /// Whether a later version of the table shows if this attempt was committed.
+    pub(super) fn is_recognisable(&self) -> bool {
+        self.base.is_staged() || !self.snapshot_ids.is_empty()
+    }
+
+    pub(super) fn has_landed(&self, latest: &Table) -> bool {
+        if self.base.is_staged() {
+            return latest.metadata().uuid == self.base.metadata().uuid;
+        }
+        // A snapshot that has expired already may still be named as a parent.
+        let snapshots = latest.metadata().snapshots().iter();
+        let ids = snapshots.flat_map(|snapshot| [Some(snapshot.id), snapshot.parent_id]);
+        ids.flatten().any(|id| self.snapshot_ids.contains(&id))
     }
 
     /// The table as the steps so far have left it.

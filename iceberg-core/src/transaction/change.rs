@@ -88,8 +88,8 @@ impl SnapshotChange {
     }
 
     /// Names the data files that the added position deletes refer to, which must still be in the table.
-    #[doc(hidden)]
-    pub fn deletes_rows_of(mut self, files: impl IntoIterator<Item = DataFile>) -> Self {
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn deletes_rows_of(mut self, files: impl IntoIterator<Item = DataFile>) -> Self {
         self.targets.extend(files);
         self
     }
@@ -110,22 +110,22 @@ impl SnapshotChange {
     }
 
     /// Requires that none of the added data files is in the table already. Only files written elsewhere can be.
-    #[doc(hidden)]
-    pub fn unless_present(mut self) -> Self {
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn unless_present(mut self) -> Self {
         self.unless_present = true;
         self
     }
 
     /// Gives the added files the age of an earlier commit, so that later equality deletes reach them and do not conflict.
-    #[doc(hidden)]
-    pub fn with_data_sequence_number(mut self, sequence_number: i64) -> Self {
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn with_data_sequence_number(mut self, sequence_number: i64) -> Self {
         self.data_sequence_number = Some(sequence_number);
         self
     }
 
     /// Also removes every delete file that can match no data file afterwards. This reads all manifests.
-    #[doc(hidden)]
-    pub fn drop_dangling_deletes(mut self) -> Self {
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn drop_dangling_deletes(mut self) -> Self {
         // An append removes no file.
         self.drop_dangling_deletes = self.operation != Operation::Append;
         self

@@ -6,10 +6,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
 use super::Attempt;
-use super::removal::live_entries;
 use crate::commit::keys;
 use crate::manifest::write::is_writable;
-use crate::manifest::{ManifestFile, Metrics};
+use crate::manifest::{ManifestFile, Metrics, live_entries};
 use crate::{Result, Table};
 
 const DEFAULT_MIN_COUNT: usize = 100;

@@ -1,13 +1,19 @@
-//! Changing a table atomically.
+//! Changing tables atomically.
 //!
 //! A [`Transaction`] is a list of steps. Committing plays them onto the table's metadata and asks the
 //! catalog to accept the result. If another writer got there first, the steps are played again onto
 //! what that writer left, each checking that it still makes sense.
+//!
+//! A [`CatalogTransaction`] holds such transactions back, and commits those of several tables together.
 
 mod attempt;
+mod backoff;
 mod change;
 mod cherry_pick;
+mod create;
 mod merge;
+mod multi_table;
+mod new_files;
 mod produce;
 mod refs;
 mod removal;
@@ -16,6 +22,7 @@ mod summary;
 mod unchanged;
 mod validate;
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -23,12 +30,15 @@ use async_trait::async_trait;
 
 pub(crate) use self::attempt::{Attempt, NewSnapshot};
 pub use self::change::SnapshotChange;
+pub use self::multi_table::{CatalogSnapshot, CatalogTransaction};
+#[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+pub(crate) use self::new_files::NewFiles;
 pub use self::refs::{RefChange, RefMode};
-pub(crate) use self::removal::live_entries;
 pub(crate) use self::summary::Summary;
 use crate::commit::{Draft, PartitionChange, SchemaChange, SortTerm, TableCreation, TableUpdate};
 use crate::manifest::DataFile;
 use crate::spec::{MAIN_BRANCH, Properties, StatisticsFile, TableMetadata};
+use crate::table::Read;
 use crate::{Result, Table};
 
 /// Changes to one table, which become visible together or not at all.
@@ -50,6 +60,12 @@ pub(crate) trait Step: Send + Sync {
     fn added_files(&self) -> &[DataFile] {
         &[]
     }
+
+    /// What it takes from the table, where it follows snapshots that are not committed yet and that add the files at
+    /// `uncommitted`. Other writers' commits would come before those, out of sight of the step's own checks.
+    fn read_behind(&self, _uncommitted: &HashSet<&str>) -> Option<Read> {
+        Some(Read::Metadata)
+    }
 }
 
 /// A step that needs nothing but the metadata.
@@ -59,6 +75,10 @@ struct Edit<F>(F);
 impl<F: Fn(&mut Draft) -> Result<()> + Send + Sync> Step for Edit<F> {
     async fn play(&mut self, attempt: &mut Attempt) -> Result<()> {
         self.0(&mut attempt.draft)
+    }
+
+    fn read_behind(&self, _: &HashSet<&str>) -> Option<Read> {
+        None
     }
 }
 
@@ -120,8 +140,8 @@ impl Transaction {
     }
 
     /// Records statistics, in place of any that their snapshot has.
-    #[doc(hidden)]
-    pub fn set_statistics(&mut self, statistics: StatisticsFile) -> Result<()> {
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn set_statistics(&mut self, statistics: StatisticsFile) -> Result<()> {
         let update =
             TableUpdate::SetStatistics { snapshot_id: Some(statistics.snapshot_id), statistics };
         self.edit(move |draft| draft.push(update.clone()))
@@ -136,7 +156,9 @@ impl Transaction {
     ///
     /// After any error but [`CommitUnknown`](crate::Error::CommitUnknown), the table is as it was and the
     /// transaction's manifests are deleted; data files are their writer's to delete.
-    /// [`Conflict`](crate::Error::Conflict) means that the changes must be worked out afresh.
+    /// [`Conflict`](crate::Error::Conflict) means that the changes must be worked out again.
+    ///
+    /// For a table that was loaded in a [`CatalogTransaction`], this only adds the changes to that one.
     pub async fn commit(self) -> Result<Table> {
         Ok(self.commit_with_base().await?.1)
     }

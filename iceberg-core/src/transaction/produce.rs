@@ -1,6 +1,6 @@
 //! The snapshot producer: turns a [`SnapshotChange`] into manifests on top of a branch's head.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -9,11 +9,13 @@ use itertools::Itertools;
 use super::change::Scope;
 use super::removal::Removal;
 use super::{Attempt, NewSnapshot, SnapshotChange, Step, Summary, merge, validate};
+use crate::expr::Predicate;
 use crate::manifest::write::UNASSIGNED;
 use crate::manifest::{
     DataFile, EntryStatus, FileContent, ManifestContent, ManifestEntry, ManifestFile,
 };
 use crate::spec::{Field, FormatVersion, MAIN_BRANCH, Operation, RefKind, Snapshot, TableMetadata};
+use crate::table::Read;
 use crate::{Error, Result, Table};
 
 pub(super) struct Producer {
@@ -136,6 +138,23 @@ impl Producer {
 impl Step for Producer {
     fn added_files(&self) -> &[DataFile] {
         &self.change.added
+    }
+
+    fn read_behind(&self, uncommitted: &HashSet<&str>) -> Option<Read> {
+        let change = &self.change;
+        change.read_at?;
+        // The row ids and sequence numbers of uncommitted files hold only if no other commit comes first.
+        let copies_ids = self.written_for.format_version >= FormatVersion::V3
+            && change
+                .removed
+                .iter()
+                .chain(&change.targets)
+                .any(|file| uncommitted.contains(file.path()));
+        if copies_ids || change.data_sequence_number.is_some() {
+            return Some(Read::Metadata);
+        }
+        let filter = change.unless_added.clone().unwrap_or_else(Predicate::always);
+        Some(Read::Rows { reference: change.branch.clone(), filter })
     }
 
     async fn play(&mut self, attempt: &mut Attempt) -> Result<()> {

@@ -1,5 +1,7 @@
 //! Branches and tags, and moving them without changing any file.
 
+use std::collections::HashSet;
+
 use async_trait::async_trait;
 
 use super::{Attempt, Edit, NewSnapshot, Step, Summary, Transaction};
@@ -7,6 +9,7 @@ use crate::commit::{Draft, TableUpdate};
 use crate::spec::{
     Datum, MAIN_BRANCH, Operation, Properties, RefKind, SnapshotRef, TableMetadata, Type,
 };
+use crate::table::Read;
 use crate::{Error, Result};
 
 /// What a [`RefChange`] expects of the name it sets.
@@ -109,6 +112,10 @@ struct SetRef {
 
 #[async_trait]
 impl Step for SetRef {
+    fn read_behind(&self, _: &HashSet<&str>) -> Option<Read> {
+        None
+    }
+
     async fn play(&mut self, attempt: &mut Attempt) -> Result<()> {
         let (change, table) = (&self.change, attempt.table());
         let (name, metadata) = (&change.name, table.metadata());

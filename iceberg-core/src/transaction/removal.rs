@@ -8,6 +8,7 @@ use super::change::Scope;
 use super::{Attempt, SnapshotChange};
 use crate::manifest::{
     DataFile, EntryStatus, FileContent, ManifestContent, ManifestEntry, ManifestFile, Metrics,
+    live_entries,
 };
 use crate::scan::DeleteIndex;
 use crate::spec::{Datum, Field, Partition, PartitionSpec, TableMetadata, Transform, Type};
@@ -327,18 +328,6 @@ impl<'a> Removal<'a> {
         }
         Ok(needed)
     }
-}
-
-/// The files of a manifest as a later snapshot lists them: existing, with what they inherited spelt out.
-pub(crate) async fn live_entries(
-    table: &Table,
-    manifest: &ManifestFile,
-    metrics: Metrics,
-) -> Result<Vec<ManifestEntry>> {
-    let mut entries = table.entries(manifest, metrics).await?;
-    entries.retain(ManifestEntry::is_live);
-    entries.iter_mut().for_each(|entry| entry.status = EntryStatus::Existing);
-    Ok(entries)
 }
 
 fn owned_identity(file: &DataFile) -> Identity {

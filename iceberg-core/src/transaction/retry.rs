@@ -2,26 +2,25 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use tracing::Instrument;
 
-use super::{Attempt, Transaction};
-use crate::commit::keys;
-use crate::maintenance::{Territory, check_collectable};
+use super::backoff::Backoff;
+use super::multi_table::Member;
+use super::{Attempt, NewFiles, Transaction};
+use crate::ident::TableIdent;
 use crate::manifest::DataFile;
-use crate::ownership::check_unshared;
+use crate::ownership::{
+    DeletableRoots, check_apart, check_collectable, check_unshared, check_vacant,
+};
 use crate::spec::TableMetadata;
-use crate::table::{check_apart, check_vacant};
-use crate::write::NewFiles;
+use crate::table::Catalog;
 use crate::{Error, Result, Table};
 
-/// How often in a row a catalog may report a conflict while the table stays the same.
-const MAX_STALLS: u32 = 8;
-
 /// What a catalog made of an attempt.
-enum Verdict {
+pub(super) enum Verdict {
     Committed(Table),
     /// With the table's latest version.
     Refused(Error, Table),
@@ -29,10 +28,23 @@ enum Verdict {
 
 impl Transaction {
     /// Commits, and returns the version that the steps were last played onto along with the new one.
-    pub(crate) fn commit_with_base(mut self) -> BoxFuture<'static, Result<(Table, Table)>> {
+    pub(crate) fn commit_with_base(self) -> BoxFuture<'static, Result<(Table, Table)>> {
+        self.commit_with_files(Vec::new())
+    }
+
+    /// Inside a transaction over several tables, that one takes charge of the data files at `locations`.
+    pub(super) fn commit_with_files(
+        mut self,
+        locations: Vec<String>,
+    ) -> BoxFuture<'static, Result<(Table, Table)>> {
+        let span = tracing::info_span!("commit", table = self.base.name());
         async move {
             self.base.check_writable()?;
             self.check_folders().await?;
+            let base = self.base.clone();
+            if let Some(member) = base.enclosing::<Member>() {
+                return Ok((base.clone(), member.stage(self, locations).await?));
+            }
             let new_files = NewFiles::new(&self.base);
             let outcome = self.attempt_until_settled(&new_files).await;
             if let Ok((base, committed)) = &outcome {
@@ -41,6 +53,7 @@ impl Transaction {
             new_files.discard().await;
             outcome
         }
+        .instrument(span)
         .boxed()
     }
 
@@ -60,7 +73,7 @@ impl Transaction {
     }
 
     async fn attempt_until_settled(&mut self, new_files: &NewFiles) -> Result<(Table, Table)> {
-        let mut backoff = Backoff::new(self.preview.metadata())?;
+        let mut backoff = Backoff::new(Some(self.preview.metadata()))?;
         let mut base = self.base.clone();
         loop {
             let mut attempt = Attempt::new(&base, new_files);
@@ -71,7 +84,7 @@ impl Transaction {
                 Ok(()) => {
                     // From here until the verdict, the files may be part of the table, even if this future is dropped.
                     let mut files = new_files.release();
-                    let verdict = submit(&base, &attempt, &backoff).await;
+                    let verdict = submit(&attempt, &backoff).await;
                     match &verdict {
                         Ok(Verdict::Committed(_)) | Err(Error::CommitUnknown(_)) => {
                             files.retain(|file| !attempt.files.contains(file))
@@ -100,14 +113,14 @@ impl Transaction {
         }
     }
 
-    async fn play(&mut self, attempt: &mut Attempt) -> Result<()> {
+    pub(super) async fn play(&mut self, attempt: &mut Attempt) -> Result<()> {
         for step in &mut self.steps {
             step.play(attempt).await?;
         }
         attempt.keep_main_branch().await
     }
 
-    fn check_replayable(&self, latest: &TableMetadata) -> Result<()> {
+    pub(super) fn check_replayable(&self, latest: &TableMetadata) -> Result<()> {
         let first = self.base.metadata();
         let definition = |table: &TableMetadata| {
             [
@@ -131,74 +144,65 @@ impl Transaction {
     }
 }
 
-async fn submit(base: &Table, attempt: &Attempt, backoff: &Backoff) -> Result<Verdict> {
-    let commit = match base.is_staged() {
-        true => attempt.draft.commit_creating(base.metadata()),
-        false => attempt.draft.commit_onto(base.metadata()),
-    };
-    let is_recognisable = base.is_staged() || !attempt.snapshot_ids.is_empty();
-    let has_landed = |latest: &Table| {
-        let latest = latest.metadata();
-        // A snapshot that has expired already may still be named as a parent.
-        let mut ids = latest
-            .snapshots()
-            .iter()
-            .flat_map(|snapshot| [Some(snapshot.id), snapshot.parent_id])
-            .flatten();
-        if base.is_staged() {
-            latest.uuid == base.metadata().uuid
-        } else {
-            ids.any(|id| attempt.snapshot_ids.contains(&id))
+async fn submit(attempt: &Attempt, backoff: &Backoff) -> Result<Verdict> {
+    let base = &attempt.base;
+    match (base.commit(attempt.commit()).await, base.catalog().zip(base.ident())) {
+        (Ok(table), _) => Ok(Verdict::Committed(table)),
+        (Err(error), Some((catalog, name))) => {
+            look_into(error, attempt, catalog, name, backoff).await
         }
-    };
-    match base.commit(commit).await {
-        Ok(table) => Ok(Verdict::Committed(table)),
+        (Err(error), None) => Err(error),
+    }
+}
+
+/// Finds out what became of an attempt that ended in `error`, from the table that it would have left under `name`.
+pub(super) async fn look_into(
+    error: Error,
+    attempt: &Attempt,
+    catalog: &Arc<dyn Catalog>,
+    name: &TableIdent,
+    backoff: &Backoff,
+) -> Result<Verdict> {
+    let reload = || Table::load(Arc::clone(catalog), name);
+    match error {
         // A request that was sent twice conflicts with its own first success, so a refusal is checked too.
-        Err(refusal @ (Error::Conflict(_) | Error::AlreadyExists { .. })) => {
+        refusal @ (Error::Conflict(_) | Error::AlreadyExists { .. }) => {
             tokio::time::sleep(backoff.pause()).await;
-            match reload(base).await {
-                Ok(latest) if has_landed(&latest) => Ok(Verdict::Committed(latest)),
-                Ok(latest) if !base.is_staged() => Ok(Verdict::Refused(refusal, latest)),
+            match reload().await {
+                Ok(latest) if attempt.has_landed(&latest) => Ok(Verdict::Committed(latest)),
+                Ok(latest) if !attempt.base.is_staged() => Ok(Verdict::Refused(refusal, latest)),
                 Ok(_) | Err(Error::NotFound { .. } | Error::Conflict(_)) => Err(refusal),
-                Err(error) if is_recognisable => {
+                Err(error) if attempt.is_recognisable() => {
                     Err(Error::CommitUnknown(format!("{refusal}, and then {error}")))
                 }
                 Err(error) => Err(error),
             }
         }
-        Err(unknown @ Error::CommitUnknown(_)) if is_recognisable => {
+        unknown @ Error::CommitUnknown(_) if attempt.is_recognisable() => {
             for check in 0..=backoff.status_checks {
                 tokio::time::sleep(backoff.status_check_wait * check).await;
-                if let Some(latest) = reload(base).await.ok().filter(has_landed) {
+                if let Some(latest) = reload().await.ok().filter(|it| attempt.has_landed(it)) {
                     return Ok(Verdict::Committed(latest));
                 }
             }
             // The request may still be on its way, so not finding it proves nothing.
             Err(unknown)
         }
-        Err(error) => Err(error),
-    }
-}
-
-/// What the catalog has under the table's name, even if the table was only staged.
-async fn reload(table: &Table) -> Result<Table> {
-    match table.catalog().zip(table.ident()) {
-        Some((catalog, ident)) => Table::load(Arc::clone(catalog), ident).await,
-        None => table.refresh().await,
+        error => Err(error),
     }
 }
 
 /// The metadata files that a commit pushed out of the log, if the table asks for those to be deleted.
-async fn unlogged_versions(base: &Table, committed: &Table) -> Vec<String> {
+pub(super) async fn unlogged_versions(base: &Table, committed: &Table) -> Vec<String> {
     let metadata = committed.metadata();
     if !metadata.deletes_old_versions() || check_collectable(committed, "delete").is_err() {
         return Vec::new();
     }
     let logged: HashSet<_> =
         metadata.metadata_log.iter().map(|entry| &entry.metadata_file).collect();
-    let territory = Territory::of_metadata(committed);
+    let roots = DeletableRoots::of_metadata(committed);
     let before = base.metadata().metadata_log.iter().map(|entry| &entry.metadata_file);
-    let is_deletable = |file: &str| territory.holds(file) && committed.storage().may_delete(file);
+    let is_deletable = |file: &str| roots.holds(file) && committed.storage().may_delete(file);
     let unlogged: Vec<_> =
         before.filter(|file| !logged.contains(file) && is_deletable(file)).cloned().collect();
     // Another catalog may still point at one of them.
@@ -206,63 +210,4 @@ async fn unlogged_versions(base: &Table, committed: &Table) -> Vec<String> {
         return Vec::new();
     }
     unlogged
-}
-
-struct Backoff {
-    /// Unless the table sets a number, only the timeout ends retrying: each lost race is another writer's progress.
-    max_retries: Option<u32>,
-    min_wait: Duration,
-    max_wait: Duration,
-    timeout: Duration,
-    status_checks: u32,
-    status_check_wait: Duration,
-    started: Instant,
-    failures: u32,
-    stalls: u32,
-}
-
-impl Backoff {
-    fn new(table: &TableMetadata) -> Result<Self> {
-        let millis = |key, default: u64| -> Result<Duration> {
-            Ok(Duration::from_millis(table.property(key)?.unwrap_or(default).min(u32::MAX.into())))
-        };
-        Ok(Self {
-            max_retries: table.property(keys::RETRIES)?,
-            min_wait: millis(keys::RETRY_MIN_WAIT, 20)?,
-            max_wait: millis(keys::RETRY_MAX_WAIT, 2_000)?,
-            timeout: millis(keys::RETRY_TIMEOUT, 1_800_000)?,
-            status_checks: table.property(keys::STATUS_CHECKS)?.unwrap_or(3),
-            status_check_wait: millis(keys::STATUS_CHECK_WAIT, 200)?,
-            started: Instant::now(),
-            failures: 0,
-            stalls: 0,
-        })
-    }
-
-    /// The first failure only shows that the table moved on while files were being written, so it costs no wait and no retry.
-    fn pause(&self) -> Duration {
-        match self.failures.checked_sub(1) {
-            None => Duration::ZERO,
-            Some(retries) => {
-                let longest = self.min_wait.saturating_mul(2 << retries.min(20)).min(self.max_wait);
-                longest.mul_f64(rand::random_range(0.25..=1.0))
-            }
-        }
-    }
-
-    /// Records a failed attempt, and passes its error on if it was the last.
-    fn count(&mut self, error: Error, table_changed: bool) -> Result<()> {
-        self.failures += 1;
-        self.stalls = if table_changed { 0 } else { self.stalls + 1 };
-        let is_last = self.max_retries.is_some_and(|retries| self.failures - 1 > retries)
-            || self.stalls > MAX_STALLS
-            || (self.failures > 1 && self.started.elapsed() > self.timeout);
-        match error {
-            _ if !is_last => Ok(()),
-            Error::Conflict(cause) => {
-                Err(Error::Conflict(format!("{cause}; gave up after {} attempts", self.failures)))
-            }
-            other => Err(other),
-        }
-    }
 }

@@ -14,10 +14,11 @@ use arrow::compute::kernels::cmp::distinct;
 use arrow::datatypes::{DataType, Decimal128Type, Fields, Float32Type, Float64Type, TimeUnit};
 use arrow::error::ArrowError;
 use arrow::util::display::array_value_to_string;
+use icesql_common::nulls::masked;
+use icesql_common::zones::{STRICT, Zone};
 
 use super::map_keys;
-use crate::columnar::zones::{STRICT, Zone};
-use crate::columnar::{self, DefaultKind, masked};
+use crate::columnar::{self, DefaultKind};
 use crate::spec::{Field, Type};
 use crate::{Error, Result};
 
@@ -101,7 +102,7 @@ impl Slot<'_> {
                         | ArrowError::InvalidArgumentError(cause) => cause,
                         other => other.to_string(),
                     };
-                    Error::invalid(format!(
+                    Error::InvalidValue(format!(
                         "cannot store a value in column {} of type {ty}: {cause}",
                         self.name
                     ))
@@ -124,10 +125,7 @@ impl Slot<'_> {
         if self.field.is_required()
             && values.logical_null_count() > parent.map_or(0, NullBuffer::null_count)
         {
-            return Err(Error::invalid(format!(
-                "column {} is required, and cannot be NULL",
-                self.name
-            )));
+            return Err(Error::MissingValue { column: self.name.to_owned() });
         }
         Ok(())
     }

@@ -8,13 +8,13 @@ use itertools::Itertools;
 use roaring::RoaringTreemap;
 
 use super::metrics::{MetricsPlan, Mode};
-use super::new_files::NewFiles;
 use super::output::{Layout, Output, Series, Uploads};
 use super::parquet_schema::parquet_schema;
 use super::properties;
 use crate::manifest::{DataFile, FileContent, FileFormat};
 use crate::puffin::PuffinWriter;
 use crate::spec::{DELETE_FILE_PATH_ID, DELETE_POS_ID, Field, FormatVersion, TableMetadata, Type};
+use crate::transaction::NewFiles;
 use crate::{Error, Result, Table};
 
 const BATCH_ROWS: usize = 8192;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use arrow::array::new_empty_array;
 use futures::{StreamExt, TryStreamExt};
+use icesql_common::progress::counted;
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, parquet_to_arrow_schema};
-use parquet::errors::ParquetError;
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::ParquetMetaData;
 use parquet::schema::types::ColumnDescriptor;
 use percent_encoding::percent_decode_str;
 
@@ -17,14 +17,12 @@ use super::output::split_offsets;
 use crate::columnar::{self, Layout};
 use crate::manifest::DataFile;
 use crate::ownership::{ImportRecords, check_importable};
-use crate::progress::counted;
-use crate::read::{self, RenamedFooter};
+use crate::read::{self, RenamedFooter, read_footer};
 use crate::spec::{Datum, Field, NameMapping, Operation, PartitionField, Schema, Transform};
 use crate::transaction::{SnapshotChange, Transaction};
 use crate::{Error, Result, Table, storage};
 
 const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
-const FOOTER_GUESS: u64 = 64 << 10;
 
 /// Which files [`add_files`] takes.
 #[derive(Debug)]
@@ -344,31 +342,5 @@ async fn list(table: &Table, root: &str) -> Result<Vec<(String, u64)>> {
             table.storage().list(root).map_ok(|file| (file.location, file.size)).try_collect().await
         }
         Err(error) => Err(error),
-    }
-}
-
-pub(crate) async fn read_footer(
-    storage: &storage::Storage,
-    location: &str,
-    size: u64,
-) -> Result<ParquetMetaData> {
-    let not_parquet =
-        |cause| Error::corrupt(location, format!("it is not a Parquet file: {cause}"));
-    let mut reader = ParquetMetaDataReader::new();
-    let mut length = FOOTER_GUESS.min(size);
-    loop {
-        let tail = match length {
-            0 => bytes::Bytes::new(),
-            _ => storage.read_range(location, size - length..size).await?,
-        };
-        match reader.try_parse_sized(&tail, size) {
-            Ok(()) => return reader.finish().map_err(not_parquet),
-            Err(ParquetError::NeedMoreData(needed))
-                if (length + 1..=size).contains(&(needed as u64)) =>
-            {
-                length = needed as u64;
-            }
-            Err(cause) => return Err(not_parquet(cause)),
-        }
     }
 }

@@ -23,7 +23,7 @@ pub(super) fn check_distinct(maps: &MapArray, given: &ArrayRef, column: &str) ->
         for at in ends[0] as usize..ends[1] as usize {
             let Some(earlier) = seen.insert(after.row(at), at) else { continue };
             if before.row(earlier) != before.row(at) {
-                return Err(Error::invalid(format!(
+                return Err(Error::InvalidValue(format!(
                     "cannot store a map in column {column}: its keys {} and {} would both become {}",
                     array_value_to_string(given, earlier)?,
                     array_value_to_string(given, at)?,

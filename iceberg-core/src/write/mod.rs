@@ -10,7 +10,6 @@ mod keys;
 mod locations;
 mod map_keys;
 mod metrics;
-mod new_files;
 mod output;
 mod parquet_schema;
 mod properties;
@@ -20,22 +19,19 @@ mod zorder;
 
 use arrow::array::RecordBatch;
 
-pub(crate) use self::import::read_footer;
 pub use self::writer::{DataWriter, WriteOptions};
-#[doc(hidden)]
-pub use self::{
+#[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+pub(crate) use self::{
     assign::{Slot, is_positional_name, match_by_name},
     deletes::{Granularity, write_position_deletes},
     import::{Import, add_files},
     keys::Term,
-    new_files::NewFiles,
     properties::{choice, target_delete_file_size, target_file_size, tracks_row_lineage},
-    sorter::{batch_size, compact},
     writer::{ROW_LINEAGE, RowOrder},
     zorder::ZOrder,
 };
 use crate::spec::Operation;
-use crate::transaction::{SnapshotChange, Transaction};
+use crate::transaction::{NewFiles, SnapshotChange, Transaction};
 use crate::{Result, Table};
 
 impl Table {

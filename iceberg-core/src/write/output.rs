@@ -5,6 +5,7 @@ use std::collections::{HashMap, VecDeque};
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
+use icesql_common::batch_size;
 use parquet::arrow::arrow_writer::{ArrowWriter, ArrowWriterOptions};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
@@ -15,12 +16,11 @@ use tokio::task::JoinHandle;
 use super::keys::Term;
 use super::locations::Locations;
 use super::metrics::{FloatSummary, MetricsPlan};
-use super::new_files::NewFiles;
 use super::properties::{MIB, field_id};
-use super::sorter::batch_size;
 use crate::manifest::DataFile;
 use crate::spec::FieldId;
 use crate::storage::FileWriter;
+use crate::transaction::NewFiles;
 use crate::{Error, Result, Table};
 
 /// A file under this size is uploaded in one request.

@@ -14,6 +14,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
+use icesql_common::{batch_size, compact};
 use tempfile::{NamedTempFile, TempPath};
 
 type Result<T> = std::result::Result<T, ArrowError>;
@@ -29,7 +30,7 @@ type Run = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 pub(super) struct Sorter {
     /// The rows' fields, then the key.
     schema: SchemaRef,
-    budget: usize,
+    pub(super) budget: usize,
     spill_folder: PathBuf,
     buffered: Vec<RecordBatch>,
     buffered_bytes: usize,
@@ -167,31 +168,6 @@ impl Entry {
 
 fn keys_of(batch: &RecordBatch) -> &LargeBinaryArray {
     batch.column(batch.num_columns() - 1).as_binary()
-}
-
-/// The bytes that a batch's values take, leaving out the parts of shared buffers that it does not use.
-pub fn batch_size(batch: &RecordBatch) -> usize {
-    let size = |column: &ArrayRef| match column.data_type() {
-        DataType::Utf8View => 16 * column.len() + column.as_string_view().total_buffer_bytes_used(),
-        DataType::BinaryView => {
-            16 * column.len() + column.as_binary_view().total_buffer_bytes_used()
-        }
-        _ => column
-            .to_data()
-            .get_slice_memory_size()
-            .unwrap_or_else(|_| column.get_array_memory_size()),
-    };
-    batch.columns().iter().map(size).sum()
-}
-
-/// Copies the values out of view columns, which otherwise keep whole Parquet pages alive and serialise them too.
-pub fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
-    let columns = batch.columns().iter().map(|column| match column.data_type() {
-        DataType::Utf8View => Arc::new(column.as_string_view().gc()) as ArrayRef,
-        DataType::BinaryView => Arc::new(column.as_binary_view().gc()),
-        _ => Arc::clone(column),
-    });
-    RecordBatch::try_new(batch.schema(), columns.collect())
 }
 
 /// Merges spilled runs. Equal keys come in the order of their runs.

@@ -10,7 +10,6 @@ use arrow::datatypes::{Schema as ArrowSchema, SchemaRef};
 use super::assign::{Slot, match_by_name};
 use super::keys::{Partitions, SortKeys, Term};
 use super::metrics::MetricsPlan;
-use super::new_files::NewFiles;
 use super::output::{Layout, Output, Series, Uploads};
 use super::parquet_schema::parquet_schema;
 use super::properties::{self, MIB};
@@ -18,6 +17,7 @@ use super::sorter::Sorter;
 use super::zorder::ZOrder;
 use crate::manifest::DataFile;
 use crate::spec::{Field, MetadataColumn, Schema, SortField, TableMetadata, Transform, Type};
+use crate::transaction::NewFiles;
 use crate::{Error, Result, Table, columnar};
 
 const MAX_OPEN_FILES: usize = 16;
@@ -52,14 +52,23 @@ pub struct WriteOptions {
     pub target_file_size: Option<usize>,
     /// The partition spec to write under, instead of the current one.
     pub spec_id: Option<i32>,
+    #[cfg(feature = "internal")]
     #[doc(hidden)]
     pub order: RowOrder,
+    #[cfg(not(feature = "internal"))]
+    pub(crate) order: RowOrder,
     /// Whether batches carry the [`ROW_LINEAGE`] columns.
+    #[cfg(feature = "internal")]
     #[doc(hidden)]
     pub row_lineage: bool,
+    #[cfg(not(feature = "internal"))]
+    pub(crate) row_lineage: bool,
     /// Who deletes the files on failure, if not the writer alone.
+    #[cfg(feature = "internal")]
     #[doc(hidden)]
     pub new_files: Option<NewFiles>,
+    #[cfg(not(feature = "internal"))]
+    pub(crate) new_files: Option<NewFiles>,
 }
 
 impl Default for WriteOptions {
@@ -176,6 +185,13 @@ impl DataWriter {
     /// About how much memory it holds now.
     pub fn memory_size(&self) -> usize {
         self.waiting.memory_size() + self.open.iter().map(Series::memory_size).sum::<usize>()
+    }
+
+    /// Changes [`WriteOptions::memory_limit`], from the next batch on.
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn set_memory_limit(&mut self, bytes: usize) {
+        self.row_group_budget = (bytes / 2).max(4 * MIB);
+        self.waiting.budget = bytes / 2;
     }
 
     /// Writes the remaining rows, and returns the files once they are stored.

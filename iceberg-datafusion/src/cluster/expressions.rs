@@ -23,18 +23,17 @@ use datafusion_proto::physical_plan::{
 };
 use datafusion_proto::protobuf::physical_plan_node::PhysicalPlanType;
 use datafusion_proto::protobuf::{PhysicalExprNode, PhysicalExtensionNode, PhysicalPlanNode};
-use icesql_workarounds::Corrected;
+use icesql_rules::{decorrelate, type_resolution};
 use icesql_workarounds::hidden_elements::VISIBLE_ELEMENTS;
+use icesql_workarounds::{Corrected, null_struct_fields};
 use prost::Message;
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
 use super::Plan;
 use super::failure::malformed;
-use crate::dml::Unchanged;
-use crate::optimizer::{decorrelate, struct_fields};
-use crate::sql::settle;
-use crate::write::{Assign, PartitionValue};
+use crate::commands::dml::Unchanged;
+use crate::provider::write::{Assign, PartitionValue};
 
 /// Ballista runs tasks on threads with small stacks, and a chain such as `a OR b OR ..` recurses.
 const MAX_CHAIN: usize = 128;
@@ -43,12 +42,12 @@ const MAX_CHAIN: usize = 128;
 static STANDARD: LazyLock<SessionState> = LazyLock::new(|| {
     let mut state = SessionStateBuilder::new().with_default_features().build();
     // A function that failed to register is reported where it is called.
-    crate::files::register_functions(&mut state).ok();
-    for function in [struct_fields::function(), VISIBLE_ELEMENTS.clone()]
+    icesql_functions::register(&mut state).ok();
+    for function in [null_struct_fields::function(), VISIBLE_ELEMENTS.clone()]
         .into_iter()
         .chain(decorrelate::functions())
-        .chain(settle::functions())
-        .chain(crate::functions::replacements::internal())
+        .chain(type_resolution::functions())
+        .chain(icesql_functions::replacements::internal())
     {
         state.register_udf(Arc::new(function)).ok();
     }

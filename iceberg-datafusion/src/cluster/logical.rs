@@ -22,7 +22,7 @@ use super::access::Access;
 use super::prepare::Preparer;
 use crate::IcebergTableProvider;
 use crate::error::external;
-use crate::scan::{self, PortableScan, ScanRequest};
+use crate::provider::scan::{self, PortableScan, ScanRequest};
 
 /// What an [`IcebergTableProvider`] reads.
 #[derive(Debug, Serialize, Deserialize)]

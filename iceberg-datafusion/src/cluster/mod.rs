@@ -38,13 +38,13 @@ use datafusion::common::{exec_datafusion_err, exec_err};
 use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::prelude::SessionContext;
 use serde::Deserialize;
 
 pub use self::codec::IcebergCodec;
-pub(crate) use self::place::distribute;
-#[doc(hidden)]
-pub use self::servers::{Executor, Scheduler};
+#[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+pub(crate) use self::servers::{Executor, Scheduler};
+use crate::provider::write::Executors;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -96,7 +96,7 @@ impl Cluster {
         // Ballista has no way to deal batches out in turn, or to pass a filter to a running stage.
         options.optimizer.enable_round_robin_repartition = false;
         options.set("datafusion.optimizer.enable_dynamic_filter_pushdown", "false")?;
-        config.set_extension(Arc::clone(&cluster));
+        config.set_extension::<Box<dyn Executors>>(Arc::new(Box::new(Arc::clone(&cluster))));
 
         let rules = &mut builder.physical_optimizers().get_or_insert_default().rules;
         rules.retain(|rule| !LOCAL_RULES.contains(&rule.name()));
@@ -106,9 +106,11 @@ impl Cluster {
         *context.state_ref().write() = builder.build();
         Ok(())
     }
+}
 
-    pub(crate) fn of(config: &SessionConfig) -> Option<Arc<Self>> {
-        config.get_extension()
+impl Executors for Arc<Cluster> {
+    fn distribute(&self, plan: Plan) -> Result<Plan> {
+        place::distribute(plan, self)
     }
 }
 

@@ -26,13 +26,13 @@ use datafusion::physical_plan::{
 };
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, TryFutureExt};
+use icesql_workarounds::tree::only_child;
 
 use super::prepare::Preparer;
 use super::remote::RemoteExec;
 use super::{Cluster, Plan};
-use crate::error::only_child;
-use crate::scan::PortableScan;
-use crate::write::PortableWrite;
+use crate::provider::scan::PortableScan;
+use crate::provider::write::PortableWrite;
 
 /// The last optimizer rule of a session that has a cluster.
 #[derive(Debug)]
@@ -53,7 +53,7 @@ impl PhysicalOptimizerRule for Distribute {
 }
 
 /// A plan with the same partitions, which reads and writes tables on the cluster.
-pub(crate) fn distribute(plan: Plan, cluster: &Arc<Cluster>) -> Result<Plan> {
+pub(super) fn distribute(plan: Plan, cluster: &Arc<Cluster>) -> Result<Plan> {
     if !plan.exists(|node| Ok(is_table_work(node)))? {
         return Ok(plan);
     }

@@ -27,7 +27,7 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, displayable};
-use iceberg_core::write::{batch_size, compact};
+use icesql_common::{batch_size, compact};
 use icesql_workarounds::BarrierExec;
 use itertools::Itertools;
 
@@ -37,8 +37,8 @@ use super::failure::malformed;
 use super::sealed::{Seal, SealedExec};
 use super::table_exec::{Action, Work, splits_table};
 use super::{MAX_MESSAGE_BYTES, Plan, fidelity, joins};
-use crate::scan::ScanParts;
-use crate::write::PortableWrite;
+use crate::provider::scan::ScanParts;
+use crate::provider::write::PortableWrite;
 
 /// Rows that the client holds travel inside the plan, up to this many bytes.
 const MAX_INLINE_BYTES: usize = MAX_MESSAGE_BYTES / 2;

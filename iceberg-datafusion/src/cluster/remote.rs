@@ -22,13 +22,13 @@ use datafusion_proto::bytes::{
 };
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, StreamExt, TryFutureExt};
+use icesql_workarounds::tree::only_child;
 
 use super::fidelity::same_types;
 use super::job::{self, Job};
 use super::prepare::Preparer;
 use super::sealed::SealedExec;
 use super::{Cluster, IcebergCodec, MAX_MESSAGE_BYTES, Plan};
-use crate::error::only_child;
 
 /// Leaves room in a message for settings, and for where a stage finds its inputs.
 const MAX_PLAN_BYTES: usize = MAX_MESSAGE_BYTES / 4 * 3;

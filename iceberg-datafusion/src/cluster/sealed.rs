@@ -18,7 +18,7 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, InputDistributionRequirements, PlanProperties,
 };
 use futures::StreamExt;
-use iceberg_core::write::compact;
+use icesql_common::compact;
 use icesql_workarounds::BarrierExec;
 
 use super::Plan;

@@ -25,6 +25,7 @@ use datafusion::physical_plan::{
 };
 use futures::{FutureExt, TryFutureExt, TryStreamExt};
 use iceberg_core::{PortableTable, from_exact_json};
+use icesql_workarounds::tree::only_child;
 use serde::{Deserialize, Serialize};
 
 use super::Plan;
@@ -32,9 +33,9 @@ use super::access::Access;
 use super::expressions::Expressions;
 use super::failure::malformed;
 use super::sealed::Seal;
-use crate::error::{external, only_child};
-use crate::scan::PortableScan;
-use crate::write::PortableWrite;
+use crate::error::external;
+use crate::provider::scan::PortableScan;
+use crate::provider::write::PortableWrite;
 
 static SPLITS: LazyLock<SchemaRef> = LazyLock::new(|| {
     Arc::new(Schema::new(vec![Field::new("splits", DataType::LargeBinary, false)]))

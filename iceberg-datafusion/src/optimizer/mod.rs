@@ -15,35 +15,19 @@
 //! They run once, address columns by position, and see each scan's statistics after its files were pruned.
 //! `SET icesql.optional_rewrites = false` switches off every rule that is there only for speed.
 
-mod decimal;
-pub(crate) mod decorrelate;
-mod estimate;
-mod expressions;
-mod filter;
-mod joins;
-mod limits;
-mod options;
-mod pushdown;
-mod restricted;
-mod selection;
-pub(crate) mod simplify;
-mod sorts;
-pub(crate) mod struct_fields;
-mod yielding;
+mod sorted_scans;
 
 use std::sync::Arc;
 
-use datafusion::catalog::Session;
 use datafusion::config::ConfigOptions;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::AnalyzerRule;
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_plan::ExecutionPlan;
-use icesql_workarounds::rules::{self, PhysicalRule};
+use icesql_rules::TableFormat;
+use icesql_workarounds::rules;
 
-type Plan = Arc<dyn ExecutionPlan>;
+use crate::IcebergTableProvider;
 
 /// Corrects and extends the rules that `builder` has, or DataFusion's defaults. Call it last, after
 /// `with_config`. If the builder lacks one of DataFusion's rules that this changes, every query fails.
@@ -67,30 +51,11 @@ pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
 }
 
 pub(crate) fn try_install(builder: &mut SessionStateBuilder) -> Result<()> {
-    if is_among(rules::physical(builder)) {
-        return Ok(());
-    }
-    let config = builder.config().get_or_insert_default().options_mut();
-    config.extensions.insert(options::Options::default());
-    builder.relation_planners().get_or_insert_default().push(Arc::new(decorrelate::LateralPlanner));
-    let analyzer = builder.analyzer().get_or_insert_default();
-    analyzer.add_function_rewrite(Arc::new(struct_fields::NullStructs));
-    analyzer.rules.push(Arc::new(decorrelate::Decorrelate));
-    selection::select_logical(builder)?;
-    selection::select_physical(builder)?;
-    icesql_workarounds::install(builder, icesql_workarounds::ALL)?;
-    rules::analyzer(builder).insert(0, Arc::new(crate::sql::settle::SettleRule));
-    crate::functions::replacements::add_to(builder);
-    Ok(())
-}
-
-/// Whether [`install`] made this session.
-pub(crate) fn is_installed(session: &dyn Session) -> bool {
-    is_among(session.physical_optimizers())
-}
-
-fn is_among(rules: &[PhysicalRule]) -> bool {
-    rules.iter().any(|rule| rule.name() == filter::AdaptiveFilters.name())
+    let format = TableFormat {
+        is_repeatable: |table| table.is::<IcebergTableProvider>(),
+        sorted_scans: Arc::new(sorted_scans::SortedScans),
+    };
+    icesql_rules::install(builder, format)
 }
 
 /// Fails every query of a session that could not be corrected.

@@ -2,19 +2,29 @@
 
 use datafusion::sql::sqlparser::tokenizer::Span;
 
-use super::{IcebergSession, Place};
-use crate::catalog::listing;
-use crate::sql::{StatementContext, names, parse, planner, table_functions};
-use crate::{SqlError, procedures, system};
+use super::IcebergSession;
+use crate::commands::procedures;
+use crate::planner::{CurrentNamespace, table_functions};
+use crate::provider::{listing, system};
+use crate::syntax::ast::table_factor;
+use crate::syntax::parse;
+use crate::{SqlError, names};
 
+#[doc(hidden)]
 impl IcebergSession {
     /// The tables and views that can be named without a catalog, as SQL: those of this session, and
     /// those in the current catalog. One in the current namespace is given both with and without it.
-    #[doc(hidden)]
     pub async fn table_names(&self) -> Result<Vec<String>, SqlError> {
-        let mut found: Vec<String> =
-            self.local_table_names().iter().map(|name| names::quote(name)).collect();
-        let Place { catalog: Some(catalog), namespace: current } = self.place() else {
+        let context = self.statement_context()?;
+        let mut found: Vec<String> = context
+            .sources()
+            .local_table_names(context.state())
+            .iter()
+            .map(|name| names::quote(name))
+            .collect();
+        let CurrentNamespace { catalog: Some(catalog), namespace: current } =
+            context.current().clone()
+        else {
             return Ok(found);
         };
         for namespace in listing::all_namespaces(catalog.as_ref()).await? {
@@ -33,27 +43,23 @@ impl IcebergSession {
     }
 
     /// The columns of the table, view or system table that `name` means in SQL, as SQL.
-    #[doc(hidden)]
     pub async fn column_names(&self, name: &str) -> Result<Vec<String>, SqlError> {
-        let relation = planner::table_factor(parse::name_in_text(name, Span::empty())?.into());
-        let plan = StatementContext::new(self).plan_relation(relation).await?;
+        let relation = table_factor(parse::name_in_text(name, Span::empty())?.into());
+        let plan = self.statement_context()?.plan_relation(relation).await?;
         Ok(plan.schema().fields().iter().map(|field| names::quote(field.name())).collect())
     }
 
     /// The procedures that `CALL` can run.
-    #[doc(hidden)]
     pub fn procedure_names() -> Vec<&'static str> {
         procedures::names().collect()
     }
 
     /// The parameters of a procedure.
-    #[doc(hidden)]
     pub fn parameter_names(procedure: &str) -> Vec<&'static str> {
         procedures::parameter_names(procedure)
     }
 
     /// The scalar, aggregate and window functions.
-    #[doc(hidden)]
     pub fn function_names(&self) -> Vec<String> {
         let state = self.context().state_ref();
         let state = state.read();
@@ -67,7 +73,6 @@ impl IcebergSession {
     }
 
     /// The functions that give a table.
-    #[doc(hidden)]
     pub fn table_function_names(&self) -> Vec<String> {
         let state = self.context().state_ref();
         let state = state.read();
@@ -76,7 +81,6 @@ impl IcebergSession {
     }
 
     /// The system tables that every table has.
-    #[doc(hidden)]
     pub fn system_table_names() -> Vec<&'static str> {
         system::NAMES.to_vec()
     }

@@ -1,68 +1,186 @@
-//! Sending each kind of statement to the code that runs it.
+//! Sending each kind of statement to the code that runs or describes it.
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::common::plan_err;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::internal_err;
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, Statement as PlanStatement};
 use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::sql::parser::Statement as DataFusionStatement;
-use datafusion::sql::sqlparser::ast;
+use datafusion::sql::sqlparser::ast::{self, Expr, Ident};
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt};
+use icesql_functions::time::cast::{shown_batch, shown_schema};
+use icesql_functions::time_zone;
+use tracing::Instrument;
 
-use super::kept::Prepared;
-use super::{IcebergSession, Outcome, Place};
-use crate::functions::time::cast::{shown_batch, shown_schema};
-use crate::sql::ast::{Statement, Use};
-use crate::sql::types::time_zone;
-use crate::sql::{StatementContext, lookup, names, parse};
-use crate::{ddl, dml, procedures};
+use super::prepared::Prepared;
+use super::{IcebergSession, Outcome};
+use crate::commands::{copy, ddl, dml, procedures};
+use crate::error::ErrorKind;
+use crate::planner::{CurrentNamespace, Parameters, StatementContext, lookup};
+use crate::syntax::ast::ddl::Ddl;
+use crate::syntax::ast::{Statement, Use};
+use crate::{SqlError, names};
 
 pub(super) fn execute<'a>(
     session: &'a IcebergSession,
-    sql: &'a str,
+    context: &'a StatementContext,
+    statement: &'a Statement,
 ) -> BoxFuture<'a, Result<Outcome>> {
     async move {
-        let statement = parse::statement(sql)?;
-        let context = StatementContext::new(session);
+        let done = |message: String| Ok(Outcome::Done(message));
         match statement {
             Statement::DataFusion(statement) => {
-                datafusion_statement(&context, statement).boxed().await
+                run_in_datafusion(session, context, statement.clone()).await
             }
             Statement::Dml(statement) => {
-                dml::execute(&context, &statement).await.map(Outcome::Changed)
+                dml::execute(context, statement).await.map(Outcome::Changed)
             }
             Statement::ExplainDml(statement) => {
-                let plan = dml::explain(&context, &statement).boxed().await?;
-                stream(
-                    context.state(),
-                    &LogicalPlanBuilder::from(plan).explain(false, false)?.build()?,
-                )
-                .await
+                let plan =
+                    LogicalPlanBuilder::from(dml::explain(context, statement).boxed().await?);
+                stream(context.state(), &plan.explain(false, false)?.build()?).await
             }
-            Statement::Ddl(statement) => ddl::execute(&context, statement).boxed().await,
-            Statement::Show(statement) => ddl::show(&context, statement).boxed().await.map(rows),
-            Statement::Call(call) => procedures::call(&context, call).boxed().await.map(rows),
-            Statement::CopyTo(copy) => {
-                crate::files::copy_to(&context, copy).boxed().await.map(Outcome::Changed)
+            Statement::Ddl(statement) => {
+                done(ddl::execute(context, statement.clone()).boxed().await?)
             }
-            Statement::Use(target) => use_place(&context, target).boxed().await,
+            Statement::Show(statement) => {
+                ddl::show(context, statement.clone()).boxed().await.map(rows)
+            }
+            Statement::Call(call) => {
+                procedures::call(context, call.clone()).boxed().await.map(rows)
+            }
+            Statement::CopyTo(statement) => {
+                copy::copy_to(context, statement.clone()).boxed().await.map(Outcome::Changed)
+            }
+            Statement::Use(target) => done(use_namespace(session, context, target).boxed().await?),
             Statement::Attach { uri, name, properties } => {
-                if session.catalog(&name)?.is_some() {
+                if context.sources().catalog(name)?.is_some() {
                     // With a position, a shell would print the line, secrets and all.
-                    return plan_err!("catalog {name} already exists");
+                    return Err(
+                        ErrorKind::DuplicateObject.error(format!("catalog {name} already exists"))
+                    );
                 }
-                session.attach(&name.value, &uri, properties.into_iter().collect())?;
-                Ok(Outcome::Done(format!("Attached catalog {name}")))
+                session.attach(&name.value, uri, properties.iter().cloned().collect())?;
+                done(format!("Attached catalog {name}"))
+            }
+            Statement::Detach(_) if context.transaction().is_explicit() => {
+                Err(ErrorKind::InTransaction.error("cannot detach a catalog inside a transaction"))
             }
             Statement::Detach(name) => {
-                session.detach(&name).map(|()| Outcome::Done(format!("Detached catalog {name}")))
+                session.detach(name).and_then(|()| done(format!("Detached catalog {name}")))
+            }
+            Statement::Prepare { name, types, statement, parameters } => {
+                describe(session, &context.with_parameters(Parameters::unbound()), statement)
+                    .await?;
+                session
+                    .0
+                    .prepared
+                    .add(name, Prepared::new(context, statement, types, *parameters))?;
+                done(format!("Prepared {name}"))
+            }
+            Statement::Execute { name, arguments } => match session.0.prepared.get(name) {
+                Some(prepared) => {
+                    let context = prepared.context(context, arguments).await?;
+                    // A position would be in the text of the PREPARE.
+                    let outcome = execute(session, &context, &prepared.statement).await;
+                    outcome.map_err(|error| SqlError::from(error).into())
+                }
+                None => {
+                    run_in_datafusion(session, context, of_application(name, Some(arguments))).await
+                }
+            },
+            Statement::Deallocate(Some(name)) if !session.0.prepared.remove(name) => {
+                run_in_datafusion(session, context, of_application(name, None)).await
+            }
+            Statement::Deallocate(Some(name)) => done(format!("Deallocated {name}")),
+            Statement::Deallocate(None) => {
+                session.0.prepared.clear();
+                done("Deallocated all prepared statements".to_owned())
+            }
+            Statement::Transaction(_) => {
+                internal_err!("a transaction cannot run a statement that ends it")
             }
         }
     }
     .boxed()
+}
+
+/// The columns of a statement's rows, if it gives any. Nothing is changed.
+pub(super) fn describe<'a>(
+    session: &'a IcebergSession,
+    context: &'a StatementContext,
+    statement: &'a Statement,
+) -> BoxFuture<'a, Result<Option<SchemaRef>>> {
+    async move {
+        let query = match statement {
+            Statement::DataFusion(inner)
+                if matches!(statement.tag(), "SELECT" | "SHOW" | "EXPLAIN") =>
+            {
+                let plan = context.plan_statement(inner.clone()).await?;
+                return Ok(Some(shown_schema(
+                    plan.schema().inner(),
+                    &time_zone(context.state().config_options()),
+                )));
+            }
+            Statement::Dml(statement) => {
+                return dml::describe(context, statement).boxed().await.map(|()| None);
+            }
+            Statement::ExplainDml(statement) => {
+                return dml::describe(context, statement)
+                    .boxed()
+                    .await
+                    .map(|()| Some(LogicalPlan::explain_schema()));
+            }
+            Statement::Show(statement) => {
+                return Ok(Some(ddl::show(context, statement.clone()).boxed().await?.schema()));
+            }
+            Statement::Call(call) => return procedures::describe(context, call).map(Some),
+            Statement::Execute { name, arguments }
+                if let Some(prepared) = session.0.prepared.get(name) =>
+            {
+                return describe(
+                    session,
+                    &prepared.context(context, arguments).await?,
+                    &prepared.statement,
+                )
+                .await;
+            }
+            Statement::Execute { name, arguments } => {
+                let plan = context.plan_statement(of_application(name, Some(arguments))).await?;
+                let prepared = session.context().execute_logical_plan(plan).await?;
+                return Ok(Some(prepared.schema().inner().clone()));
+            }
+            Statement::CopyTo(copy) => Some(&copy.source),
+            Statement::Ddl(Ddl::CreateTable(table)) => table.query.as_ref(),
+            _ => None,
+        };
+        if let Some(query) = query {
+            context.plan_query(query.as_ref().clone()).await?;
+        }
+        Ok(None)
+    }
+    .boxed()
+}
+
+/// `EXECUTE`, or without arguments `DEALLOCATE`, of what the application has prepared in DataFusion's own SQL.
+fn of_application(name: &Ident, arguments: Option<&[Expr]>) -> DataFusionStatement {
+    DataFusionStatement::Statement(Box::new(match arguments {
+        Some(arguments) => ast::Statement::Execute {
+            name: Some(vec![name.clone()].into()),
+            parameters: arguments.to_vec(),
+            has_parentheses: true,
+            immediate: false,
+            into: Vec::new(),
+            using: Vec::new(),
+            output: false,
+            default: false,
+        },
+        None => ast::Statement::Deallocate { name: name.clone(), prepare: false },
+    }))
 }
 
 fn rows(batch: RecordBatch) -> Outcome {
@@ -72,57 +190,27 @@ fn rows(batch: RecordBatch) -> Outcome {
     )))
 }
 
-async fn datafusion_statement(
+async fn run_in_datafusion(
+    session: &IcebergSession,
     context: &StatementContext,
     statement: DataFusionStatement,
 ) -> Result<Outcome> {
-    let queries = &context.session().kept().queries;
-    let key = |name: &dyn ToString| match name.to_string() {
-        quoted if quoted.starts_with('"') => quoted.trim_matches('"').to_owned(),
-        bare => bare.to_lowercase(),
-    };
-    let DataFusionStatement::Statement(inner) = &statement else {
-        return run_planned(context, context.plan_statement(statement).await?).await;
-    };
-    match inner.as_ref() {
-        ast::Statement::Prepare { name, data_types, statement: body }
-            if let ast::Statement::Query(query) = body.as_ref() =>
-        {
-            let (query, declared) = (query.as_ref().clone(), data_types.clone());
-            let prepared = Prepared { query, declared, place: context.place().clone() };
-            let (name, plan) =
-                (key(name), context.for_kept_plan().plan_statement(statement).await?);
-            let done = run_planned(context, plan).await?;
-            queries.lock().insert(name, prepared.into());
-            return Ok(done);
-        }
-        ast::Statement::Execute { name: Some(name), parameters, using, into, .. }
-            if using.is_empty() && into.is_empty() =>
-        {
-            let prepared = queries.lock().get(&key(name)).cloned();
-            if let Some(prepared) = prepared {
-                return stream(context.state(), &prepared.plan(context, parameters).await?).await;
-            }
-        }
-        ast::Statement::Deallocate { name, .. } => drop(queries.lock().remove(&key(name))),
-        _ => {}
-    }
-    run_planned(context, context.plan_statement(statement).await?).await
-}
-
-async fn run_planned(context: &StatementContext, plan: LogicalPlan) -> Result<Outcome> {
-    let session = context.session().context();
-    match plan {
+    match context.plan_statement(statement).await? {
         plan @ LogicalPlan::Statement(PlanStatement::Execute(_)) => {
-            let prepared = session.execute_logical_plan(plan).await?.into_unoptimized_plan();
-            // The application may have prepared a write through DataFusion's own SQL.
+            let prepared =
+                session.context().execute_logical_plan(plan).await?.into_unoptimized_plan();
             if matches!(prepared, LogicalPlan::Dml(_) | LogicalPlan::Copy(_)) {
                 context.check_may_write()?;
+                if context.transaction().is_explicit() {
+                    let message =
+                        "a transaction could not undo a write that DataFusion has prepared";
+                    return Err(ErrorKind::InTransaction.error(message));
+                }
             }
             stream(context.state(), &prepared).await
         }
         plan @ (LogicalPlan::Statement(_) | LogicalPlan::Ddl(_)) => {
-            session.execute_logical_plan(plan).await?;
+            session.context().execute_logical_plan(plan).await?;
             Ok(Outcome::Done("Done".to_owned()))
         }
         plan => stream(context.state(), &plan).await,
@@ -130,7 +218,8 @@ async fn run_planned(context: &StatementContext, plan: LogicalPlan) -> Result<Ou
 }
 
 async fn stream(state: &SessionState, plan: &LogicalPlan) -> Result<Outcome> {
-    let rows = execute_stream(state.create_physical_plan(plan).await?, state.task_ctx())?;
+    let optimized = state.create_physical_plan(plan).instrument(tracing::info_span!("optimize"));
+    let rows = execute_stream(optimized.await?, state.task_ctx())?;
     let zone = time_zone(state.config_options());
     if zone.as_ref() == "UTC" {
         return Ok(Outcome::Rows(rows));
@@ -140,14 +229,18 @@ async fn stream(state: &SessionState, plan: &LogicalPlan) -> Result<Outcome> {
     Ok(Outcome::Rows(Box::pin(RecordBatchStreamAdapter::new(schema, rows))))
 }
 
-async fn use_place(context: &StatementContext, target: Use) -> Result<Outcome> {
+async fn use_namespace(
+    session: &IcebergSession,
+    context: &StatementContext,
+    target: &Use,
+) -> Result<String> {
     let (catalog, namespace) = match target {
         Use::Catalog(name) => {
-            (context.session().require_catalog(&name)?, Place::default_namespace())
+            (context.sources().require_catalog(name)?, CurrentNamespace::default_namespace())
         }
-        Use::Namespace(name) => lookup::require_namespace(context, &names::parts(&name)).await?,
+        Use::Namespace(name) => lookup::require_namespace(context, &names::parts(name)).await?,
     };
     let message = format!("Using {}.{namespace}", catalog.name());
-    context.session().move_to(Place { catalog: Some(catalog), namespace });
-    Ok(Outcome::Done(message))
+    session.move_to(&catalog, namespace);
+    Ok(message)
 }

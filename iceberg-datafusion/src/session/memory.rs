@@ -1,4 +1,4 @@
-//! The memory pool of a session that has a limit.
+//! The memory pool of an engine that has a limit.
 
 use std::fmt;
 use std::num::NonZeroUsize;
@@ -17,6 +17,7 @@ pub(super) struct LimitedPool(TrackConsumersPool<FairSpillPool>);
 
 impl LimitedPool {
     pub(super) fn new(bytes: usize) -> Self {
+        // When memory runs out, the error names the largest user.
         Self(TrackConsumersPool::new(FairSpillPool::new(bytes), NonZeroUsize::MIN))
     }
 }

@@ -1,14 +1,17 @@
-//! What is fixed when a session starts.
+//! What is fixed when an engine starts.
+
+use iceberg_core::storage::Storage;
 
 const DEFAULT_DATA_CACHE_BYTES: usize = if usize::BITS < 64 { 256 << 20 } else { 2 << 30 };
 
-/// How an [`IcebergSession`](crate::IcebergSession) is set up.
+/// How an [`Engine`](crate::Engine), or a single [`IcebergSession`](crate::IcebergSession), is set up.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct SessionOptions {
     pub(super) read_only: bool,
     pub(super) memory_limit: Option<usize>,
     pub(super) data_cache: Option<usize>,
+    pub(super) storage: Option<Storage>,
 }
 
 impl SessionOptions {
@@ -18,7 +21,7 @@ impl SessionOptions {
         self
     }
 
-    /// Bounds the bytes that running statements hold. Past it they spill to disk or fail. By default
+    /// Bounds the bytes that all running statements hold together. Past it they spill to disk or fail. By default
     /// there is no bound.
     pub fn with_memory_limit(mut self, bytes: usize) -> Self {
         self.memory_limit = Some(bytes);
@@ -30,6 +33,13 @@ impl SessionOptions {
     /// The default is 2 GiB, or a quarter of the memory limit if that is less. It is on top of that limit.
     pub fn with_data_cache(mut self, bytes: usize) -> Self {
         self.data_cache = Some(bytes);
+        self
+    }
+
+    /// Reaches all files through the [stores](Storage::with_store) and the
+    /// [manifest cache](Storage::with_manifest_cache) of `storage`. Each catalog keeps its own properties.
+    pub fn with_storage(mut self, storage: Storage) -> Self {
+        self.storage = Some(storage);
         self
     }
 

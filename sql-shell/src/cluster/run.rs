@@ -5,11 +5,10 @@ use std::num::NonZeroUsize;
 use iceberg_datafusion::IcebergSession;
 use iceberg_datafusion::cluster::{Cluster, Executor, Scheduler};
 
-use super::{Common, Server};
+use crate::args::{Common, Server};
 use crate::config::Sources;
 use crate::error::{Error, Result};
-use crate::output::note;
-use crate::text;
+use crate::text::{self, note};
 
 pub(crate) async fn join(session: &IcebergSession, address: &str) -> Result<()> {
     Ok(Cluster::connect(address).await?.install(session.context())?)
@@ -78,7 +77,7 @@ struct BallistaLog;
 
 impl log::Log for BallistaLog {
     fn enabled(&self, metadata: &log::Metadata<'_>) -> bool {
-        metadata.target().starts_with("ballista") || crate::warnings::is_ours(metadata)
+        metadata.target().starts_with("ballista") || crate::logging::is_ours(metadata)
     }
 
     fn log(&self, record: &log::Record<'_>) {

@@ -3,15 +3,14 @@
 mod log;
 mod tree;
 
-use std::ops::ControlFlow::{Break, Continue};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 
 use crate::error::{Error, Result};
-use crate::output::{Format, note};
-use crate::script::{self, Flow};
+use crate::output::Format;
 use crate::shell::Shell;
+use crate::text::note;
 
 /// Each command, its argument and what it does.
 pub(crate) const COMMANDS: &[[&str; 3]] = &[
@@ -33,12 +32,19 @@ pub(crate) const COMMANDS: &[[&str; 3]] = &[
 
 const KEYS: &str = "Tab completes, Ctrl-R searches the history, Ctrl-C cancels and Ctrl-D quits.";
 
-pub(crate) fn run(shell: &mut Shell, line: &str) -> Result<Flow> {
+/// What a command leaves its script to do.
+pub(crate) enum Next {
+    Continue,
+    Quit,
+    Include(PathBuf),
+}
+
+pub(crate) fn run(shell: &mut Shell, line: &str) -> Result<Next> {
     let line = line.trim_end_matches(';');
     let (command, argument) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
     match (command, argument.trim()) {
-        ("\\q", "") => return Ok(Break(())),
-        ("\\i", file) if !file.is_empty() => return script::run_file(shell, &path(file)),
+        ("\\q", "") => return Ok(Next::Quit),
+        ("\\i", file) if !file.is_empty() => return Ok(Next::Include(path(file))),
         ("\\?", "") => shell.output.write(&help())?,
         ("\\d" | "\\dt", "") => shell.run_statement("SHOW TABLES")?,
         ("\\dt", namespace) => run_about(shell, "SHOW TABLES IN", namespace)?,
@@ -61,7 +67,7 @@ pub(crate) fn run(shell: &mut Shell, line: &str) -> Result<Flow> {
         ("\\o", file) => redirect(shell, &path(file))?,
         _ => return Err(usage(command)),
     }
-    Ok(Continue(()))
+    Ok(Next::Continue)
 }
 
 fn redirect(shell: &mut Shell, file: &Path) -> Result<()> {
@@ -84,7 +90,7 @@ fn switch(name: &str, setting: &mut bool, choice: &str) {
     note(&format!("{name} is {}.", if *setting { "on" } else { "off" }));
 }
 
-fn path(argument: &str) -> std::path::PathBuf {
+fn path(argument: &str) -> PathBuf {
     let unquoted =
         ['\'', '"'].into_iter().find_map(|quote| argument.strip_prefix(quote)?.strip_suffix(quote));
     let path = Path::new(unquoted.unwrap_or(argument));

@@ -10,8 +10,7 @@ use iceberg_datafusion::IcebergSession;
 
 use crate::args::SourceArgs;
 use crate::error::{Error, Result};
-use crate::output::note;
-use crate::text;
+use crate::text::{self, note};
 
 const LOCAL: &str = "local";
 const DEFAULT_WAREHOUSE: &str = "./warehouse";

@@ -3,7 +3,7 @@
 use iceberg_datafusion::arrow::array::RecordBatch;
 use iceberg_datafusion::arrow::datatypes::Schema;
 use iceberg_datafusion::arrow::error::Result;
-use iceberg_datafusion::encode::{Cells, Printer};
+use icesql_files::encode::{Cells, Printer};
 
 use super::READABLE;
 use crate::text;

@@ -12,7 +12,7 @@ use clap::ValueEnum;
 use iceberg_datafusion::arrow::array::RecordBatch;
 use iceberg_datafusion::arrow::datatypes::SchemaRef;
 use iceberg_datafusion::arrow::util::display::FormatOptions;
-use iceberg_datafusion::encode::{self, EXACT, Printer};
+use icesql_files::encode::{self, EXACT, Printer};
 
 use crate::error::{Error, Result};
 use crate::text::{self, Colors};
@@ -123,9 +123,4 @@ impl Output {
         }
         .map_err(Error::Output)
     }
-}
-
-/// Says something on standard error, where a failure to write has nowhere to be reported.
-pub(crate) fn note(text: &str) {
-    let _ = writeln!(io::stderr(), "{text}");
 }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use iceberg_datafusion::arrow::array::RecordBatch;
 use iceberg_datafusion::arrow::datatypes::{Schema, SchemaRef};
 use iceberg_datafusion::arrow::error::Result;
-use iceberg_datafusion::encode::{Cells, Printer};
+use icesql_files::encode::{Cells, Printer};
 
 use super::READABLE;
 use super::grid::{Grid, Row};

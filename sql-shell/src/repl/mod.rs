@@ -9,8 +9,8 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use anstyle::AnsiColor;
-use iceberg_datafusion::IcebergSession;
 use iceberg_datafusion::script::{holds_secrets, is_complete};
+use iceberg_datafusion::{IcebergSession, TransactionStatus};
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::{Behavior, CompletionType, Config, Editor};
@@ -18,9 +18,8 @@ use rustyline::{Behavior, CompletionType, Config, Editor};
 use self::editing::Editing;
 use self::names::Names;
 use crate::error::{Error, Result};
-use crate::output::note;
 use crate::shell::Shell;
-use crate::text::{self, Colors};
+use crate::text::{self, Colors, note};
 use crate::{demo, script};
 
 const HISTORY_ENTRIES: usize = 10_000;
@@ -90,7 +89,12 @@ fn prompt(session: &IcebergSession, colors: Colors) -> (String, String) {
         Some(catalog) => format!("{catalog}.{}", session.current_namespace()),
         None => "icesql".to_owned(),
     };
-    let prompt = format!("{}> ", text::escape(&place));
+    let mark = match session.transaction_status() {
+        TransactionStatus::Open => "*",
+        TransactionStatus::Failed => "!",
+        _ => "",
+    };
+    let prompt = format!("{}{mark}> ", text::escape(&place));
     let styled = colors.paint(AnsiColor::Cyan.on_default().bold(), &prompt);
     (prompt, styled)
 }

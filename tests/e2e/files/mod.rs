@@ -7,7 +7,8 @@ mod lossy_text;
 
 use futures::TryStreamExt;
 use iceberg_core::spec::Properties;
-use iceberg_datafusion::{IcebergSession, Outcome, SessionOptions, SqlError, encode};
+use iceberg_datafusion::{IcebergSession, Outcome, SessionOptions, SqlError};
+use icesql_files::encode;
 use tempfile::TempDir;
 
 /// A session and a folder, which SQL names as `@`.

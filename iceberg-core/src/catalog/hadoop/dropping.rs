@@ -3,8 +3,7 @@
 use super::HadoopCatalog;
 use crate::catalog::{Catalog, TableIdent};
 use crate::commit::keys;
-use crate::maintenance::foreign_file;
-use crate::ownership::check_unshared;
+use crate::ownership::{check_unshared, foreign_file};
 use crate::table::{TableState, hint_location, metadata_files};
 use crate::{Error, Result, Table};
 
@@ -28,7 +27,7 @@ impl HadoopCatalog {
                 None => return Ok(()),
             },
         };
-        Err(Error::Invalid(format!(
+        Err(Error::SharedFiles(format!(
             "cannot drop table {name}: its folder would go, and with it {other}"
         )))
     }

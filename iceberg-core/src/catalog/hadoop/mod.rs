@@ -8,15 +8,17 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use itertools::Itertools;
 
-use super::metastore::{Kind, updated};
+use super::metastore::updated;
+use super::sql::successor_in_folder_catalog;
 use super::{Catalog, Namespace, TableIdent, in_catalog, placement};
 use crate::commit::{Commit, TableCreation, keys};
-use crate::ownership::Markers;
+use crate::ident::Kind;
+use crate::ownership::{Markers, nested_tables};
 use crate::spec::{Properties, TableMetadata};
 use crate::storage::{Storage, absolute, canonical, file_name, local_path, parent};
 use crate::table::{
     FileName, MetadataCache, TableState, encode, hint_location, is_gzipped, latest_in,
-    metadata_files, nested_tables, read_hint,
+    metadata_files, read_hint,
 };
 use crate::{Error, Result};
 
@@ -383,7 +385,10 @@ impl Catalog for HadoopCatalog {
             self.latest(&self.table_folder(table)?).await.map_err(in_catalog(&self.name))?;
         let state = latest.ok_or_else(|| Kind::Table.missing(table))?;
         if let Some(file) = state.metadata_file().filter(|_| sequential_version(&state).is_none()) {
-            Markers::at(&self.storage, parent(file), &state.metadata).check_current(file).await?;
+            let (folder, metadata) = (parent(file), &state.metadata);
+            Markers::at(&self.storage, folder, metadata)
+                .check_current(file, successor_in_folder_catalog(folder))
+                .await?;
         }
         Ok(state)
     }

@@ -96,10 +96,7 @@ impl Client {
                 thrift::Error::Application(error) => first_line(&error.message),
                 thrift::Error::User(error) => error.to_string(),
             };
-            Failure {
-                message: format!("{method} at {} failed: {cause}", self.address),
-                is_inconclusive: true,
-            }
+            Failure::new(format!("{method} at {} failed: {cause}", self.address), true)
         })
     }
 

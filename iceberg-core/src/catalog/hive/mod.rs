@@ -13,7 +13,7 @@ use self::ids::{alter_table, database, storage, table};
 use self::wire::{Struct, Value};
 use super::hive_layout::{self, Database};
 use super::http::Failure;
-use super::metastore::{Metastore, Pointer, Swap, Traits, updated};
+use super::metastore::{Capabilities, Metastore, Pointer, Swap, updated};
 use super::{Namespace, TableIdent};
 use crate::spec::Properties;
 use crate::storage::Settings;
@@ -70,9 +70,7 @@ impl Hive {
         let addresses = self.addresses.clone();
         let outcome =
             tokio::task::spawn_blocking(move || calls(&mut Client::connect(&addresses)?)).await;
-        outcome.unwrap_or_else(|cause| {
-            Err(Failure { message: cause.to_string(), is_inconclusive: true })
-        })
+        outcome.unwrap_or_else(|cause| Err(Failure::new(cause.to_string(), true)))
     }
 
     async fn with<T: Send + 'static>(
@@ -146,9 +144,7 @@ fn replace_entry(client: &mut Client, old: &Struct, new: Struct) -> Result<bool,
         Outcome::Returned(_) => Ok(true),
         Outcome::Threw(_, message) if message.contains("The table has been modified") => Ok(false),
         // Any other exception may come from a listener that ran after the change.
-        Outcome::Threw(id, message) => {
-            Err(Failure { message, is_inconclusive: id != alter_table::INVALID })
-        }
+        Outcome::Threw(id, message) => Err(Failure::new(message, id != alter_table::INVALID)),
     }
 }
 
@@ -200,8 +196,8 @@ fn texts(list: Option<Value>) -> Vec<String> {
 
 #[async_trait]
 impl Metastore for Hive {
-    fn traits(&self) -> Traits {
-        hive_layout::TRAITS
+    fn capabilities(&self) -> Capabilities {
+        hive_layout::CAPABILITIES
     }
 
     async fn namespaces(&self) -> Result<Vec<Namespace>> {
@@ -330,9 +326,7 @@ impl Metastore for Hive {
         let created = self.change(move |client| match client.call_with("create_table", entry)? {
             Outcome::Returned(_) => Ok(true),
             Outcome::Threw(table::TAKEN, _) => Ok(false),
-            Outcome::Threw(id, message) => {
-                Err(Failure { message, is_inconclusive: id == table::CREATE_FAILED })
-            }
+            Outcome::Threw(id, message) => Err(Failure::new(message, id == table::CREATE_FAILED)),
         });
         created.await
     }

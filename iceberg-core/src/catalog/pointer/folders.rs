@@ -81,7 +81,7 @@ impl PointerCatalog {
     }
 
     async fn update_hint(&self, name: &TableIdent, state: &TableState) {
-        if self.metastore.traits().version_hints
+        if self.metastore.capabilities().version_hints
             && let Err(error) = self.write_hint(name, state).await
         {
             tracing::warn!(%error, "left a stale version hint");

@@ -1,6 +1,8 @@
 //! The commit protocol of every catalog that swaps a pointer: write the new metadata file, then swap.
 
 mod folders;
+mod transactions;
+mod views;
 
 use std::collections::HashSet;
 use std::fmt;
@@ -10,15 +12,16 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-use super::metastore::{Kind, Metastore, Original, Pointer, Swap};
-use super::view::ViewMetadata;
+use super::metastore::{Metastore, Original, Pointer, Swap};
 use super::{Catalog, Namespace, TableIdent, View, ViewDefinition, in_catalog, placement};
 use crate::commit::{Commit, TableCreation};
+use crate::ident::Kind;
 use crate::ownership::{Markers, warn_unless_denied};
 use crate::spec::{Properties, TableMetadata};
 use crate::storage::{Settings, Storage, absolute, canonical, local_path, parent};
 use crate::table::{
-    FileName, MetadataCache, TableState, encode, is_gzipped, metadata_folder, read_version,
+    Atomicity, Entries, Entry, EntryChange, FileName, MetadataCache, TableState, encode,
+    is_gzipped, metadata_folder, read_version,
 };
 use crate::{Error, Result};
 
@@ -54,11 +57,11 @@ impl PointerCatalog {
     }
 
     fn implied_namespace(&self) -> Option<Namespace> {
-        self.metastore.traits().default_namespace.then(Namespace::initial)
+        self.metastore.capabilities().default_namespace.then(Namespace::initial)
     }
 
     fn can_hold(&self, namespace: &Namespace) -> bool {
-        namespace.levels().len() == 1 || self.metastore.traits().nested_namespaces
+        namespace.levels().len() == 1 || self.metastore.capabilities().nested_namespaces
     }
 
     async fn pointer(&self, name: &TableIdent) -> Result<Option<Pointer>> {
@@ -68,10 +71,7 @@ impl PointerCatalog {
     async fn pointer_of(&self, name: &TableIdent, kind: Kind) -> Result<Pointer> {
         match self.pointer(name).await? {
             Some(pointer) if pointer.kind == kind => Ok(pointer),
-            Some(Pointer { kind: Kind::Foreign, .. }) if kind == Kind::Table => {
-                Err(Error::Invalid(format!("{name} is not an Iceberg table")))
-            }
-            _ => Err(kind.missing(name)),
+            other => Err(kind.mismatch(name, other.map(|pointer| pointer.kind))),
         }
     }
 
@@ -101,7 +101,7 @@ impl PointerCatalog {
         Some(format!(
             "{}/{folder}{}",
             self.warehouse.as_ref()?,
-            self.metastore.traits().folder_suffix
+            self.metastore.capabilities().folder_suffix
         ))
     }
 
@@ -111,7 +111,13 @@ impl PointerCatalog {
         Some(format!("{parent}/{}", placement::folder_name(name.name())))
     }
 
-    async fn new_folder(&self, name: &TableIdent, namespace: &Properties) -> Result<String> {
+    /// The usual folder is passed over if it holds files, or `is_reserved` for a table that has none yet.
+    async fn new_folder(
+        &self,
+        name: &TableIdent,
+        namespace: &Properties,
+        is_reserved: bool,
+    ) -> Result<String> {
         let folder = self.default_folder(name, namespace).ok_or_else(|| Error::Catalog {
             catalog: self.name.clone(),
             cause: format!(
@@ -119,7 +125,7 @@ impl PointerCatalog {
             ),
         })?;
         let is_taken = self.storage.holds_files(&folder).await.map_err(in_catalog(&self.name))?;
-        Ok(if is_taken { placement::with_suffix(&folder) } else { folder })
+        Ok(if is_taken || is_reserved { placement::with_suffix(&folder) } else { folder })
     }
 
     fn storage_of(&self, pointer: &Pointer) -> Storage {
@@ -141,12 +147,6 @@ impl PointerCatalog {
             None if local_path(&pointer.file).is_some() => state.in_place(),
             None => state,
         })
-    }
-
-    async fn read_view(&self, pointer: &Pointer) -> Result<ViewMetadata> {
-        let contents =
-            self.storage_of(pointer).read(&pointer.file).await.map_err(in_catalog(&self.name))?;
-        ViewMetadata::parse(&pointer.file, &contents)
     }
 
     /// Writes and publishes the next version. `None` if another writer came first.
@@ -191,30 +191,39 @@ impl PointerCatalog {
     /// A swap whose reply was lost is settled only by finding it done: it might yet happen.
     async fn swap(&self, name: &TableIdent, swap: &Swap<'_>) -> Result<bool> {
         let outcome = self.metastore.swap(name, swap).await;
-        if let Err(Error::CommitUnknown(_)) = outcome
-            && let Ok(Some(latest)) = self.pointer(name).await
-        {
-            let follows = |state: TableState| {
-                state.metadata.metadata_log().iter().any(|log| log.metadata_file == swap.to)
-            };
-            if latest.file == swap.to || self.read_table(&latest).await.is_ok_and(follows) {
-                return Ok(true);
-            }
+        match outcome {
+            Err(Error::CommitUnknown(_)) if self.has_had(name, swap.to).await => Ok(true),
+            outcome => outcome,
         }
-        outcome
+    }
+
+    /// Whether `name` is known to point, or to have pointed, to this metadata file.
+    async fn has_had(&self, name: &TableIdent, file: &str) -> bool {
+        let Ok(Some(latest)) = self.pointer(name).await else { return false };
+        let follows = |state: TableState| {
+            state.metadata.metadata_log().iter().any(|log| log.metadata_file == file)
+        };
+        latest.file == file || self.read_table(&latest).await.is_ok_and(follows)
     }
 
     async fn create(&self, name: &TableIdent, commit: &Commit) -> Result<TableState> {
         self.check_free(name).await?;
         let metadata = commit.apply(None)?;
-        if placement::holds_table(&self.storage, &metadata).await.map_err(in_catalog(&self.name))? {
+        if let Err(occupied) = self.check_unoccupied(&metadata).await {
             self.check_free(name).await?;
-            return Err(Error::Conflict(format!(
-                "another table has been created in {}",
-                metadata.location()
-            )));
+            return Err(occupied);
         }
         self.publish(name, None, metadata, commit).await?.ok_or_else(|| Kind::Table.taken(name))
+    }
+
+    async fn check_unoccupied(&self, new: &TableMetadata) -> Result<()> {
+        match placement::holds_table(&self.storage, new).await.map_err(in_catalog(&self.name))? {
+            true => Err(Error::Conflict(format!(
+                "another table has been created in {}",
+                new.location()
+            ))),
+            false => Ok(()),
+        }
     }
 
     /// Refuses a second name for a table: maintenance through either would delete the other's files.
@@ -236,10 +245,6 @@ impl PointerCatalog {
             }
         }
         Ok(())
-    }
-
-    fn check_views(&self) -> Result<()> {
-        if self.metastore.traits().views { Ok(()) } else { Err(super::no_views(&self.name)) }
     }
 }
 
@@ -288,7 +293,7 @@ impl Catalog for PointerCatalog {
         }
         if let Some(location) = properties.get_mut("location") {
             *location = absolute(location);
-        } else if !self.metastore.traits().folder_suffix.is_empty() {
+        } else if !self.metastore.capabilities().folder_suffix.is_empty() {
             // Hive would otherwise choose a folder in its own warehouse.
             properties.extend(
                 self.namespace_folder(namespace).map(|folder| ("location".to_owned(), folder)),
@@ -360,11 +365,14 @@ impl Catalog for PointerCatalog {
     }
 
     async fn stage_table(&self, table: &TableIdent, creation: TableCreation) -> Result<TableState> {
-        let namespace = self.check_free(table).await?;
+        let namespace = match creation.reuses_name {
+            true => self.namespace_properties(table.namespace()).await?,
+            false => self.check_free(table).await?,
+        };
         let is_placed = creation.location().is_some();
         let location = match creation.location() {
             Some(location) => absolute(location),
-            None => self.new_folder(table, &namespace).await?,
+            None => self.new_folder(table, &namespace, creation.reuses_name).await?,
         };
         let metadata = creation.with_location(&location).into_metadata(&location)?;
         if (is_placed || parent(&metadata_folder(&metadata)) != location)
@@ -440,43 +448,44 @@ impl Catalog for PointerCatalog {
         definition: ViewDefinition,
         replace: bool,
     ) -> Result<()> {
-        self.check_views()?;
-        for _ in 0..ATTEMPTS {
-            let base =
-                self.pointer(view).await?.filter(|pointer| replace && pointer.kind == Kind::View);
-            let mut metadata = match &base {
-                Some(Pointer { original: Some(original), .. }) => {
-                    let folder = &original.folder;
-                    return Err(Error::ReadOnly(format!(
-                        "view {view} was copied from {folder}: drop it first"
-                    )));
-                }
-                Some(base) => self.read_view(base).await?,
-                None => {
-                    ViewMetadata::blank(self.new_folder(view, &self.check_free(view).await?).await?)
-                }
-            };
-            metadata.advance(&definition)?;
-            let from = base.as_ref().map(|base| base.file.as_str());
-            let to =
-                FileName::unique_after(from, &format!("{}/metadata", metadata.location), false);
-            if self
-                .write_and_swap(
-                    view,
-                    &Swap { from, to: &to, table: None },
-                    encode(&metadata, false)?,
-                )
-                .await?
-            {
-                return Ok(());
-            }
-        }
-        Err(Error::Conflict(format!("other writers keep changing {view}")))
+        self.put_view(view, definition, replace).await
     }
 
     async fn drop_view(&self, view: &TableIdent) -> Result<()> {
         self.pointer_of(view, Kind::View).await?;
         self.metastore.remove(view).await
+    }
+
+    async fn atomicity(&self) -> Result<Atomicity> {
+        let has_transactions = self.metastore.capabilities().transactions;
+        Ok(if has_transactions { Atomicity::TablesAndNames } else { Atomicity::OneTable })
+    }
+
+    async fn commit_transaction(&self, changes: Vec<EntryChange>) -> Result<()> {
+        self.commit_together(&changes).await
+    }
+
+    async fn load_entries(&self, names: Option<&[TableIdent]>) -> Result<Entries> {
+        self.metastore.entries_of(names).await
+    }
+
+    async fn load_table_at(&self, table: &TableIdent, entry: &Entry) -> Result<TableState> {
+        match self.read_table(&self.metastore.pointer_to(entry).await?).await {
+            // Later commits may have cleaned the file up since the entry was read.
+            Err(error)
+                if error.is_missing_file()
+                    && self.pointer(table).await?.is_none_or(|now| now.entry() != *entry) =>
+            {
+                Err(Error::Conflict(format!(
+                    "{table} has changed, and its earlier version is gone"
+                )))
+            }
+            read => read.map_err(in_catalog(&self.name)),
+        }
+    }
+
+    async fn load_view_at(&self, entry: &Entry) -> Result<View> {
+        self.read_view(&self.metastore.pointer_to(entry).await?).await?.current()
     }
 }
 

@@ -3,8 +3,9 @@
 use super::session::Call;
 use super::{RestCatalog, TABLE};
 use crate::Result;
-use crate::catalog::{Catalog, Kind, TableIdent, placement};
+use crate::catalog::{Catalog, TableIdent, placement};
 use crate::commit::Commit;
+use crate::ident::Kind;
 use crate::ownership::{Markers, warn_unless_denied};
 use crate::storage::parent;
 use crate::table::TableState;

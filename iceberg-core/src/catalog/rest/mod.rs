@@ -4,6 +4,7 @@ mod access;
 mod auth;
 mod folders;
 mod session;
+mod transactions;
 mod views;
 
 use std::fmt;
@@ -19,13 +20,13 @@ use tokio::sync::OnceCell;
 
 use self::access::{Access, StorageCredential, Vended};
 use self::session::{Call, Refusal, Session};
-use super::metastore::Kind;
 use super::{Catalog, Namespace, TableIdent, View, ViewDefinition, placement};
 use crate::commit::{Commit, TableCreation, keys};
+use crate::ident::Kind;
 use crate::ownership::{Markers, warn_unless_denied};
 use crate::spec::{Properties, TableMetadata};
 use crate::storage::{Storage, absolute};
-use crate::table::{MetadataCache, TableState};
+use crate::table::{Atomicity, EntryChange, MetadataCache, TableState};
 use crate::{Error, Result};
 
 const NAMESPACES: &str = "/v1/{prefix}/namespaces";
@@ -36,6 +37,7 @@ const TABLES: &str = "/v1/{prefix}/namespaces/{namespace}/tables";
 const TABLE: &str = "/v1/{prefix}/namespaces/{namespace}/tables/{table}";
 const CREDENTIALS: &str = "/v1/{prefix}/namespaces/{namespace}/tables/{table}/credentials";
 const RENAME: &str = "/v1/{prefix}/tables/rename";
+const TRANSACTION: &str = "/v1/{prefix}/transactions/commit";
 const VIEWS: &str = "/v1/{prefix}/namespaces/{namespace}/views";
 const VIEW: &str = "/v1/{prefix}/namespaces/{namespace}/views/{view}";
 
@@ -217,6 +219,10 @@ impl RestCatalog {
     }
 }
 
+fn commit_body(table: &TableIdent, commit: &Commit) -> Value {
+    json!({"identifier": table, "requirements": commit.requirements(), "updates": commit.updates()})
+}
+
 #[async_trait]
 impl Catalog for RestCatalog {
     fn name(&self) -> &str {
@@ -340,7 +346,7 @@ impl Catalog for RestCatalog {
 
     async fn commit_table(&self, table: &TableIdent, commit: Commit) -> Result<TableState> {
         let Connected { session, access } = self.connected().await?;
-        let body: Value = json!({"identifier": table, "requirements": commit.requirements(), "updates": commit.updates()});
+        let body = commit_body(table, &commit);
         let loaded = match session
             .fetch::<Loaded>(Call::post(TABLE, body).about(table).with_token(access.token(table)))
             .await
@@ -413,6 +419,15 @@ impl Catalog for RestCatalog {
         false
     }
 
+    async fn atomicity(&self) -> Result<Atomicity> {
+        let is_offered = self.session().await?.offers(&Call::post(TRANSACTION, Value::Null));
+        Ok(if is_offered { Atomicity::Tables } else { Atomicity::OneTable })
+    }
+
+    async fn commit_transaction(&self, changes: Vec<EntryChange>) -> Result<()> {
+        self.commit_together(&changes).await
+    }
+
     async fn list_views(&self, namespace: &Namespace) -> Result<Vec<TableIdent>> {
         if self.session().await?.offers(&Call::get(VIEWS)) {
             self.names(VIEWS, namespace).await
@@ -437,7 +452,7 @@ impl Catalog for RestCatalog {
         let (session, call) =
             (self.session().await?, Call::post(VIEWS, body).within(view.namespace()));
         if !session.offers(&call) {
-            return Err(super::no_views(&self.name));
+            return Err(crate::table::no_views(&self.name));
         }
         if replace {
             match self.view_metadata(view).await {

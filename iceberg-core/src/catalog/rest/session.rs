@@ -175,14 +175,16 @@ impl Session {
         // Whatever became of a read, it changed nothing.
         let is_inconclusive = method != Method::GET;
         let reply = self.send(call).await.map_err(|refusal| match refusal {
-            Refusal::Other(failure) if !is_inconclusive => failure.message.into(),
+            Refusal::Other(failure) if !is_inconclusive => {
+                Failure { is_inconclusive, ..failure }.into()
+            }
             other => other,
         })?;
         // serde's message could quote a credential from the reply, so only its position is shown.
         serde_json::from_slice(&reply.body).map_err(|cause| {
             let (line, column) = (cause.line(), cause.column());
             let message = format!("the reply to {method} {route} is not what an Iceberg catalog sends (line {line}, column {column})");
-            Failure { message, is_inconclusive }.into()
+            Failure::new(message, is_inconclusive).into()
         })
     }
 
@@ -312,7 +314,8 @@ impl Session {
                 Refusal::Missing { namespace, message }
             }
             StatusCode::CONFLICT => Refusal::Conflict(message),
-            _ => Failure { message, is_inconclusive: reply.is_inconclusive() }.into(),
+            _ if reply.is_throttled() => Failure { is_transient: true, ..message.into() }.into(),
+            _ => Failure::new(message, reply.is_inconclusive()).into(),
         }
     }
 

@@ -5,8 +5,9 @@ use serde_json::json;
 use super::session::Call;
 use super::{Loaded, RestCatalog, VIEW};
 use crate::Result;
-use crate::catalog::view::ViewMetadata;
-use crate::catalog::{Kind, TableIdent, ViewDefinition};
+use crate::catalog::{TableIdent, ViewDefinition};
+use crate::ident::Kind;
+use crate::view::ViewMetadata;
 
 /// In an update, stands for the schema or version that the same commit added.
 const LAST_ADDED: i32 = -1;

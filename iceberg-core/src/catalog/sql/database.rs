@@ -9,6 +9,7 @@ use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, AssertSqlSafe, Column, Connection, Row as _};
 use tokio::time::timeout;
 
+use crate::error::Source;
 use crate::spec::Properties;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -29,11 +30,18 @@ pub(super) enum Server {
 pub(super) struct Statement {
     sql: String,
     values: Vec<String>,
+    must_match: bool,
 }
 
 impl Statement {
     pub(super) fn new(sql: impl Into<String>, values: &[&str]) -> Self {
-        Self { sql: sql.into(), values: values.iter().map(|value| (*value).to_owned()).collect() }
+        let values = values.iter().map(|value| (*value).to_owned()).collect();
+        Self { sql: sql.into(), values, must_match: false }
+    }
+
+    /// Makes a change fail unless this matches a row.
+    pub(super) fn matching(self) -> Self {
+        Self { must_match: true, ..self }
     }
 }
 
@@ -48,6 +56,8 @@ pub(super) enum Cause {
     Collision,
     /// Any other failure that certainly changed nothing.
     Refused,
+    /// The server could not be reached, so nothing changed.
+    Unreachable,
     /// The statement may have taken effect.
     Interrupted,
 }
@@ -56,11 +66,16 @@ pub(super) enum Cause {
 pub(super) struct Failure {
     pub(super) cause: Cause,
     pub(super) message: String,
+    pub(super) source: Option<Source>,
 }
 
 impl Failure {
-    fn new(cause: Cause, message: impl ToString) -> Self {
-        Self { cause, message: message.to_string() }
+    pub(super) fn new(cause: Cause, message: impl ToString) -> Self {
+        Self { cause, message: message.to_string(), source: None }
+    }
+
+    fn because(self, source: sqlx::Error) -> Self {
+        Self { source: Some(source.into()), ..self }
     }
 }
 
@@ -95,22 +110,32 @@ impl Database {
         }
     }
 
-    /// Runs statements in one transaction, and returns how many rows the last one changed.
-    pub(super) async fn change(&self, statements: &[Statement]) -> Result<u64, Failure> {
+    /// Runs statements in one transaction. False, with nothing changed, if one that must match a row matches none.
+    pub(super) async fn change(&self, statements: &[Statement]) -> Result<bool, Failure> {
         let mut connection = self.connection().await?;
         let run = async {
             if let [only] = statements {
-                return Ok(self.prepare(only).execute(&mut connection).await?.rows_affected());
+                return self.execute(only, &mut connection).await;
             }
             let mut transaction = connection.begin().await?;
-            let mut changed = 0;
             for statement in statements {
-                changed = self.prepare(statement).execute(&mut *transaction).await?.rows_affected();
+                if !self.execute(statement, &mut transaction).await? {
+                    return transaction.rollback().await.map(|()| false);
+                }
             }
-            transaction.commit().await.map(|()| changed)
+            transaction.commit().await.map(|()| true)
         };
         let outcome = timeout(STATEMENT_TIMEOUT, run).await;
         self.settle(connection, outcome)
+    }
+
+    async fn execute(
+        &self,
+        statement: &Statement,
+        connection: &mut AnyConnection,
+    ) -> sqlx::Result<bool> {
+        let matched = self.prepare(statement).execute(connection).await?.rows_affected();
+        Ok(matched > 0 || !statement.must_match)
     }
 
     fn prepare<'a>(
@@ -136,18 +161,24 @@ impl Database {
             return Ok(connection);
         }
         sqlx::any::install_default_drivers();
-        let connected = match &self.server {
-            Server::Sqlite(file) => open_sqlite(file)
-                .await
-                .map_err(|cause| format!("cannot open {}: {cause}", file.display())),
+        match &self.server {
+            Server::Sqlite(file) => open_sqlite(file).await.map_err(|error| {
+                Failure::new(Cause::Refused, format!("cannot open {}: {error}", file.display()))
+            }),
             Server::Postgres(url) | Server::MySql(url) => {
-                match timeout(CONNECT_TIMEOUT, AnyConnection::connect(url)).await {
-                    Ok(connected) => connected.map_err(|cause| format!("cannot connect: {cause}")),
-                    Err(_) => Err(format!("cannot connect: no answer within {CONNECT_TIMEOUT:?}")),
-                }
+                let connected =
+                    timeout(CONNECT_TIMEOUT, AnyConnection::connect(url)).await.map_err(|_| {
+                        let message =
+                            format!("cannot connect: no answer within {CONNECT_TIMEOUT:?}");
+                        Failure::new(Cause::Unreachable, message)
+                    })?;
+                connected.map_err(|error| {
+                    let is_network = matches!(error, sqlx::Error::Io(_));
+                    let cause = if is_network { Cause::Unreachable } else { Cause::Refused };
+                    Failure::new(cause, format!("cannot connect: {error}")).because(error)
+                })
             }
-        };
-        connected.map_err(|message| Failure::new(Cause::Refused, message))
+        }
     }
 
     /// Keeps the connection only after a success, so that no broken or half-finished one is reused.
@@ -163,7 +194,7 @@ impl Database {
             Server::Sqlite(file) => {
                 Failure::new(sqlite_cause(&error), format!("{}: {error}", file.display()))
             }
-            _ => Failure::new(server_cause(&error), error),
+            _ => Failure::new(server_cause(&error), &error).because(error),
         })?;
         let mut idle = self.idle.lock();
         if idle.len() < MAX_IDLE_CONNECTIONS {

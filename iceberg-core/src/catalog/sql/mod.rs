@@ -2,19 +2,23 @@
 
 mod database;
 mod owners;
+mod replace;
 mod successor;
 mod uri;
 
 use std::path::PathBuf;
 
 use async_trait::async_trait;
+use itertools::Itertools;
 
 use self::database::{Cause, Database, Failure, Row, Server, Statement};
 pub(crate) use self::successor::successor_in_folder_catalog;
-use super::metastore::{Kind, Metastore, Pointer, Swap, Traits};
+use super::metastore::{Capabilities, Metastore, Pointer, Replacement, Swap};
 use super::{Namespace, TableIdent};
+use crate::ident::Kind;
 use crate::spec::Properties;
 use crate::storage::{Settings, canonical, local_path, parent};
+use crate::table::{Entries, Entry};
 use crate::{Error, Result};
 
 /// The name that a folder catalog stores its rows under, whatever it is opened as.
@@ -73,7 +77,13 @@ impl Sql {
     }
 
     fn error(&self, failure: Failure) -> Error {
-        Error::Catalog { catalog: self.name.clone(), cause: failure.message }
+        let (catalog, cause) = (self.name.clone(), failure.message);
+        match failure.cause {
+            Cause::Unreachable | Cause::Interrupted => {
+                Error::Unavailable { catalog, cause, source: failure.source }
+            }
+            _ => Error::Catalog { catalog, cause },
+        }
     }
 
     fn change_error(&self, failure: Failure) -> Error {
@@ -96,7 +106,7 @@ impl Sql {
     }
 
     /// Makes a change, creating the catalog's tables if this is the first.
-    async fn change(&self, statements: &[Statement]) -> Result<u64, Failure> {
+    async fn change(&self, statements: &[Statement]) -> Result<bool, Failure> {
         match self.database.change(statements).await {
             Err(failure) if failure.cause == Cause::MissingTable => {
                 for create in self.schema() {
@@ -139,44 +149,6 @@ impl Sql {
                    VALUES (?, ?, ?, ?)";
         Statement::new(sql, &[&self.stored_name, &namespace.to_string(), key, value])
     }
-
-    async fn insert(&self, name: &TableIdent, swap: &Swap<'_>) -> Result<u64, Failure> {
-        let into = |column: &str, value: &str| {
-            let columns =
-                format!("{column}metadata_location, catalog_name, table_namespace, table_name");
-            [self.about(
-                name,
-                format!("INSERT INTO iceberg_tables ({columns}) VALUES ({value}?, ?, ?, ?)"),
-                &[swap.to],
-            )]
-        };
-        let typed = into(
-            "iceberg_type, ",
-            if swap.kind() == Kind::View { "'VIEW', " } else { "'TABLE', " },
-        );
-        match self.change(&typed).await {
-            Err(Failure { cause: Cause::MissingColumn, .. }) if swap.kind() == Kind::Table => {
-                self.change(&into("", "")).await
-            }
-            Err(Failure { cause: Cause::MissingColumn, .. })
-                if self.schema_version.as_deref() == Some("V1") =>
-            {
-                self.change(&[Statement::new(
-                    "ALTER TABLE iceberg_tables ADD COLUMN iceberg_type VARCHAR(5)",
-                    &[],
-                )])
-                .await?;
-                self.change(&typed).await
-            }
-            Err(Failure { cause: Cause::MissingColumn, .. }) => Err(Failure {
-                cause: Cause::Refused,
-                message: format!(
-                    "views need the column iceberg_type: set {SCHEMA_VERSION} to V1 to add it"
-                ),
-            }),
-            outcome => outcome,
-        }
-    }
 }
 
 fn pointer(row: &Row) -> Pointer {
@@ -196,10 +168,11 @@ fn check_not_reserved<'a>(mut keys: impl Iterator<Item = &'a String>) -> Result<
 
 #[async_trait]
 impl Metastore for Sql {
-    fn traits(&self) -> Traits {
+    fn capabilities(&self) -> Capabilities {
         let default_namespace = self.is_folder_catalog;
-        Traits {
+        Capabilities {
             views: true,
+            transactions: true,
             nested_namespaces: true,
             default_namespace,
             version_hints: true,
@@ -292,39 +265,64 @@ impl Metastore for Sql {
         let rows = self
             .rows(self.about(name, format!("SELECT * FROM iceberg_tables WHERE {BY_NAME}"), &[]))
             .await?;
-        let Some(mut pointer) = rows.first().map(pointer) else { return Ok(None) };
+        match rows.first() {
+            Some(row) => self.pointer_to(&pointer(row).entry()).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    async fn pointer_to(&self, entry: &Entry) -> Result<Pointer> {
+        let mut pointer = Pointer::new(entry.kind, &entry.metadata_file);
         if let Some(home) = self.home().filter(|_| pointer.kind != Kind::Foreign) {
             let owners = self.rows(owners::lookup(&pointer.file)).await?;
             let owner = owners.first().and_then(|row| row.text(&["warehouse"]));
             pointer.original = owners::original(&pointer.file, owner, home);
         }
-        Ok(Some(pointer))
+        Ok(pointer)
     }
 
-    async fn swap(&self, name: &TableIdent, swap: &Swap<'_>) -> Result<bool> {
-        if let Some(home) = self
-            .home()
-            .filter(|_| self.is_folder_catalog && swap.from.map(parent) != Some(parent(swap.to)))
-        {
+    async fn entries_of(&self, names: Option<&[TableIdent]>) -> Result<Entries> {
+        let mut sql = "SELECT * FROM iceberg_tables WHERE catalog_name = ?".to_owned();
+        let mut values = vec![self.stored_name.clone()];
+        if let Some(names) = names {
+            let marks = names.iter().map(|_| "?").join(", ");
+            sql += &format!(" AND table_namespace IN ({marks}) AND table_name IN ({marks})");
+            values.extend(names.iter().map(|name| name.namespace().to_string()));
+            values.extend(names.iter().map(|name| name.name().to_owned()));
+        }
+        let rows = self
+            .rows(Statement::new(sql, &values.iter().map(String::as_str).collect_vec()))
+            .await?;
+        let entry = |row: &Row| {
+            let namespace = Namespace::from_dotted(row.get("table_namespace")?);
+            Some((TableIdent::new(namespace, row.get("table_name")?), pointer(row).entry()))
+        };
+        Ok(rows.iter().filter_map(entry).collect())
+    }
+
+    async fn claim(&self, file: &str) -> Result<()> {
+        if let Some(home) = self.home().filter(|_| self.is_folder_catalog) {
             // One at a time: SQLite does not wait for a lock in a transaction that began by reading.
-            for statement in owners::claim(swap.to, home) {
+            for statement in owners::claim(file, home) {
                 self.change(&[statement]).await.map_err(|failure| self.error(failure))?;
             }
         }
-        let outcome = match swap.from {
-            None => self.insert(name, swap).await,
-            Some(from) => {
-                let sql = format!(
-                    "UPDATE iceberg_tables SET metadata_location = ?, previous_metadata_location = ? \
-                     WHERE metadata_location = ? AND {BY_NAME}"
-                );
-                self.change(&[self.about(name, sql, &[swap.to, from, from])]).await
-            }
-        };
-        match outcome {
-            Ok(changed) => Ok(changed > 0),
+        Ok(())
+    }
+
+    async fn swap(&self, name: &TableIdent, swap: &Swap<'_>) -> Result<bool> {
+        if swap.from.map(parent) != Some(parent(swap.to)) {
+            self.claim(swap.to).await?;
+        }
+        let entry = |file: &str| Pointer::new(swap.kind(), file).entry();
+        let (from, to) = (swap.from.map(entry), entry(swap.to));
+        self.replace_all(&[Replacement { name, from: from.as_ref(), to: Some(&to) }]).await
+    }
+
+    async fn replace_all(&self, replacements: &[Replacement<'_>]) -> Result<bool> {
+        match self.replace(replacements).await {
             Err(failure) if failure.cause == Cause::Collision => Ok(false),
-            Err(failure) => Err(self.change_error(failure)),
+            outcome => outcome.map_err(|failure| self.change_error(failure)),
         }
     }
 
@@ -332,10 +330,10 @@ impl Metastore for Sql {
         let sql = format!(
             "UPDATE iceberg_tables SET table_namespace = ?, table_name = ? WHERE {BY_NAME}"
         );
-        match self.change(&[self.about(from, sql, &[&to.namespace().to_string(), to.name()])]).await
-        {
-            Ok(0) => Err(Kind::Table.missing(from)),
-            Ok(_) => Ok(()),
+        let rename = self.about(from, sql, &[&to.namespace().to_string(), to.name()]);
+        match self.change(&[rename.matching()]).await {
+            Ok(false) => Err(Kind::Table.missing(from)),
+            Ok(true) => Ok(()),
             Err(failure) if failure.cause == Cause::Collision => Err(Kind::Table.taken(to)),
             Err(failure) => Err(self.change_error(failure)),
         }

@@ -3,8 +3,9 @@
 //! This finds what no tombstone shows: a name that was reused by another engine, or by release 0.1.
 
 use super::Sql;
-use crate::catalog::metastore::{Kind, Metastore, Pointer};
+use crate::catalog::metastore::{Metastore, Pointer};
 use crate::catalog::placement;
+use crate::ident::Kind;
 use crate::spec::Properties;
 use crate::storage::{canonical, file_name, local_path, parent};
 

@@ -9,13 +9,13 @@ use apache_avro::writer::datum::GenericDatumWriter;
 use apache_avro::{Codec, DeflateSettings, Schema, ZstandardSettings};
 use flate2::Compression;
 use flate2::write::DeflateEncoder;
+use icesql_common::progress::Stage;
 use serde::ser::{SerializeTuple, SerializeTupleStruct};
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
 use crate::commit::keys;
 use crate::manifest::avro::MAGIC;
-use crate::progress::Stage;
 use crate::spec::{FieldId, TableMetadata};
 use crate::{Error, Result};
 

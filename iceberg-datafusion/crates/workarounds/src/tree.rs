@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::array::ArrayRef;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{DFSchema, DFSchemaRef, internal_datafusion_err};
+use datafusion::common::{DFSchema, DFSchemaRef, ScalarValue, internal_datafusion_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator};
+use datafusion::logical_expr::{BinaryExpr, ColumnarValue, Expr, LogicalPlan, Operator};
 use itertools::Itertools;
 
 /// The columns that a node's expressions can read.
@@ -58,4 +59,17 @@ pub fn only_child<T>(children: Vec<T>) -> Result<T> {
     let count = children.len();
     (children.into_iter().exactly_one())
         .map_err(|_| internal_datafusion_err!("a node with one child was given {count}"))
+}
+
+/// Applies a function of arrays to an argument, which stays a scalar if it is one.
+pub fn map_values(
+    argument: &ColumnarValue,
+    function: impl FnOnce(&ArrayRef) -> Result<ArrayRef>,
+) -> Result<ColumnarValue> {
+    Ok(match argument {
+        ColumnarValue::Array(values) => function(values)?.into(),
+        ColumnarValue::Scalar(value) => {
+            ScalarValue::try_from_array(&function(&value.to_array()?)?, 0)?.into()
+        }
+    })
 }

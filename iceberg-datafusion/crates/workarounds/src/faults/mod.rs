@@ -25,6 +25,7 @@ pub(crate) mod moments;
 pub(crate) mod nested_extremes;
 pub(crate) mod nested_loop_spilling;
 mod null_peers;
+pub mod null_struct_fields;
 pub(crate) mod percentiles;
 mod range_frames;
 mod regex_arguments;
@@ -65,6 +66,7 @@ pub const ALL: &[Workaround] = &[
     nested_extremes::WORKAROUND,
     nested_loop_spilling::WORKAROUND,
     null_peers::WORKAROUND,
+    null_struct_fields::WORKAROUND,
     percentiles::WORKAROUND,
     range_frames::WORKAROUND,
     regex_arguments::WORKAROUND,

@@ -1,0 +1,141 @@
+//! What a table needs of its catalog.
+
+use std::any::Any;
+use std::fmt::Debug;
+
+use async_trait::async_trait;
+
+use super::{Atomicity, Entries, Entry, EntryChange, TableState};
+use crate::commit::{Commit, TableCreation};
+use crate::ident::{Kind, Namespace, TableIdent};
+use crate::spec::Properties;
+use crate::storage::Storage;
+use crate::view::{View, ViewDefinition};
+use crate::{Error, Result};
+
+/// A set of namespaces, and of the tables and views in them.
+///
+/// Names are case-sensitive, except in Hive and Glue. [`Table`](crate::Table) loads, creates and registers tables.
+///
+/// A change that fails has not happened, unless its error is [`Error::CommitUnknown`] or [`Error::CleanUp`].
+///
+/// [`connect`](crate::catalog::connect) opens the built-in ones. An application can implement its own: methods that
+/// later releases add will have defaults.
+#[async_trait]
+pub trait Catalog: Any + Debug + Send + Sync {
+    /// The name by which this catalog was opened.
+    fn name(&self) -> &str;
+
+    /// Storage with this catalog's settings, for files that belong to no table yet.
+    async fn storage(&self) -> Result<Storage>;
+
+    /// The namespaces directly under `parent`, or the top-level ones, sorted.
+    async fn list_namespaces(&self, parent: Option<&Namespace>) -> Result<Vec<Namespace>>;
+
+    /// Creates a namespace. It is an error if it exists.
+    async fn create_namespace(&self, namespace: &Namespace, properties: Properties) -> Result<()>;
+
+    /// Drops a namespace that holds no table, view or namespace.
+    async fn drop_namespace(&self, namespace: &Namespace) -> Result<()>;
+
+    /// The properties of a namespace. It is an error if it does not exist.
+    async fn namespace_properties(&self, namespace: &Namespace) -> Result<Properties>;
+
+    /// Sets and removes properties of a namespace.
+    async fn update_namespace_properties(
+        &self,
+        namespace: &Namespace,
+        set: Properties,
+        remove: &[String],
+    ) -> Result<()>;
+
+    /// The Iceberg tables in a namespace, sorted.
+    async fn list_tables(&self, namespace: &Namespace) -> Result<Vec<TableIdent>>;
+
+    /// The latest state of a table.
+    async fn load_table(&self, table: &TableIdent) -> Result<TableState>;
+
+    /// The first metadata of a new table, and its storage. Nobody else sees the table until a
+    /// commit that asserts its creation succeeds.
+    async fn stage_table(&self, table: &TableIdent, creation: TableCreation) -> Result<TableState>;
+
+    /// Checks the requirements and applies the updates, atomically.
+    async fn commit_table(&self, table: &TableIdent, commit: Commit) -> Result<TableState>;
+
+    /// Adds an existing table by its metadata file.
+    async fn register_table(&self, table: &TableIdent, metadata_file: &str) -> Result<TableState>;
+
+    /// Renames a table. Its files stay where they are.
+    async fn rename_table(&self, from: &TableIdent, to: &TableIdent) -> Result<()>;
+
+    /// Removes a table from the catalog. Its files stay, unless the catalog is only folders.
+    async fn drop_table(&self, table: &TableIdent) -> Result<()>;
+
+    /// Drops a table and leaves deleting its files to the server. False, with nothing done, if none would.
+    async fn purge_table(&self, _table: &TableIdent) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Whether a commit that removes the branch `main` is sure to leave the table without rows.
+    fn can_remove_main_branch(&self) -> bool {
+        true
+    }
+
+    /// The views in a namespace, sorted. Empty in a catalog without views.
+    async fn list_views(&self, _namespace: &Namespace) -> Result<Vec<TableIdent>> {
+        Ok(Vec::new())
+    }
+
+    /// The current version of a view.
+    async fn load_view(&self, view: &TableIdent) -> Result<View> {
+        Err(Kind::View.missing(view))
+    }
+
+    /// Creates a view or, with `replace`, makes `definition` the current version of an existing one.
+    async fn create_view(
+        &self,
+        _view: &TableIdent,
+        _definition: ViewDefinition,
+        _replace: bool,
+    ) -> Result<()> {
+        Err(no_views(self.name()))
+    }
+
+    /// Drops a view.
+    async fn drop_view(&self, view: &TableIdent) -> Result<()> {
+        Err(Kind::View.missing(view))
+    }
+
+    /// Which changes it can commit together. That decides which of the methods below are called.
+    async fn atomicity(&self) -> Result<Atomicity> {
+        Ok(Atomicity::OneTable)
+    }
+
+    /// Makes all of these changes or none. What has moved on since is an [`Error::Conflict`].
+    async fn commit_transaction(&self, _changes: Vec<EntryChange>) -> Result<()> {
+        Err(no_transactions(self.name()))
+    }
+
+    /// What these names, or else all names, stand for at one instant. Needs [`Atomicity::TablesAndNames`].
+    async fn load_entries(&self, _names: Option<&[TableIdent]>) -> Result<Entries> {
+        Err(no_transactions(self.name()))
+    }
+
+    /// A table as [`load_entries`](Self::load_entries) found it. An [`Error::Conflict`] if that version is gone.
+    async fn load_table_at(&self, _table: &TableIdent, _entry: &Entry) -> Result<TableState> {
+        Err(no_transactions(self.name()))
+    }
+
+    /// A view as [`load_entries`](Self::load_entries) found it.
+    async fn load_view_at(&self, _entry: &Entry) -> Result<View> {
+        Err(no_transactions(self.name()))
+    }
+}
+
+pub(crate) fn no_transactions(catalog: &str) -> Error {
+    Error::Unsupported(format!("a transaction over several tables in catalog {catalog}"))
+}
+
+pub(crate) fn no_views(catalog: &str) -> Error {
+    Error::Unsupported(format!("a view in catalog {catalog}"))
+}

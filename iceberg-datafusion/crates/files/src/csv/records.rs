@@ -1,0 +1,165 @@
+//! Strict CSV records. The `csv` crate forgives a stray quote by swallowing rows into one cell, and
+//! does not say which cells were quoted, so each record is checked against the bytes it came from.
+
+use std::io::{self, Read};
+
+use csv::{ByteRecord, ReaderBuilder, StringRecord};
+use datafusion::common::Result;
+
+use crate::text_table::{MAX_RECORD_BYTES, fault};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Dialect {
+    pub(super) delimiter: u8,
+    pub(super) quote: Option<u8>,
+    pub(super) escape: Option<u8>,
+}
+
+#[derive(Clone)]
+pub(super) struct Record {
+    pub(super) cells: StringRecord,
+    /// Empty if no cell is quoted.
+    quoted: Vec<bool>,
+    pub(super) line: u64,
+    pub(super) follows_blank_line: bool,
+}
+
+impl Record {
+    pub(super) fn is_quoted(&self, index: usize) -> bool {
+        self.quoted.get(index).is_some_and(|&quoted| quoted)
+    }
+
+    /// The number of cells up to the last that holds something.
+    pub(super) fn used_width(&self) -> usize {
+        self.cells.len() - self.cells.iter().rev().take_while(|cell| cell.trim().is_empty()).count()
+    }
+}
+
+/// Keeps the bytes that the parser has been given and [`Records`] has not checked yet.
+struct Tap<R> {
+    inner: R,
+    bytes: Vec<u8>,
+    checked: usize,
+}
+
+impl<R: Read> Read for Tap<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.bytes.drain(..std::mem::take(&mut self.checked));
+        if self.bytes.len() > MAX_RECORD_BYTES {
+            return Err(io::Error::other("the row is over 256 MiB long; is a quote left open?"));
+        }
+        let length = self.inner.read(buffer)?;
+        self.bytes.extend_from_slice(&buffer[..length]);
+        Ok(length)
+    }
+}
+
+pub(super) struct Records<'a, R> {
+    file: &'a str,
+    reader: csv::Reader<Tap<R>>,
+    dialect: Dialect,
+    lines: Lines,
+    /// The bytes and cells of the last record, as a guess at the next.
+    last_size: (usize, usize),
+}
+
+impl<'a, R: Read> Records<'a, R> {
+    /// Reads `text`, which starts at line `line` of `file`.
+    pub(super) fn new(file: &'a str, text: R, line: u64, dialect: Dialect) -> Self {
+        let reader = ReaderBuilder::new()
+            .has_headers(false)
+            .flexible(true)
+            .buffer_capacity(1 << 16)
+            .delimiter(dialect.delimiter)
+            .quoting(dialect.quote.is_some())
+            .quote(dialect.quote.unwrap_or(b'"'))
+            .escape(dialect.escape)
+            .from_reader(Tap { inner: text, bytes: Vec::new(), checked: 0 });
+        Self { file, reader, dialect, lines: Lines::starting_at(line), last_size: (0, 0) }
+    }
+
+    pub(super) fn read(&mut self) -> Result<Option<Record>> {
+        let start = self.reader.position().byte();
+        let mut cells = ByteRecord::with_capacity(self.last_size.0 * 3 / 2, self.last_size.1 + 1);
+        if !self
+            .reader
+            .read_byte_record(&mut cells)
+            .map_err(|error| fault(self.file, self.lines.current, error))?
+        {
+            return Ok(None);
+        }
+        self.last_size = (cells.as_slice().len(), cells.len());
+        let length = (self.reader.position().byte() - start) as usize;
+        let tap = self.reader.get_mut();
+        let raw = &tap.bytes[tap.checked..][..length];
+        tap.checked += length;
+        let (gap, raw) =
+            raw.split_at(raw.iter().take_while(|byte| matches!(byte, b'\r' | b'\n')).count());
+        let follows_blank_line = self.lines.pass(gap) > 0;
+        let line = self.lines.current;
+        self.lines.pass(raw);
+
+        let quoted = quoted_cells(&cells, raw, self.dialect).ok_or_else(|| {
+            let remedy = "double each quote inside a quoted cell, or read the file with read_csv and escape => '\\' or quote => ''";
+            fault(self.file, line, format!("a quote is not closed at the end of its cell; {remedy}"))
+        })?;
+        let cells = StringRecord::from_byte_record(cells).ok().filter(|_| !raw.contains(&0)).ok_or_else(|| {
+            fault(self.file, line, "this is not UTF-8 text, or holds a NUL; name its encoding, as in read_csv(…, encoding => 'windows-1252')")
+        })?;
+        Ok(Some(Record { cells, quoted, line, follows_blank_line }))
+    }
+}
+
+/// Counts lines that end in LF, CRLF or CR.
+pub(super) struct Lines {
+    pub(super) current: u64,
+    after_return: bool,
+}
+
+impl Lines {
+    pub(super) fn starting_at(current: u64) -> Self {
+        Self { current, after_return: false }
+    }
+
+    pub(super) fn is_after_return(&self) -> bool {
+        self.after_return
+    }
+
+    /// Returns how many lines ended.
+    pub(super) fn pass(&mut self, bytes: &[u8]) -> u64 {
+        let before = self.current;
+        for &byte in bytes {
+            self.current += u64::from(byte == b'\r' || (byte == b'\n' && !self.after_return));
+            self.after_return = byte == b'\r';
+        }
+        self.current - before
+    }
+}
+
+/// Which cells are quoted, or `None` unless each quoted cell is exactly its text between two quotes.
+fn quoted_cells(cells: &ByteRecord, raw: &[u8], dialect: Dialect) -> Option<Vec<bool>> {
+    let Some(quote) = dialect.quote.filter(|quote| raw.contains(quote)) else {
+        return Some(Vec::new());
+    };
+    let mut at = 0;
+    let check = |cell: &[u8]| {
+        let is_quoted = raw.get(at) == Some(&quote);
+        if is_quoted {
+            at += 1;
+            for byte in cell {
+                at += usize::from(
+                    raw.get(at).is_some_and(|&next| next == quote || Some(next) == dialect.escape),
+                );
+                raw.get(at).filter(|&next| next == byte)?;
+                at += 1;
+            }
+            raw.get(at).filter(|&&next| next == quote)?;
+            at += 1;
+        } else {
+            at += cell.len();
+        }
+        at += 1;
+        Some(is_quoted)
+    };
+    cells.iter().map(check).collect()
+}

@@ -1,0 +1,73 @@
+//! icesql's rewrites of DataFusion's plans, in the order in which they run:
+//!
+//! | Module | Job |
+//! | --- | --- |
+//! | [`type_resolution`] | Makes types final, and gives operations their SQL meaning |
+//! | [`decorrelate`] | Turns subqueries into joins |
+//! | [`simplify`], `pushdown` | Simplify expressions, and move conditions toward the scans |
+//! | `joins`, `decimal`, `limits`, `filter`, `yielding` | Physical rules, for speed |
+//!
+//! `selection` chooses which of DataFusion's own rules run beside them.
+//!
+//! This crate serves `iceberg-datafusion`, and promises nothing to other users. It knows nothing of Iceberg.
+
+mod decimal;
+pub mod decorrelate;
+mod estimate;
+mod expressions;
+mod filter;
+mod joins;
+mod limits;
+mod options;
+mod pushdown;
+mod restricted;
+mod selection;
+pub mod simplify;
+pub mod type_resolution;
+mod yielding;
+
+use std::sync::Arc;
+
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::error::Result;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlan;
+use icesql_workarounds::rules::{self, PhysicalRule};
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// What the rules need to know of a table format.
+#[derive(Debug)]
+pub struct TableFormat {
+    /// Whether a table is one of the format's, whose scans in one statement all give the same rows.
+    pub is_repeatable: fn(&dyn TableProvider) -> bool,
+    /// A rule that leaves out sorts over the format's scans.
+    pub sorted_scans: PhysicalRule,
+}
+
+/// Corrects and extends the rules that `builder` has. Fails if it lacks one of DataFusion's that this changes.
+pub fn install(builder: &mut SessionStateBuilder, format: TableFormat) -> Result<()> {
+    if is_among(rules::physical(builder)) {
+        return Ok(());
+    }
+    let config = builder.config().get_or_insert_default().options_mut();
+    config.extensions.insert(options::Options::default());
+    builder.relation_planners().get_or_insert_default().push(Arc::new(decorrelate::LateralPlanner));
+    rules::analyzer(builder).push(Arc::new(decorrelate::Decorrelate(format.is_repeatable)));
+    selection::select_logical(builder)?;
+    selection::select_physical(builder, format.sorted_scans)?;
+    icesql_workarounds::install(builder, icesql_workarounds::ALL)?;
+    rules::analyzer(builder).insert(0, Arc::new(type_resolution::TypeResolution));
+    icesql_functions::replacements::add_to(builder);
+    Ok(())
+}
+
+/// Whether [`install`] made this session.
+pub fn is_installed(session: &dyn Session) -> bool {
+    is_among(session.physical_optimizers())
+}
+
+fn is_among(rules: &[PhysicalRule]) -> bool {
+    rules.iter().any(|rule| rule.name() == filter::AdaptiveFilters.name())
+}

@@ -1,0 +1,35 @@
+//! A number that is cast to an integer is rounded, as in PostgreSQL. Arrow cuts it.
+//!
+//! `CAST(price AS INT)` becomes `CAST(CAST(price AS DECIMAL(11, 0)) AS INT)`, in which a half goes away from zero.
+//! For a float it becomes `CAST(round_even(x) AS INT)`.
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::DFSchema;
+use datafusion::logical_expr::{Cast, Expr, TryCast, cast};
+use icesql_functions::float::ROUND_EVEN;
+
+use crate::type_resolution::type_of;
+
+pub(super) fn rewrite(expr: &mut Expr, schema: &DFSchema) -> bool {
+    let (Expr::Cast(Cast { expr: number, field }) | Expr::TryCast(TryCast { expr: number, field })) =
+        expr
+    else {
+        return false;
+    };
+    if !field.data_type().is_integer()
+        || matches!(&**number, Expr::ScalarFunction(call) if *call.func == *ROUND_EVEN)
+    {
+        return false;
+    }
+    **number = match type_of(number, schema) {
+        DataType::Decimal128(precision, scale @ 1..) => {
+            let whole = DataType::Decimal128(precision.saturating_sub(scale.unsigned_abs()) + 1, 0);
+            cast(std::mem::take(number), whole)
+        }
+        float if float.is_floating() => {
+            ROUND_EVEN.call(vec![cast(std::mem::take(number), DataType::Float64)])
+        }
+        _ => return false,
+    };
+    true
+}

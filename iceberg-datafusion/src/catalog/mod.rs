@@ -1,7 +1,0 @@
-//! Iceberg catalogs as DataFusion sees them.
-
-pub(crate) mod information_schema;
-pub(crate) mod listing;
-mod provider;
-
-pub use self::provider::IcebergCatalogProvider;

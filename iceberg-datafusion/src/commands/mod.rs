@@ -1,0 +1,7 @@
+//! The statements that are not queries. They write files, and hand their changes to the statement's transaction.
+
+mod compaction;
+pub(crate) mod copy;
+pub(crate) mod ddl;
+pub(crate) mod dml;
+pub(crate) mod procedures;

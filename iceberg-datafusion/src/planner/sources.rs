@@ -1,0 +1,136 @@
+//! The catalogs and tables that a statement can name, and which namespace is current.
+
+use std::sync::Arc;
+
+use datafusion::common::plan_datafusion_err;
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::SessionState;
+use datafusion::sql::sqlparser::ast::Ident;
+use iceberg_core::Table;
+use iceberg_core::catalog::{Catalog, Namespace};
+use iceberg_core::spec::Properties;
+use iceberg_core::storage::Storage;
+use parking_lot::Mutex;
+
+use crate::names;
+
+#[derive(Clone)]
+pub(crate) struct Sources {
+    pub(crate) catalogs: Vec<Arc<dyn Catalog>>,
+    pub(crate) tables: Vec<Arc<AttachedTable>>,
+    /// Has the engine's cache and the application's stores, and no properties.
+    pub(crate) storage: Storage,
+}
+
+impl Sources {
+    /// Storage for a location that a statement gives.
+    pub(crate) fn storage(&self, properties: Properties) -> Storage {
+        self.storage.with_properties(properties)
+    }
+
+    pub(crate) fn catalog_names(&self) -> Vec<String> {
+        self.catalogs.iter().map(|catalog| catalog.name().to_owned()).collect()
+    }
+
+    pub(crate) fn catalog(&self, name: &Ident) -> Result<Option<Arc<dyn Catalog>>> {
+        let found = names::find(name, self.catalogs.iter().map(|catalog| catalog.name()))?;
+        Ok(self.catalogs.iter().find(|catalog| Some(catalog.name()) == found).cloned())
+    }
+
+    pub(crate) fn require_catalog(&self, name: &Ident) -> Result<Arc<dyn Catalog>> {
+        let known = self.catalogs.iter().map(|catalog| catalog.name());
+        self.catalog(name)?.ok_or_else(|| names::unknown("catalog", name, known))
+    }
+
+    pub(crate) fn attached_table(&self, name: &Ident) -> Result<Option<Arc<AttachedTable>>> {
+        let found = names::find(name, self.tables.iter().map(|table| table.name()))?;
+        Ok(self.tables.iter().find(|table| Some(table.name()) == found).cloned())
+    }
+
+    /// The tables that belong to no catalog of ours: those attached by location, and DataFusion's own.
+    pub(crate) fn local_table_names(&self, state: &SessionState) -> Vec<String> {
+        let mut found: Vec<_> = self.tables.iter().map(|table| table.name.clone()).collect();
+        let defaults = &state.config_options().catalog;
+        if !self.catalog_names().contains(&defaults.default_catalog) {
+            let catalog = state.catalog_list().catalog(&defaults.default_catalog);
+            let schema = catalog.and_then(|own| own.schema(&defaults.default_schema));
+            found.extend(schema.iter().flat_map(|schema| schema.table_names()));
+        }
+        found.sort();
+        found
+    }
+}
+
+/// The catalog and namespace that complete a short name.
+#[derive(Clone)]
+pub(crate) struct CurrentNamespace {
+    pub(crate) catalog: Option<Arc<dyn Catalog>>,
+    pub(crate) namespace: Namespace,
+}
+
+impl Default for CurrentNamespace {
+    fn default() -> Self {
+        Self { catalog: None, namespace: Self::default_namespace() }
+    }
+}
+
+impl CurrentNamespace {
+    /// The namespace that is current at first. It is created when something is first put in it.
+    pub(crate) fn default_namespace() -> Namespace {
+        Namespace::new(["default"])
+    }
+
+    pub(crate) fn is_in(&self, catalog: &dyn Catalog) -> bool {
+        self.catalog.as_ref().is_some_and(|own| own.name() == catalog.name())
+    }
+
+    /// This place if it is in `catalog`, and otherwise that catalog's default namespace.
+    pub(crate) fn in_catalog(&self, catalog: Arc<dyn Catalog>) -> Self {
+        if self.is_in(catalog.as_ref()) {
+            self.clone()
+        } else {
+            Self { catalog: Some(catalog), ..Self::default() }
+        }
+    }
+
+    pub(crate) fn require_catalog(&self) -> Result<Arc<dyn Catalog>> {
+        self.catalog.clone().ok_or_else(Self::no_catalog)
+    }
+
+    pub(crate) fn no_catalog() -> DataFusionError {
+        plan_datafusion_err!("there is no catalog; add one with ATTACH 'URI' AS name")
+    }
+}
+
+/// A table that is known by its location.
+pub(crate) struct AttachedTable {
+    name: String,
+    location: String,
+    storage: Storage,
+    opened: Mutex<Option<Table>>,
+}
+
+impl AttachedTable {
+    pub(crate) fn new(name: &str, location: &str, storage: Storage) -> Self {
+        Self {
+            name: name.to_owned(),
+            location: location.to_owned(),
+            storage,
+            opened: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(crate) async fn latest(&self) -> iceberg_core::Result<Table> {
+        let opened = self.opened.lock().take();
+        let table = match opened {
+            Some(table) => table.refresh().await?,
+            None => Table::open_in(&self.location, self.storage.clone()).await?,
+        };
+        *self.opened.lock() = Some(table.clone());
+        Ok(table)
+    }
+}

@@ -1,0 +1,140 @@
+//! Reading an Iceberg view.
+
+use datafusion::arrow::datatypes::{DataType, FieldRef};
+use datafusion::common::{plan_datafusion_err, plan_err};
+use datafusion::error::Result;
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, cast};
+use datafusion::sql::sqlparser::tokenizer::Span;
+use iceberg_core::catalog::View;
+use iceberg_core::columnar;
+use itertools::Itertools;
+
+use super::lookup::FullName;
+use super::{CurrentNamespace, StatementContext};
+use crate::error::iceberg_error;
+use crate::names;
+use crate::sql_error::SqlError;
+use crate::syntax::parse;
+use crate::syntax::render::VIEW_DIALECT;
+
+/// The plan of a view.
+pub(super) async fn plan(
+    context: &StatementContext,
+    view: &View,
+    name: &FullName,
+) -> Result<LogicalPlan> {
+    // Each engine has its own alias for a catalog, so one that is not attached here means the view's own.
+    let named = view
+        .default_catalog()
+        .map(|catalog| context.sources().catalog(&names::exact(catalog, Span::empty())));
+    let catalog = named.transpose()?.flatten().unwrap_or_else(|| name.catalog.clone());
+    let namespace =
+        Some(view.default_namespace()).filter(|namespace| !namespace.levels().is_empty());
+    let place = CurrentNamespace {
+        catalog: Some(catalog),
+        namespace: namespace.unwrap_or(name.ident.namespace()).clone(),
+    };
+    let context = context.in_view(name.quoted(), place)?;
+    context.planned_view().get_or_try_init(|| plan_sql(&context, view, name)).await.cloned()
+}
+
+/// Plans the view's SQL in our dialect, or else in the first dialect that works.
+async fn plan_sql(context: &StatementContext, view: &View, name: &FullName) -> Result<LogicalPlan> {
+    let mut failures = Vec::new();
+    let representations: Vec<_> =
+        view.representations().sorted_by_key(|(dialect, _)| *dialect != VIEW_DIALECT).collect();
+    for (dialect, sql) in representations {
+        let planned =
+            async { conform(context.plan_query(*parse::query(sql)?).await?, view, dialect) };
+        match planned.await {
+            Ok(plan) => return Ok(plan),
+            Err(error) if iceberg_error(&error).is_some_and(iceberg_core::Error::is_retryable) => {
+                return Err(SqlError::from(error).into());
+            }
+            // The position is in the view's text, not in the statement's.
+            Err(error) => {
+                failures.push(format!("in the {dialect} dialect: {}", SqlError::from(error)))
+            }
+        }
+    }
+    Err(plan_datafusion_err!(
+        "cannot read the view {}, whose SQL is {}",
+        name.quoted(),
+        failures.join("; and ")
+    ))
+}
+
+/// Gives the query's columns the names and types that the view was made with.
+fn conform(plan: LogicalPlan, view: &View, dialect: &str) -> Result<LogicalPlan> {
+    let declared = columnar::schema_to_arrow(view.schema());
+    let mut columns = plan.schema().columns();
+    // The columns of `SELECT *` change with the table's, so they are found by name where that is known.
+    let by_name = view
+        .properties()
+        .get("spark.query-column-names")
+        .map(|names| names.split(',').map(str::to_owned).collect());
+    let own = view
+        .properties()
+        .get(crate::syntax::render::VIEW_COLUMNS)
+        .and_then(|json| serde_json::from_str(json).ok());
+    let sources: Option<Vec<String>> = if dialect == VIEW_DIALECT { own } else { by_name };
+    if let Some(sources) = sources {
+        let find = |name: &String| {
+            columns.iter().filter(|column| column.name == *name).exactly_one().ok().cloned()
+        };
+        match sources.iter().map(|name| find(name).ok_or(name)).collect::<Result<Vec<_>, _>>() {
+            Ok(found) => columns = found,
+            Err(name) if dialect == VIEW_DIALECT => {
+                return plan_err!("its query no longer gives the column {name}");
+            }
+            // Engines name computed columns differently.
+            Err(_) => {}
+        }
+    }
+    if columns.len() != declared.fields().len() {
+        return plan_err!(
+            "its query now gives {} columns, not {}",
+            columns.len(),
+            declared.fields().len()
+        );
+    }
+    let column = |(column, field): (_, &FieldRef)| {
+        let (column, declared) = (Expr::Column(column), field.data_type());
+        let actual = column.get_type(plan.schema())?;
+        if let Some(member) = lost_member(&actual, declared) {
+            return plan_err!("its column {} no longer has the field {member}", field.name());
+        }
+        Ok(if actual == *declared { column } else { cast(column, declared.clone()) }
+            .alias(field.name()))
+    };
+    let projection =
+        columns.into_iter().zip(declared.fields()).map(column).collect::<Result<Vec<_>>>()?;
+    LogicalPlanBuilder::from(plan).project(projection)?.build()
+}
+
+/// A field of a struct in `declared` that `actual` lacks. A cast would make it NULL.
+fn lost_member<'a>(actual: &DataType, declared: &'a DataType) -> Option<&'a str> {
+    match (actual, declared) {
+        (DataType::Struct(actual), DataType::Struct(declared)) => {
+            declared.iter().find_map(|field| match actual.find(field.name()) {
+                Some((_, own)) => lost_member(own.data_type(), field.data_type()),
+                None => Some(field.name().as_str()),
+            })
+        }
+        (DataType::List(actual), DataType::List(declared)) => {
+            lost_member(actual.data_type(), declared.data_type())
+        }
+        (DataType::Map(actual, _), DataType::Map(declared, _)) => {
+            let (DataType::Struct(actual), DataType::Struct(declared)) =
+                (actual.data_type(), declared.data_type())
+            else {
+                return None;
+            };
+            let mut parts = actual.iter().zip(declared);
+            parts.find_map(|(actual, declared)| {
+                lost_member(actual.data_type(), declared.data_type())
+            })
+        }
+        _ => None,
+    }
+}

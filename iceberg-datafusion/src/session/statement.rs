@@ -1,0 +1,145 @@
+//! A statement that has been parsed, and can be described, given values and run.
+
+use std::fmt;
+use std::future::poll_fn;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::common::ScalarValue;
+use datafusion::error::Result;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tracing::Instrument;
+
+use super::{IcebergSession, Outcome, dispatch};
+use crate::SqlError;
+use crate::error::ErrorKind;
+use crate::planner::{Parameters, StatementContext};
+use crate::syntax::{ast, parse};
+
+/// One statement of a session, from [`IcebergSession::prepare`]. Cheap to clone.
+///
+/// It is planned each time that it runs, with the tables, settings and transaction that the session has then.
+///
+/// ```
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # use iceberg_datafusion::arrow::datatypes::DataType;
+/// # use iceberg_datafusion::{IcebergSession, SessionOptions};
+/// # let session = IcebergSession::new(SessionOptions::default())?;
+/// # session.attach("demo", "memory:", Default::default())?;
+/// session.execute("CREATE TABLE trips (id INT, city STRING)").await?;
+/// let insert = session.prepare("INSERT INTO trips VALUES ($1, $2)")?;
+/// assert_eq!(insert.describe().await?.parameters, [Some(DataType::Int32), Some(DataType::Utf8)]);
+/// insert.bind([1.into(), "L'Aquila".into()])?.execute().await?;
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct Statement {
+    session: IcebergSession,
+    parsed: Arc<Parsed>,
+    values: Option<Arc<[ScalarValue]>>,
+}
+
+struct Parsed {
+    sql: String,
+    tree: ast::Statement,
+    parameters: usize,
+}
+
+/// What a [`Statement`] takes and gives.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Description {
+    /// The type of `$1`, `$2` and so on, where the statement tells. A value may have any type that converts to it.
+    pub parameters: Vec<Option<DataType>>,
+    /// The columns, if the outcome is [`Outcome::Rows`].
+    pub columns: Option<SchemaRef>,
+}
+
+impl Statement {
+    pub(super) fn parse(session: &IcebergSession, sql: &str) -> Result<Self, SqlError> {
+        let parsed = parse::statement(sql).and_then(|tree| {
+            let is_prepare = matches!(tree, ast::Statement::Prepare { .. });
+            let parameters = if is_prepare { 0 } else { parse::parameter_count(sql)? };
+            Ok(Parsed { sql: sql.to_owned(), tree, parameters })
+        });
+        let parsed = Arc::new(parsed.map_err(|error| SqlError::new(error, sql))?);
+        Ok(Self { session: session.clone(), parsed, values: None })
+    }
+
+    /// What kind of statement it is, such as `SELECT`, `MERGE` or `CREATE TABLE`.
+    pub fn tag(&self) -> &'static str {
+        self.parsed.tree.tag()
+    }
+
+    /// How many values it takes: the highest `$n` in it.
+    pub fn parameter_count(&self) -> usize {
+        self.parsed.parameters
+    }
+
+    /// The same statement, with values for `$1`, `$2` and so on. A value is never read as SQL.
+    pub fn bind(&self, values: impl IntoIterator<Item = ScalarValue>) -> Result<Self, SqlError> {
+        let values: Arc<[_]> = values.into_iter().collect();
+        let (wanted, given) = (self.parameter_count(), values.len());
+        if wanted != given {
+            let message = format!("the statement has {wanted} parameters, but {given} are given");
+            return Err(ErrorKind::InvalidStatement.error(message).into());
+        }
+        Ok(Self { values: Some(values), ..self.clone() })
+    }
+
+    /// Plans the statement without running it.
+    ///
+    /// A column that is computed from a parameter has its final type only once the values are [bound](Self::bind).
+    pub async fn describe(&self) -> Result<Description, SqlError> {
+        let parameters = self.values.clone().map_or_else(Parameters::unbound, Parameters::Bound);
+        let describe = |context: StatementContext| {
+            let context = context.with_parameters(parameters.clone());
+            async move { dispatch::describe(&self.session, &context, &self.parsed.tree).await }
+        };
+        let columns = match self.parsed.tree {
+            ast::Statement::Transaction(_) => None,
+            _ => self.finish(self.session.in_transaction(describe).boxed()).await?,
+        };
+        let parameters = (1..=self.parameter_count()).map(|number| parameters.data_type(number));
+        Ok(Description { parameters: parameters.collect(), columns })
+    }
+
+    /// Runs the statement, as [`IcebergSession::execute`] does.
+    pub async fn execute(&self) -> Result<Outcome, SqlError> {
+        let session = &self.session;
+        let execute = |context: StatementContext| async move {
+            let parameters = self.values.clone().map(Parameters::Bound).unwrap_or_default();
+            let context = context.with_parameters(parameters);
+            Ok(match dispatch::execute(session, &context, &self.parsed.tree).await? {
+                Outcome::Rows(rows) => Outcome::Rows(session.watch_rows(&context, rows)),
+                other => other,
+            })
+        };
+        let outcome = async {
+            match self.parsed.tree {
+                ast::Statement::Transaction(control) => {
+                    Ok(Outcome::Done(session.control_transaction(control).await?.to_owned()))
+                }
+                _ => session.in_transaction(execute).await,
+            }
+        };
+        // The text stays out of the span, as it may hold secrets.
+        self.finish(outcome.instrument(tracing::info_span!("statement", tag = self.tag())).boxed())
+            .await
+    }
+
+    async fn finish<T>(&self, mut work: BoxFuture<'_, Result<T>>) -> Result<T, SqlError> {
+        // Not all of DataFusion's optimizer guards its own recursion.
+        let outcome = poll_fn(|task| parse::with_stack(0, || work.as_mut().poll(task))).await;
+        outcome.map_err(|error| SqlError::new(error, &self.parsed.sql))
+    }
+}
+
+impl fmt::Debug for Statement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Statement").field("tag", &self.tag()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,277 @@
+//! Parsing CREATE, DROP, SHOW and DESCRIBE, in Spark's forms.
+
+mod alter;
+mod columns;
+
+use datafusion::error::Result;
+use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::tokenizer::Token;
+use iceberg_core::spec::{Properties, Transform};
+
+pub(crate) use self::columns::data_type;
+use super::Words;
+use crate::error::error_at;
+use crate::sql_error::Offsets;
+use crate::syntax::ast::ddl::{
+    CreateTable, CreateView, Ddl, Listed, Mode, PartitionField, Show, Term,
+};
+
+pub(crate) use self::columns::sort_key;
+
+const NAMESPACE: [&str; 3] = ["NAMESPACE", "SCHEMA", "DATABASE"];
+const PROPERTIES: [&str; 3] = ["PROPERTIES", "DBPROPERTIES", "TBLPROPERTIES"];
+
+/// Parses the statement if it is DDL of ours. `sql` is its text.
+pub(crate) fn ddl(parser: &mut Parser<'_>, sql: &str) -> Result<Option<Ddl>> {
+    let eat_namespace = |parser: &mut Parser<'_>, verb| {
+        NAMESPACE.iter().any(|noun| parser.eat(&format!("{verb} {noun}")))
+    };
+    for (verb, mode) in [
+        ("CREATE", Mode::Create),
+        ("CREATE OR REPLACE", Mode::CreateOrReplace),
+        ("REPLACE", Mode::Replace),
+    ] {
+        if !parser.sees(verb) {
+            continue;
+        }
+        if parser.eat(&format!("{verb} TABLE")) {
+            return Ok(Some(Ddl::CreateTable(Box::new(create_table(parser, mode)?))));
+        }
+        for (noun, temporary) in [("VIEW", false), ("TEMP VIEW", true), ("TEMPORARY VIEW", true)] {
+            if mode != Mode::Replace && parser.eat(&format!("{verb} {noun}")) {
+                return Ok(Some(Ddl::CreateView(Box::new(create_view(
+                    parser, mode, temporary, sql,
+                )?))));
+            }
+        }
+    }
+    Ok(Some(if eat_namespace(parser, "CREATE") {
+        create_namespace(parser)?
+    } else if eat_namespace(parser, "ALTER") {
+        alter::namespace(parser)?
+    } else if eat_namespace(parser, "DROP") {
+        let (if_exists, name) = (parser.eat("IF EXISTS"), parser.name()?);
+        if parser.sees("CASCADE") {
+            return Err(error_at(
+                parser.here(),
+                "CASCADE is not supported: drop the namespace's tables and views first",
+            ));
+        }
+        parser.eat("RESTRICT");
+        Ddl::DropNamespace { name, if_exists }
+    } else if parser.eat("ALTER TABLE") {
+        alter::table(parser)?
+    } else if parser.sees("ALTER VIEW") {
+        return Err(error_at(
+            parser.here(),
+            "ALTER VIEW is not supported; use CREATE OR REPLACE VIEW",
+        ));
+    } else if parser.eat("DROP TABLE") {
+        Ddl::DropTable {
+            if_exists: parser.eat("IF EXISTS"),
+            name: parser.name()?,
+            purge: parser.eat("PURGE"),
+        }
+    } else if parser.eat("DROP VIEW") {
+        Ddl::DropView { if_exists: parser.eat("IF EXISTS"), name: parser.name()? }
+    } else {
+        return Ok(None);
+    }))
+}
+
+/// Reads `IF NOT EXISTS`, which only a plain CREATE takes.
+fn refine(parser: &mut Parser<'_>, mode: Mode) -> Result<Mode> {
+    let span = parser.here();
+    match (parser.eat("IF NOT EXISTS"), mode) {
+        (false, mode) => Ok(mode),
+        (true, Mode::Create) => Ok(Mode::CreateIfAbsent),
+        (true, _) => Err(error_at(span, "REPLACE and IF NOT EXISTS contradict each other")),
+    }
+}
+
+/// Reads `COMMENT 'text'` or a list of properties into `properties`. Tells whether one came next.
+fn comment_or_properties(parser: &mut Parser<'_>, properties: &mut Properties) -> Result<bool> {
+    let span = parser.here();
+    let more = if parser.eat("COMMENT") {
+        vec![("comment".to_owned(), parser.string()?)]
+    } else if parser.eat_any(&PROPERTIES)
+        || parser.eat_any(&["WITH PROPERTIES", "WITH DBPROPERTIES"])
+    {
+        parser.properties()?
+    } else {
+        return Ok(false);
+    };
+    for (key, value) in more {
+        if properties.insert(key.clone(), value).is_some() {
+            return Err(error_at(span, format!("the property '{key}' is given twice")));
+        }
+    }
+    Ok(true)
+}
+
+fn create_namespace(parser: &mut Parser<'_>) -> Result<Ddl> {
+    let (if_not_exists, name) = (parser.eat("IF NOT EXISTS"), parser.name()?);
+    let mut properties = Properties::new();
+    loop {
+        if !properties.contains_key("location") && parser.eat("LOCATION") {
+            properties.insert("location".to_owned(), parser.string()?);
+        } else if !comment_or_properties(parser, &mut properties)? {
+            return Ok(Ddl::CreateNamespace { name, if_not_exists, properties });
+        }
+    }
+}
+
+fn create_table(parser: &mut Parser<'_>, mode: Mode) -> Result<CreateTable> {
+    let (mode, name) = (refine(parser, mode)?, parser.name()?);
+    let mut columns = Vec::new();
+    if parser.next_is(&Token::LParen) {
+        columns = parser.list(|parser| {
+            columns::refuse_constraint(parser, &["PRIMARY KEY", "FOREIGN KEY", "CONSTRAINT"])?;
+            Ok((parser.parse_identifier()?, columns::column_type(parser)?))
+        })?;
+    }
+    let (mut partitioning, mut location, mut properties) = (Vec::new(), None, Properties::new());
+    loop {
+        if parser.eat("USING") {
+            parser.expect("ICEBERG")?;
+        } else if partitioning.is_empty() && parser.eat("PARTITIONED BY") {
+            partitioning = parser.list(|parser| {
+                // Hive's form, `PARTITIONED BY (day date)`, also adds the column.
+                match parser.peek_tokens() {
+                    [Token::Word(_), Token::Word(next)]
+                        if !next.value.eq_ignore_ascii_case("AS") =>
+                    {
+                        let name = parser.parse_identifier()?;
+                        columns.push((name.clone(), columns::column_type(parser)?));
+                        Ok(PartitionField {
+                            term: Term { column: vec![name], transform: Transform::Identity },
+                            name: None,
+                        })
+                    }
+                    _ => columns::partition_field(parser),
+                }
+            })?;
+        } else if location.is_none() && parser.eat("LOCATION") {
+            location = Some(parser.string()?);
+        } else if !comment_or_properties(parser, &mut properties)? {
+            break;
+        }
+    }
+    let query = parser.eat("AS").then(|| parser.query()).transpose()?;
+    if query.is_none() && columns.is_empty() {
+        return parser.unexpected("a list of columns, or AS and a query");
+    }
+    if query.is_none() && !parser.at_end() {
+        return parser.unexpected(
+            "PARTITIONED BY, LOCATION, COMMENT, TBLPROPERTIES, AS or the end of the statement",
+        );
+    }
+    Ok(CreateTable { name, mode, columns, partitioning, location, properties, query })
+}
+
+fn create_view(
+    parser: &mut Parser<'_>,
+    mode: Mode,
+    temporary: bool,
+    sql: &str,
+) -> Result<CreateView> {
+    let (mode, name) = (refine(parser, mode)?, parser.name()?);
+    let mut columns = Vec::new();
+    if parser.next_is(&Token::LParen) {
+        columns = parser.list(|parser| {
+            Ok((
+                parser.parse_identifier()?,
+                parser.eat("COMMENT").then(|| parser.string()).transpose()?,
+            ))
+        })?;
+    }
+    let mut properties = Properties::new();
+    while comment_or_properties(parser, &mut properties)? {}
+    parser.expect("AS")?;
+    let mut offsets = Offsets::new(sql);
+    let start = offsets.advance_to(parser.here().start);
+    let query = parser.query()?;
+    let end = if parser.next_is(&Token::EOF) {
+        sql.len()
+    } else {
+        offsets.advance_to(parser.here().start)
+    };
+    Ok(CreateView {
+        name,
+        mode,
+        temporary,
+        columns,
+        properties,
+        query,
+        sql: sql[start..end].trim_end().to_owned(),
+    })
+}
+
+/// Parses the statement if it is a SHOW or DESCRIBE of ours.
+pub(crate) fn show(parser: &mut Parser<'_>) -> Result<Option<Show>> {
+    let listings = [
+        ("SHOW CATALOGS", Listed::Catalogs),
+        ("SHOW NAMESPACES", Listed::Namespaces),
+        ("SHOW SCHEMAS", Listed::Namespaces),
+        ("SHOW DATABASES", Listed::Namespaces),
+        ("SHOW TABLES", Listed::Tables),
+        ("SHOW VIEWS", Listed::Views),
+    ];
+    Ok(Some(if let Some((_, what)) = listings.into_iter().find(|(phrase, _)| parser.eat(phrase)) {
+        let within = (what != Listed::Catalogs && parser.eat_any(&["IN", "FROM"]))
+            .then(|| parser.name())
+            .transpose()?;
+        let pattern =
+            (parser.eat("LIKE") || !parser.at_end()).then(|| parser.string()).transpose()?;
+        Show::List { what, within, pattern }
+    } else if parser.eat_any(&[
+        "SHOW CURRENT NAMESPACE",
+        "SHOW CURRENT SCHEMA",
+        "SHOW CURRENT DATABASE",
+    ]) {
+        Show::CurrentNamespace
+    } else if parser.eat("SHOW TBLPROPERTIES") {
+        let table = parser.name()?;
+        let mut key = None;
+        if parser.consume_token(&Token::LParen) {
+            key = Some(parser.property_key()?);
+            parser.expect_token(&Token::RParen)?;
+        }
+        Show::Properties { table, key }
+    } else if parser.eat_any(&["SHOW CREATE TABLE", "SHOW CREATE VIEW"]) {
+        Show::Create(parser.name()?)
+    } else if parser.eat_any(&["SHOW COLUMNS IN", "SHOW COLUMNS FROM"]) {
+        Show::Columns(parser.name()?)
+    } else if parser.eat_any(&["DESCRIBE", "DESC"]) {
+        describe(parser)?
+    } else {
+        return Ok(None);
+    }))
+}
+
+fn describe(parser: &mut Parser<'_>) -> Result<Show> {
+    // These words are not reserved, so alone each is the name of a table.
+    let eat_before_more = |parser: &mut Parser<'_>, words: &[&str]| {
+        !matches!(parser.peek_nth_token_ref(1).token, Token::EOF | Token::SemiColon | Token::Period)
+            && parser.eat_any(words)
+    };
+    if eat_before_more(parser, &NAMESPACE) {
+        eat_before_more(parser, &["EXTENDED"]);
+        return Ok(Show::DescribeNamespace(parser.name()?));
+    }
+    if eat_before_more(parser, &["QUERY"])
+        || ["SELECT", "WITH", "VALUES", "FROM"].iter().any(|word| parser.sees(word))
+    {
+        return Ok(Show::DescribeQuery(parser.query()?));
+    }
+    eat_before_more(parser, &["TABLE", "VIEW"]);
+    let extended = eat_before_more(parser, &["EXTENDED", "FORMATTED"]);
+    let mut tokens = (parser.index()..).map(|index| &parser.token_at(index).token);
+    let after_name = tokens
+        .find(|token| !matches!(token, Token::Word(_) | Token::Period | Token::Whitespace(_)));
+    if matches!(after_name, Some(Token::EOF | Token::SemiColon)) || extended {
+        return Ok(Show::DescribeTable { name: parser.name()?, extended });
+    }
+    // A file, a table function, or a table as of some version.
+    Ok(Show::DescribeQuery(super::select_all_from(parser.relation()?)?))
+}

@@ -1,0 +1,308 @@
+//! From text to a [`Statement`].
+//!
+//! sqlparser reads queries and expressions. Iceberg's statements are read here, with its tokens.
+
+mod copy;
+pub(crate) mod ddl;
+mod dialect;
+mod dml;
+mod limits;
+mod time_travel;
+mod transactions;
+mod words;
+
+use std::num::NonZeroU16;
+
+use datafusion::arrow::array::timezone::Tz;
+use datafusion::common::internal_datafusion_err;
+use datafusion::error::Result;
+use datafusion::sql::parser::{DFParser, DFParserBuilder, Statement as DataFusionStatement};
+use datafusion::sql::sqlparser::ast::{self, Expr, Ident, Query, SetExpr, TableFactor};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::{Span, Token, Tokenizer};
+
+pub(crate) use self::limits::{MAX_NESTING, MAX_READS, check_plan, with_stack};
+pub(crate) use self::time_travel::{AsOf, take_clause};
+pub(crate) use self::words::Words;
+use super::ast::{Call, Statement, Use};
+use crate::error::{ErrorKind, error_at, hinted};
+use crate::names;
+
+/// Parses one statement, which may end in a semicolon.
+pub(crate) fn statement(sql: &str) -> Result<Statement> {
+    parse_all(sql, |parser| any_statement(parser, sql))
+}
+
+/// Parses a query, such as that of a view.
+pub(crate) fn query(sql: &str) -> Result<Box<Query>> {
+    parse_all(sql, |parser| parser.parser.query())
+}
+
+/// Parses an expression that was passed as text.
+pub(crate) fn expr(sql: &str) -> Result<Expr> {
+    parse_all(sql, |parser| parser.parser.expr())
+}
+
+/// Parses a dotted name that was passed as text, in a string at `span`.
+pub(crate) fn name_in_text(text: &str, span: Span) -> Result<Vec<Ident>> {
+    let parts = parse_all(text, |parser| parser.parser.path());
+    let parts = parts.map_err(|_| {
+        error_at(span, format!("'{text}' is not a name; put odd parts in double quotes"))
+    })?;
+    Ok(parts.into_iter().map(|part| Ident { span, ..part }).collect())
+}
+
+/// Parses all of a text.
+pub(crate) fn parse_all<T>(
+    sql: &str,
+    parse: impl FnOnce(&mut DFParser<'_>) -> Result<T>,
+) -> Result<T> {
+    let mut tokens =
+        Tokenizer::new(&GenericDialect, sql).tokenize_with_location().map_err(ParserError::from)?;
+    dialect::join_operators(&mut tokens);
+    limits::check_tokens(&tokens)?;
+    let tokens = dialect::enclose_grouping_terms(tokens);
+    with_stack(tokens.len(), || {
+        let dialect = dialect::IcebergDialect::for_tokens(tokens.len());
+        let rewritten = time_travel::rewrite(&dialect, tokens);
+        dialect.check_effort()?;
+        let (tokens, clauses) = rewritten?;
+        let mut parser = DFParserBuilder::new(tokens)
+            .with_dialect(&dialect)
+            .with_recursion_limit(limits::PARSER_RECURSION)
+            .build()?;
+        let parsed =
+            parse(&mut parser).and_then(|parsed| finish(&mut parser.parser).map(|()| parsed));
+        dialect.check_effort()?;
+        parsed.map_err(|error| time_travel::explain_misplaced(error, &clauses))
+    })
+}
+
+fn finish(parser: &mut Parser<'_>) -> Result<()> {
+    let mut ended = false;
+    while parser.consume_token(&Token::SemiColon) {
+        ended = true;
+    }
+    match parser.peek_token_ref() {
+        next if next.token == Token::EOF => Ok(()),
+        next if ended => Err(error_at(next.span, "only one statement can be run at a time")),
+        _ => parser.unexpected("the end of the statement"),
+    }
+}
+
+fn any_statement(outer: &mut DFParser<'_>, sql: &str) -> Result<Statement> {
+    let parser = &mut outer.parser;
+    let explains = ["INSERT", "DELETE", "UPDATE", "MERGE"]
+        .iter()
+        .any(|verb| parser.sees(&format!("EXPLAIN {verb}")));
+    let explains = explains && parser.eat("EXPLAIN");
+    if let Some(dml) = dml::parse(parser)? {
+        Ok(if explains { Statement::ExplainDml(dml) } else { Statement::Dml(dml) })
+    } else if let Some(control) = transactions::parse(parser)? {
+        Ok(Statement::Transaction(control))
+    } else if parser.eat("PREPARE") {
+        prepare(outer, sql)
+    } else if parser.eat("EXECUTE") {
+        let name = parser.parse_identifier()?;
+        let arguments =
+            if parser.next_is(&Token::LParen) { parser.list(Words::expr)? } else { Vec::new() };
+        Ok(Statement::Execute { name, arguments })
+    } else if parser.eat("DEALLOCATE") {
+        parser.eat("PREPARE");
+        Ok(Statement::Deallocate(if parser.eat("ALL") {
+            None
+        } else {
+            Some(parser.parse_identifier()?)
+        }))
+    } else if let Some(ddl) = ddl::ddl(parser, sql)? {
+        Ok(Statement::Ddl(ddl))
+    } else if let Some(show) = ddl::show(parser)? {
+        Ok(Statement::Show(show))
+    } else if parser.eat("CALL") {
+        let procedure = parser.name()?;
+        Ok(Statement::Call(Call { procedure, arguments: parser.list(argument)? }))
+    } else if parser.eat("COPY") {
+        copy::parse(parser).map(Statement::CopyTo)
+    } else if parser.eat("SET TIME ZONE") {
+        let span = parser.here();
+        let zone = parser.string()?;
+        zone.parse::<Tz>().map_err(|_| {
+            error_at(span, "a time zone is a name such as 'Europe/Oslo', or '+08:00'")
+        })?;
+        statement(&format!("SET datafusion.execution.time_zone = {}", names::literal(&zone)))
+    } else if parser.eat("USE CATALOG") || parser.eat("SET CATALOG") {
+        Ok(Statement::Use(Use::Catalog(parser.parse_identifier()?)))
+    } else if parser.eat("USE") {
+        parser.eat_any(&["NAMESPACE", "SCHEMA", "DATABASE"]);
+        Ok(Statement::Use(Use::Namespace(parser.name()?)))
+    } else if parser.eat("ATTACH") {
+        // The usual message would quote the token at fault, which may be a secret.
+        let usage = "syntax error: expected ATTACH 'URI' AS name [('key' = 'value', ...)]";
+        attach(parser).map_err(|_| error_at(Span::empty(), usage))
+    } else if parser.eat("DETACH") {
+        Ok(Statement::Detach(parser.parse_identifier()?))
+    } else {
+        datafusion_statement(outer).map(Statement::DataFusion)
+    }
+}
+
+fn prepare(outer: &mut DFParser<'_>, sql: &str) -> Result<Statement> {
+    let parser = &mut outer.parser;
+    let name = parser.parse_identifier()?;
+    let types = match parser.next_is(&Token::LParen) {
+        true => parser.list(|parser| Ok(parser.parse_data_type()?))?,
+        false => Vec::new(),
+    };
+    parser.expect("AS")?;
+    let start = parser.here();
+    let refusal =
+        || error_at(start, "only a query, INSERT, UPDATE, DELETE or MERGE can be prepared");
+    if parser.sees("PREPARE") {
+        return Err(refusal());
+    }
+    let statement = Box::new(any_statement(outer, sql)?);
+    if !matches!(statement.tag(), "SELECT" | "INSERT" | "UPDATE" | "DELETE" | "MERGE") {
+        return Err(refusal());
+    }
+    Ok(Statement::Prepare {
+        name,
+        parameters: parameter_count(sql)?.max(types.len()),
+        types,
+        statement,
+    })
+}
+
+/// The highest `$n` in a statement.
+pub(crate) fn parameter_count(sql: &str) -> Result<usize> {
+    if !sql.contains('$') {
+        return Ok(0);
+    }
+    let tokens = Tokenizer::new(&GenericDialect, sql).tokenize().map_err(ParserError::from)?;
+    let numbers = tokens.iter().filter_map(|token| match token {
+        Token::Placeholder(name) => parameter_number(name),
+        _ => None,
+    });
+    Ok(numbers.max().unwrap_or(0))
+}
+
+/// The number of a placeholder from `$1` to `$65535`.
+pub(crate) fn parameter_number(placeholder: &str) -> Option<usize> {
+    placeholder.strip_prefix('$')?.parse::<NonZeroU16>().ok().map(|number| number.get().into())
+}
+
+fn argument(parser: &mut Parser<'_>) -> Result<(Option<Ident>, Expr)> {
+    let mut name = None;
+    if matches!(parser.peek_nth_token_ref(1).token, Token::RArrow | Token::Assignment) {
+        name = Some(parser.parse_identifier()?);
+        parser.advance_token();
+    }
+    Ok((name, parser.expr()?))
+}
+
+fn attach(parser: &mut Parser<'_>) -> Result<Statement> {
+    let uri = parser.string()?;
+    parser.expect("AS")?;
+    let name = parser.parse_identifier()?;
+    let properties = if parser.next_is(&Token::LParen) { parser.properties()? } else { Vec::new() };
+    if !parser.at_end() {
+        return parser.unexpected("the end of the statement");
+    }
+    Ok(Statement::Attach { uri, name, properties })
+}
+
+/// One of the statements that DataFusion runs. Its own DDL and DML are kept out of reach, also
+/// inside EXPLAIN.
+fn datafusion_statement(parser: &mut DFParser<'_>) -> Result<DataFusionStatement> {
+    let first = parser.parser.peek_token();
+    let mut statement = parser.parse_statement().map_err(|error| match &first.token {
+        Token::Word(word)
+            if !STATEMENTS.iter().any(|start| start.eq_ignore_ascii_case(&word.value)) =>
+        {
+            let hint = names::suggest(&word.value, STATEMENTS.iter().copied())
+                .map(|hint| hint.replace('"', ""));
+            hinted(first.span, format!("syntax error: no statement starts with {word}"), hint)
+        }
+        _ => error,
+    })?;
+    let refuse = |message: &str| Err(ErrorKind::Unsupported.mark(error_at(first.span, message)));
+    match &mut statement {
+        DataFusionStatement::Statement(inner) => {
+            limits::check_tree(inner.as_mut())?;
+            match inner.as_ref() {
+                ast::Statement::Query(_)
+                | ast::Statement::Set(_)
+                | ast::Statement::ShowVariable { .. }
+                | ast::Statement::ShowFunctions { .. }
+                | ast::Statement::CreateFunction(_)
+                | ast::Statement::DropFunction(_) => {}
+                _ => {
+                    return refuse(&format!(
+                        "this kind of {} statement is not supported",
+                        first.token
+                    ));
+                }
+            }
+        }
+        DataFusionStatement::Explain(explain) => match explain.statement.as_mut() {
+            DataFusionStatement::Statement(inner)
+                if matches!(**inner, ast::Statement::Query(_)) =>
+            {
+                limits::check_tree(inner.as_mut())?;
+            }
+            _ => {
+                return refuse(
+                    "EXPLAIN takes a query or, with no options, INSERT, DELETE, UPDATE or MERGE",
+                );
+            }
+        },
+        DataFusionStatement::CopyTo(_) => {
+            return refuse("this kind of COPY statement is not supported");
+        }
+        DataFusionStatement::CreateExternalTable(_) | DataFusionStatement::Reset(_) => {}
+    }
+    Ok(statement)
+}
+
+/// The words that start a statement.
+const STATEMENTS: &[&str] = &[
+    "ALTER",
+    "ATTACH",
+    "BEGIN",
+    "CALL",
+    "COMMIT",
+    "COPY",
+    "CREATE",
+    "DEALLOCATE",
+    "DELETE",
+    "DESCRIBE",
+    "DETACH",
+    "DROP",
+    "EXECUTE",
+    "EXPLAIN",
+    "FROM",
+    "INSERT",
+    "MERGE",
+    "PREPARE",
+    "RESET",
+    "ROLLBACK",
+    "SELECT",
+    "SET",
+    "SHOW",
+    "START",
+    "TRUNCATE",
+    "UPDATE",
+    "USE",
+    "VALUES",
+    "WITH",
+];
+
+/// `SELECT * FROM relation`.
+pub(crate) fn select_all_from(relation: TableFactor) -> Result<Box<Query>> {
+    let mut query = self::query("SELECT * FROM t")?;
+    let SetExpr::Select(select) = query.body.as_mut() else {
+        return Err(internal_datafusion_err!("not a SELECT"));
+    };
+    select.from[0].relation = relation;
+    Ok(query)
+}

@@ -1,0 +1,199 @@
+//! Tables and views as the SQL that would create them.
+
+use iceberg_core::catalog::View;
+use iceberg_core::spec::{
+    Datum, Field, FieldId, NullOrder, PartitionField, Properties, Schema, SortDirection,
+    TableMetadata, Transform, Type,
+};
+use itertools::Itertools;
+
+use crate::names::{literal, quote};
+
+/// A type as CREATE TABLE takes it.
+pub(crate) fn type_sql(ty: &Type) -> String {
+    let inner = |field: &Field| format!("{}{}", type_sql(field.ty()), not_null(field));
+    match ty {
+        Type::Long => "bigint".to_owned(),
+        Type::Decimal { precision, scale } => format!("decimal({precision},{scale})"),
+        Type::Fixed(length) => format!("fixed({length})"),
+        Type::List(element) => format!("array<{}>", inner(element)),
+        Type::Map { key, value } => format!("map<{},{}>", type_sql(key.ty()), inner(value)),
+        Type::Struct(fields) => {
+            let field = |field: &Field| {
+                format!("{}:{}{}", quote(field.name()), inner(field), comment(field))
+            };
+            format!("struct<{}>", fields.iter().map(field).format(","))
+        }
+        other => other.to_string(),
+    }
+}
+
+fn not_null(field: &Field) -> &'static str {
+    if field.is_required() { " NOT NULL" } else { "" }
+}
+
+fn comment(field: &Field) -> String {
+    field.doc().map(|doc| format!(" COMMENT {}", literal(doc))).unwrap_or_default()
+}
+
+/// The value of a column in a new row that leaves it out, as a literal.
+pub(crate) fn default_sql(field: &Field) -> Option<String> {
+    let (json, ty) = (field.write_default().filter(|json| !json.is_null())?, field.ty());
+    let Ok(value) = Datum::from_json(json, ty) else { return Some(literal(&json.to_string())) };
+    let text = value.display(ty);
+    Some(match ty {
+        Type::Boolean
+        | Type::Int
+        | Type::Long
+        | Type::Float
+        | Type::Double
+        | Type::Decimal { .. } => text,
+        Type::Binary | Type::Fixed(_) => format!("X'{text}'"),
+        _ => literal(&text),
+    })
+}
+
+fn column(schema: &Schema, id: FieldId) -> String {
+    schema.path(id).map_or_else(
+        || format!("\"dropped column {id}\""),
+        |path| path.iter().map(|field| quote(field.name())).join("."),
+    )
+}
+
+fn term(schema: &Schema, source: FieldId, transform: &Transform) -> String {
+    let column = column(schema, source);
+    match transform {
+        Transform::Identity => column,
+        Transform::Bucket(count) => format!("bucket({count}, {column})"),
+        Transform::Truncate(width) => format!("truncate({width}, {column})"),
+        Transform::Unknown(name) => format!("{}({column})", quote(name)),
+        other => format!("{other}({column})"),
+    }
+}
+
+/// The fields of the current partition spec, less the placeholders of dropped ones.
+pub(crate) fn partitioning(metadata: &TableMetadata) -> Vec<String> {
+    let schema = metadata.schema();
+    let live =
+        metadata.spec().fields().iter().filter(|field| *field.transform() != Transform::Void);
+    let render = |field: &PartitionField| {
+        let term = term(schema, field.source_id(), field.transform());
+        let usual = PartitionField::default_name(
+            &schema.full_name(field.source_id()).unwrap_or_default(),
+            field.transform(),
+        );
+        if field.name() == usual { term } else { format!("{term} AS {}", quote(field.name())) }
+    };
+    live.map(render).collect()
+}
+
+pub(crate) fn sort_order(metadata: &TableMetadata) -> Option<String> {
+    let keys = metadata.sort_order().fields().iter().map(|key| {
+        let direction = if key.direction() == SortDirection::Ascending { "ASC" } else { "DESC" };
+        let nulls = if key.null_order() == NullOrder::First { "FIRST" } else { "LAST" };
+        format!(
+            "{} {direction} NULLS {nulls}",
+            term(metadata.schema(), key.source_id(), key.transform())
+        )
+    });
+    keys.reduce(|all, key| format!("{all}, {key}"))
+}
+
+pub(crate) fn identifier_fields(schema: &Schema) -> Option<String> {
+    schema
+        .identifier_field_ids()
+        .iter()
+        .map(|id| column(schema, *id))
+        .reduce(|all, name| format!("{all}, {name}"))
+}
+
+/// Properties to show, with the values of secrets left out.
+pub(crate) fn shown(properties: &Properties) -> Properties {
+    const SECRETS: [&str; 6] =
+        ["secret", "password", "credential", "token", "account.key", "connection-string"];
+    let entry = |(key, value): (&String, &String)| {
+        let lower = key.to_lowercase();
+        // These end in the name of a column, which may well be `token`.
+        let is_secret =
+            !lower.starts_with("write.") && SECRETS.iter().any(|word| lower.contains(word));
+        (key.clone(), if is_secret { "(hidden)".to_owned() } else { value.clone() })
+    };
+    properties.iter().filter(|(key, _)| *key != VIEW_COLUMNS).map(entry).collect()
+}
+
+/// A table's properties to show, its format version among them.
+pub(crate) fn table_properties(metadata: &TableMetadata) -> Properties {
+    let mut properties = shown(metadata.properties());
+    properties
+        .insert("format-version".to_owned(), i64::from(metadata.format_version()).to_string());
+    properties
+}
+
+fn comment_and_properties(mut properties: Properties) -> String {
+    let mut sql = properties
+        .remove("comment")
+        .map(|comment| format!("\nCOMMENT {}", literal(&comment)))
+        .unwrap_or_default();
+    if !properties.is_empty() {
+        let entries = properties
+            .iter()
+            .map(|(key, value)| format!("\n  {} = {}", literal(key), literal(value)));
+        sql += &format!("\nTBLPROPERTIES ({})", entries.format(","));
+    }
+    sql
+}
+
+/// CREATE TABLE, and then an ALTER TABLE for each thing that it cannot say.
+pub(crate) fn create_table(name: &str, metadata: &TableMetadata) -> String {
+    let definition = |field: &Field| {
+        let default =
+            default_sql(field).map(|value| format!(" DEFAULT {value}")).unwrap_or_default();
+        format!(
+            "\n  {} {}{}{default}{}",
+            quote(field.name()),
+            type_sql(field.ty()),
+            not_null(field),
+            comment(field)
+        )
+    };
+    let mut sql = format!(
+        "CREATE TABLE {name} ({})\nUSING iceberg",
+        metadata.schema().fields().iter().map(definition).format(",")
+    );
+    let partitioning = partitioning(metadata);
+    if !partitioning.is_empty() {
+        sql += &format!("\nPARTITIONED BY ({})", partitioning.join(", "));
+    }
+    sql += &format!("\nLOCATION {}", literal(metadata.location()));
+    sql += &comment_and_properties(table_properties(metadata));
+    if let Some(order) = sort_order(metadata) {
+        // LOCALLY leaves the distribution mode as the properties have it.
+        sql += &format!(";\nALTER TABLE {name} WRITE LOCALLY ORDERED BY {order}");
+    }
+    if let Some(fields) = identifier_fields(metadata.schema()) {
+        sql += &format!(";\nALTER TABLE {name} SET IDENTIFIER FIELDS {fields}");
+    }
+    sql
+}
+
+pub(crate) fn create_view(name: &str, view: &View) -> String {
+    let columns = view
+        .schema()
+        .fields()
+        .iter()
+        .map(|field| format!("\n  {}{}", quote(field.name()), comment(field)));
+    let sql = view
+        .representations()
+        .min_by_key(|(dialect, _)| *dialect != VIEW_DIALECT)
+        .map_or("", |(_, sql)| sql);
+    format!(
+        "CREATE VIEW {name} ({}){}\nAS {sql}",
+        columns.format(","),
+        comment_and_properties(shown(view.properties()))
+    )
+}
+
+/// The dialect under which our views store their SQL.
+pub(crate) const VIEW_DIALECT: &str = "icesql";
+/// The view property that lists, in JSON, the names that the query gave its columns.
+pub(crate) const VIEW_COLUMNS: &str = "icesql.query-column-names";
