@@ -1,7 +1,9 @@
--- Pin the end of the batch first. Events that land during the MERGE wait for the next run.
+-- Silver, gold and the bookmark change together or not at all. Bronze stays as the transaction first sees it,
+-- so events that land meanwhile wait for the next run.
+BEGIN;
 ALTER TABLE shop.bronze CREATE OR REPLACE TAG batch_end;
 
--- Only a newer event changes an order, so late events and a repeated run do no harm.
+-- Only a newer event changes an order, so late events do no harm.
 MERGE INTO shop.silver AS orders
 USING (
   SELECT *
@@ -21,12 +23,12 @@ ON orders.order_id = events.order_id
 WHEN MATCHED AND events.updated_at > orders.updated_at THEN UPDATE SET *
 WHEN NOT MATCHED THEN INSERT *;
 
--- Only now move the bookmark, and to the pinned snapshot, not the latest.
 ALTER TABLE shop.bronze REPLACE TAG bookmark AS OF VERSION 'batch_end';
 
--- Gold is small, so it is replaced whole, in one commit.
+-- Gold is small, so it is replaced whole.
 CREATE OR REPLACE TABLE shop.gold AS
 SELECT country, count(*) AS orders, sum(amount) AS revenue
 FROM shop.silver
 WHERE status <> 'cancelled'
 GROUP BY country;
+COMMIT;

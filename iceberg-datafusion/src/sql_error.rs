@@ -83,7 +83,7 @@ impl SqlError {
         self.0.position.as_ref()
     }
 
-    /// What might mend it, such as a similar name.
+    /// What might fix it, such as a similar name.
     pub fn hint(&self) -> Option<&str> {
         self.0.hint.as_deref()
     }

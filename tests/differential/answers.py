@@ -1,10 +1,11 @@
 """What an engine answered, in one form for both engines, and whether two answers are the same."""
 
+import ctypes
 import json
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timezone
 from decimal import Decimal
@@ -80,7 +81,7 @@ def same(statement: Node, first: Answer, second: Answer) -> bool:
         return False
     if Counter(first.rows) != Counter(second.rows):
         approximate = any(type_of(node) is t.APPROXIMATE for node in walk(statement))
-        if not (approximate and _all_close(first.rows, second.rows)):
+        if not _all_match(first.rows, second.rows, _close if approximate else _same_float):
             return False
     if not isinstance(statement, Query):
         return True
@@ -92,15 +93,23 @@ def _project(rows: Iterable[Row], positions: Sequence[int]) -> list[Row]:
     return [tuple(row[position] for position in positions) for row in rows]
 
 
-def _all_close(first: Sequence[Row], second: Sequence[Row]) -> bool:
+def _all_match(first: Sequence[Row], second: Sequence[Row], test: Callable[[object, object], bool]) -> bool:
     left = list((Counter(first) - Counter(second)).elements())
     right = list((Counter(second) - Counter(first)).elements())
     for row in left:
-        match = next((other for other in right if len(row) == len(other) and all(map(_close, row, other))), None)
+        match = next((other for other in right if len(row) == len(other) and all(map(test, row, other))), None)
         if match is None:
             return False
         right.remove(match)
     return not right
+
+
+def _same_float(first: object, second: object) -> bool:
+    """DuckDB's client widens a FLOAT to 40100.0625, which icesql prints in the fewest digits: 40100.062."""
+    if isinstance(first, Decimal) and isinstance(second, Decimal) and first != second:
+        short, long = sorted((first, second), key=lambda value: len(value.as_tuple().digits))
+        return len(short.as_tuple().digits) >= 7 and ctypes.c_float(float(short)).value == float(long)
+    return first == second
 
 
 def _close(first: object, second: object) -> bool:

@@ -66,6 +66,27 @@ async fn a_stock_context_reads_and_inserts_on_the_cluster() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_transaction_reads_its_own_writes_on_the_cluster() {
+    let warehouse = Warehouse::default();
+    warehouse.run(TABLE).await;
+    Cluster::new(deploy(IcebergCodec::new()).await, 3)
+        .install(warehouse.session().context())
+        .unwrap();
+    let changes = "BEGIN; CREATE TABLE u AS SELECT * FROM t WHERE id < 10; DELETE FROM t WHERE id < 10;
+                   UPDATE u SET id = id + 100; SELECT (SELECT sum(id) FROM t), (SELECT sum(id) FROM u)";
+    let files = || tests::files_under(&warehouse.path().join("default")).len();
+    let before = files();
+    assert_eq!(warehouse.run(changes).await, ["4455|945"]);
+    assert_eq!(warehouse.run("ROLLBACK; SELECT sum(id) FROM t").await, ["4500"]);
+    assert_eq!(files(), before);
+    warehouse.run(changes).await;
+    assert_eq!(
+        warehouse.run("COMMIT; SELECT sum(t.id + u.id) FROM t JOIN u ON t.id + 90 = u.id").await,
+        ["1080"]
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn ballistas_own_client_queries_the_latest_or_a_pinned_version() {
     let warehouse = Warehouse::default();
     warehouse.run(TABLE).await;

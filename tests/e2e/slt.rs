@@ -1,21 +1,33 @@
-//! Runs the files in `tests/slt`. With `SLT=text` in the environment, only those whose name has that text.
+//! Runs each file in `tests/slt` as a test of its name.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
-#[tokio::test(flavor = "multi_thread")]
-async fn sqllogictest_files() {
-    let only = std::env::var("SLT").unwrap_or_default();
-    let mut runs = Vec::new();
-    for entry in Path::new(env!("CARGO_MANIFEST_DIR")).join("slt").read_dir().unwrap() {
-        let file = entry.unwrap().path();
-        if file.extension().is_some_and(|extension| extension == "slt")
-            && file.file_name().unwrap().to_str().unwrap().contains(&only)
-        {
-            runs.push(tokio::spawn(async move { tests::run_slt(&file).await }));
+fn folder() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("slt")
+}
+
+macro_rules! files {
+    ($($name:ident)*) => {
+        $(#[tokio::test(flavor = "multi_thread")]
+        async fn $name() {
+            if let Err(failures) = tests::run_slt(&folder().join(concat!(stringify!($name), ".slt"))).await {
+                panic!("{failures}");
+            }
+        })*
+
+        #[test]
+        fn every_file_is_listed() {
+            let found = folder().read_dir().unwrap().map(|entry| entry.unwrap().file_name());
+            let listed = [$(concat!(stringify!($name), ".slt").into()),*];
+            assert_eq!(BTreeSet::from_iter(found), BTreeSet::from(listed));
         }
-    }
-    assert!(!runs.is_empty(), "no file matches SLT={only}");
-    let results = futures::future::try_join_all(runs).await.unwrap();
-    let failures: Vec<String> = results.into_iter().filter_map(Result::err).collect();
-    assert!(failures.is_empty(), "{}", failures.join("\n"));
+    };
+}
+
+files! {
+    aggregates arithmetic assignment binding casts changes compaction conditions correlation ddl
+    delete_update equality expressions grouping insert joins literals maintenance merge names
+    operators plans prepared structs subqueries system_tables time_travel time_zones times
+    transactions upstream_fixes views
 }

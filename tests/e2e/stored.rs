@@ -146,12 +146,12 @@ async fn a_copy_takes_writes_through_a_link_at_its_old_path() {
     warehouse.run(CHANGES).await;
     expect(&warehouse, AFTER_CHANGES).await;
     for table in TABLES {
-        let upkeep = format!(
+        let maintenance = format!(
             "CALL system.rewrite_data_files('{table}', options => map('rewrite-all', 'true'));
              CALL system.expire_snapshots('{table}', older_than => TIMESTAMP '2999-01-01 00:00:00');
              SELECT count(*) FROM {table}.delete_files"
         );
-        assert_eq!(warehouse.run(&upkeep).await, ["0"]);
+        assert_eq!(warehouse.run(&maintenance).await, ["0"]);
     }
     expect(&warehouse, AFTER_CHANGES).await;
     fs::remove_file(ORIGIN).unwrap();

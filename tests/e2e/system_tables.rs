@@ -132,7 +132,7 @@ async fn each_remedy_mends_what_health_reports() {
     let warehouse = Warehouse::default();
     let table = r#""it's a.""table""""#;
     let attention = format!("SELECT topic FROM {table}.health WHERE needs_attention");
-    let mend = async |topic: &str| {
+    let fix = async |topic: &str| {
         assert_eq!(warehouse.run(&attention).await, [topic]);
         let remedy = warehouse
             .run(&format!("SELECT remedy FROM {table}.health WHERE needs_attention"))
@@ -149,9 +149,9 @@ async fn each_remedy_mends_what_health_reports() {
     warehouse
         .run(&(0..5).map(|id| format!("INSERT INTO {table} VALUES ({id}, 0);")).collect::<String>())
         .await;
-    mend("small files").await;
+    fix("small files").await;
     warehouse.run(&format!("DELETE FROM {table} WHERE id = 2")).await;
-    mend("deletes").await;
+    fix("deletes").await;
     warehouse
         .run(
             &(1..22)
@@ -159,13 +159,13 @@ async fn each_remedy_mends_what_health_reports() {
                 .collect::<String>(),
         )
         .await;
-    mend("manifests").await;
+    fix("manifests").await;
     warehouse
         .run(&format!(
             "ALTER TABLE {table} SET TBLPROPERTIES ('history.expire.max-snapshot-age-ms' = '0')"
         ))
         .await;
-    mend("snapshots").await;
+    fix("snapshots").await;
     assert_eq!(warehouse.run(&format!("SELECT count(*) FROM {table}")).await, ["25"]);
 }
 

@@ -64,6 +64,20 @@ class Catalogs(unittest.TestCase):
             self.assertEqual(engine.rows(f"SELECT id FROM {table}"), expected)
         return table
 
+    def test_a_transaction_over_two_tables(self):
+        for catalog in ("lab", "rest"):
+            icesql, namespace = Icesql(catalog), fresh_namespace(catalog)
+            icesql.run(f"""
+                USE {namespace};
+                CREATE TABLE a TBLPROPERTIES ('write.delete.mode' = 'merge-on-read') AS SELECT value AS id FROM range(5);
+                CREATE TABLE b (id BIGINT);
+                BEGIN; INSERT INTO b SELECT * FROM a WHERE id < 3; DELETE FROM a WHERE id < 3;
+                ALTER TABLE b ADD COLUMN twice BIGINT; UPDATE b SET twice = 2 * id WHERE id > 0; COMMIT;
+                BEGIN; DELETE FROM a; DELETE FROM b; ROLLBACK""")
+            self.assertEqual(spark.rows(f"SELECT * FROM {namespace}.a"), [(3,), (4,)])
+            self.assertEqual(spark.rows(f"SELECT * FROM {namespace}.b"), [(0, None), (1, 2), (2, 4)])
+            self.assertEqual(spark.rows(f"SELECT count(*) FROM {namespace}.b.history"), [(2,)])
+
     def test_rest(self):
         table = self.share("rest", spark)
         icesql = Icesql("rest")

@@ -10,6 +10,6 @@ mod watched_catalog;
 
 pub use folders::{backdate, files_under};
 pub use slt::run_slt;
-pub use warehouse::{Warehouse, cells};
+pub use warehouse::{Warehouse, cells, run_script};
 pub use watched::{Call, Recorder, Watcher, watched};
 pub use watched_catalog::watched_catalog;

@@ -6,21 +6,30 @@
 //!   later SQL, and it shows as `${name}` where a whole value of a result equals it.
 //! - `${dir}` is the warehouse's folder, in SQL and in results.
 //!
-//! An empty string shows as `(empty)`. The types after `query` are not checked.
+//! An empty string shows as `(empty)`. Each `connection` is another session on the same catalog.
+//!
+//! The letters after `query` are the types of the columns: `B` boolean, `I` integer, `R` decimal or float, `T` text,
+//! `D` date, time or interval, `P` timestamp, and `?` for any other.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use async_trait::async_trait;
-use iceberg_datafusion::SqlError;
-use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
+use iceberg_datafusion::arrow::datatypes::DataType;
+use iceberg_datafusion::{IcebergSession, Outcome, SessionOptions, SqlError};
+use sqllogictest::{AsyncDB, ColumnType, DBOutput, Runner, strict_column_validator};
 
+use crate::warehouse::text_of;
 use crate::{Warehouse, cells};
 
 /// Runs one file, and gives the reports of its failures.
 pub async fn run_slt(file: &Path) -> Result<(), String> {
+    let warehouse = Arc::new(Warehouse::default());
     let mut runner = Runner::new(|| async {
-        Ok(Engine { warehouse: Warehouse::default(), variables: Vec::new() })
+        let session = warehouse.second_session(SessionOptions::default());
+        Ok(Engine { warehouse: Arc::clone(&warehouse), session, variables: Vec::new() })
     });
+    runner.with_column_validator(strict_column_validator);
     let mut failures = Vec::new();
     for record in sqllogictest::parse_file(file).map_err(|error| error.to_string())? {
         if let Err(error) = runner.run_async(record).await {
@@ -30,8 +39,36 @@ pub async fn run_slt(file: &Path) -> Result<(), String> {
     if failures.is_empty() { Ok(()) } else { Err(failures.join("\n")) }
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Letter(char);
+
+impl Letter {
+    fn of(data_type: &DataType) -> Self {
+        Self(match data_type {
+            DataType::Boolean => 'B',
+            DataType::Timestamp(..) => 'P',
+            _ if data_type.is_integer() => 'I',
+            _ if data_type.is_numeric() => 'R',
+            _ if data_type.is_string() => 'T',
+            _ if data_type.is_temporal() => 'D',
+            _ => '?',
+        })
+    }
+}
+
+impl ColumnType for Letter {
+    fn from_char(letter: char) -> Option<Self> {
+        "BIRTDP?".contains(letter).then_some(Self(letter))
+    }
+
+    fn to_char(&self) -> char {
+        self.0
+    }
+}
+
 struct Engine {
-    warehouse: Warehouse,
+    warehouse: Arc<Warehouse>,
+    session: IcebergSession,
     /// `${name}` and its value, latest first.
     variables: Vec<(String, String)>,
 }
@@ -50,12 +87,12 @@ impl Engine {
 #[async_trait]
 impl AsyncDB for Engine {
     type Error = SqlError;
-    type ColumnType = DefaultColumnType;
+    type ColumnType = Letter;
 
-    async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, SqlError> {
+    async fn run(&mut self, sql: &str) -> Result<DBOutput<Letter>, SqlError> {
         let sql = sql.replace("${dir}", self.warehouse.path().to_str().unwrap());
         let sql = self.variables.iter().fold(sql, |sql, (name, value)| sql.replace(name, value));
-        let session = self.warehouse.session();
+        let session = &self.session;
         if let Some((name, query)) = sql.strip_prefix("LET ").and_then(|rest| rest.split_once('='))
         {
             let value = cells(session, query)
@@ -67,21 +104,16 @@ impl AsyncDB for Engine {
             self.variables.insert(0, (format!("${{{}}}", name.trim()), value));
             return Ok(DBOutput::StatementComplete(0));
         }
-        let rows = cells(session, &sql).await?;
-        let changes = ["INSERT", "DELETE", "UPDATE", "MERGE", "TRUNCATE"]
-            .iter()
-            .any(|verb| sql.to_uppercase().starts_with(verb));
-        if changes {
-            return Ok(DBOutput::StatementComplete(rows[0][0].parse().unwrap()));
-        }
-        let types = vec![DefaultColumnType::Any; rows.first().map_or(0, Vec::len)];
-        Ok(DBOutput::Rows {
-            types,
-            rows: rows
-                .into_iter()
-                .map(|row| row.into_iter().map(|value| self.show(value)).collect())
-                .collect(),
-        })
+        let rows = match session.execute(&sql).await? {
+            Outcome::Rows(rows) => rows,
+            Outcome::Changed(count) => return Ok(DBOutput::StatementComplete(count)),
+            _ => return Ok(DBOutput::StatementComplete(0)),
+        };
+        let types =
+            rows.schema().fields().iter().map(|field| Letter::of(field.data_type())).collect();
+        let rows = text_of(rows).await?.into_iter();
+        let rows = rows.map(|row| row.into_iter().map(|value| self.show(value)).collect());
+        Ok(DBOutput::Rows { types, rows: rows.collect() })
     }
 
     async fn shutdown(&mut self) {}

@@ -5,6 +5,7 @@ use std::path::Path;
 use futures::TryStreamExt;
 use iceberg_datafusion::arrow::array::{Array, RecordBatch};
 use iceberg_datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
+use iceberg_datafusion::datafusion::execution::SendableRecordBatchStream;
 use iceberg_datafusion::{IcebergSession, Outcome, SessionOptions, SqlError, script};
 use tempfile::TempDir;
 
@@ -76,12 +77,26 @@ pub async fn cells(
     statement: &str,
 ) -> Result<Vec<Vec<String>>, SqlError> {
     Ok(match session.execute(statement).await? {
-        Outcome::Rows(rows) => {
-            rows.try_collect::<Vec<_>>().await?.iter().flat_map(text_rows).collect()
-        }
+        Outcome::Rows(rows) => text_of(rows).await?,
         Outcome::Changed(count) => vec![vec![count.to_string()]],
         _ => Vec::new(),
     })
+}
+
+/// Runs statements until one fails, and gives the values of the last.
+pub async fn run_script(
+    session: &IcebergSession,
+    statements: &str,
+) -> Result<Vec<Vec<String>>, SqlError> {
+    let mut rows = Vec::new();
+    for statement in script::split(statements) {
+        rows = cells(session, statement.text()).await?;
+    }
+    Ok(rows)
+}
+
+pub(crate) async fn text_of(rows: SendableRecordBatchStream) -> Result<Vec<Vec<String>>, SqlError> {
+    Ok(rows.try_collect::<Vec<_>>().await?.iter().flat_map(text_rows).collect())
 }
 
 fn text_rows(batch: &RecordBatch) -> Vec<Vec<String>> {

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use iceberg_core::catalog::{
-    Catalog, Namespace, TableIdent, TableState, View, ViewDefinition, connect_with_storage,
+    Atomicity, Catalog, Entries, Entry, EntryChange, Namespace, TableIdent, TableState, View,
+    ViewDefinition, connect_with_storage,
 };
 use iceberg_core::commit::{Commit, TableCreation};
 use iceberg_core::spec::Properties;
@@ -57,6 +58,10 @@ macro_rules! delegate {
                 self.catalog.name()
             }
 
+            async fn atomicity(&self) -> Result<Atomicity> {
+                self.catalog.atomicity().await
+            }
+
             $(async fn $method(&self, $($argument: $ty),*) -> Result<$output> {
                 self.call(stringify!($method), self.catalog.$method($($argument),*)).await
             })*
@@ -82,4 +87,8 @@ delegate! {
     load_view(view: &TableIdent) -> View;
     create_view(view: &TableIdent, definition: ViewDefinition, replace: bool) -> ();
     drop_view(view: &TableIdent) -> ();
+    commit_transaction(changes: Vec<EntryChange>) -> ();
+    load_entries(names: Option<&[TableIdent]>) -> Entries;
+    load_table_at(table: &TableIdent, entry: &Entry) -> TableState;
+    load_view_at(entry: &Entry) -> View;
 }

@@ -28,7 +28,7 @@ pub struct TableCreation {
 }
 
 impl TableCreation {
-    /// An unpartitioned, unsorted table in format version 2. The table numbers the fields afresh.
+    /// An unpartitioned, unsorted table in format version 2. The table assigns new field ids.
     pub fn new(schema: Schema) -> Self {
         Self {
             schema,

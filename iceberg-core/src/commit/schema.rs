@@ -41,7 +41,7 @@ pub enum SchemaChange {
     Add {
         /// The struct to add it to; empty for the table itself.
         parent: Vec<String>,
-        /// The field, which is numbered afresh.
+        /// The field, which gets new ids.
         field: Field,
         /// Where it goes, if not last.
         position: Option<Position>,

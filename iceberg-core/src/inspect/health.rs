@@ -1,4 +1,4 @@
-//! `health`: what slows a table down or wastes its storage, and the call that mends it.
+//! `health`: what slows a table down or wastes its storage, and the call that fixes it.
 
 use std::collections::HashMap;
 use std::sync::Arc;

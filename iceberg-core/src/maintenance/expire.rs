@@ -94,7 +94,7 @@ pub async fn expire_snapshots(table: &Table, options: ExpireOptions) -> Result<E
     let mut versions = metadata_files(table.storage(), &table.metadata_folder()).await?;
     versions.sort_by_key(|file| Reverse(file.modified_ms));
     versions.truncate(SURVEYED_VERSIONS);
-    UnlistedMetadata::take(table, &versions, "expire snapshots").await?;
+    UnlistedMetadata::read(table, &versions, "expire snapshots").await?;
 
     let retention = Retention { options: options.clone(), now_ms: now_ms() };
     let (before, after) = if options.dry_run {

@@ -97,7 +97,7 @@ pub async fn remove_orphan_files(table: &Table, options: OrphanOptions) -> Resul
         counted("files listed", table.storage().list(home)).try_collect().await?;
     listed.extend(table.storage().unfinished_uploads(home).await?);
     let UnlistedMetadata { latest, foreign, .. } =
-        UnlistedMetadata::take(table, &listed, "remove orphan files").await?;
+        UnlistedMetadata::read(table, &listed, "remove orphan files").await?;
     if let Some(file) = foreign.first() {
         return Err(Error::Invalid(format!(
             "cannot remove orphan files: {home} holds another table's metadata, such as {file}"

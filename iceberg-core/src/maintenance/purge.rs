@@ -20,7 +20,7 @@ pub async fn drop_and_purge(table: &Table) -> Result<()> {
     let (storage, folder) = (table.storage(), table.metadata_folder());
     let listed = metadata_files(storage, &folder).await?;
     let UnlistedMetadata { latest, own, foreign } =
-        UnlistedMetadata::take(table, &listed, "purge").await?;
+        UnlistedMetadata::read(table, &listed, "purge").await?;
     let metadata = latest.metadata();
     if !storage.may_delete(&folder) || !storage.may_delete(&data_folder(metadata)) {
         // A server would delete the imported files too.

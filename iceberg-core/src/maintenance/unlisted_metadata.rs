@@ -24,7 +24,7 @@ pub(super) struct UnlistedMetadata {
 
 impl UnlistedMetadata {
     /// Reads the metadata files among `listed`, and refuses `action` if another catalog holds the table.
-    pub(super) async fn take(table: &Table, listed: &[FileInfo], action: &str) -> Result<Self> {
+    pub(super) async fn read(table: &Table, listed: &[FileInfo], action: &str) -> Result<Self> {
         check_unshared(table, &table.name(), action).await?;
         let own_folder = table.metadata_folder();
         let hint = read_hint(table.storage(), &own_folder).await?;

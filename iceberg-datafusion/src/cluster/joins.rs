@@ -2,6 +2,12 @@
 //!
 //! A join that collects its build side, and emits build rows by whether they matched, must see every
 //! probe row to know. DataFusion's partitions share that through memory.
+//!
+//! ```text
+//! SELECT * FROM small LEFT JOIN large USING (k)
+//!
+//! HashJoinExec: mode=CollectLeft, join_type=Left   =>   HashJoinExec: mode=Partitioned, join_type=Left
+//! ```
 
 use std::sync::Arc;
 

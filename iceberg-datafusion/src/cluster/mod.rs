@@ -24,7 +24,7 @@ mod fidelity;
 mod job;
 mod joins;
 mod logical;
-mod place;
+mod distribute;
 mod prepare;
 mod remote;
 mod sealed;
@@ -102,7 +102,7 @@ impl Cluster {
         rules.retain(|rule| !LOCAL_RULES.contains(&rule.name()));
         let requirements = rules.iter().position(|rule| rule.name() == "EnsureRequirements");
         rules.insert(requirements.unwrap_or(0), Arc::new(joins::SeparableJoins));
-        rules.push(Arc::new(place::Distribute(cluster)));
+        rules.push(Arc::new(distribute::Distribute(cluster)));
         *context.state_ref().write() = builder.build();
         Ok(())
     }
@@ -110,7 +110,7 @@ impl Cluster {
 
 impl Executors for Arc<Cluster> {
     fn distribute(&self, plan: Plan) -> Result<Plan> {
-        place::distribute(plan, self)
+        distribute::distribute(plan, self)
     }
 }
 

@@ -1,4 +1,11 @@
 //! Leaves out a sort whose input can be read in that order.
+//!
+//! ```text
+//! SELECT * FROM t ORDER BY id     -- each file of t is sorted by id
+//!
+//! SortExec: id               SortPreservingMergeExec: id
+//!   DataSourceExec      =>     DataSourceExec: output_ordering=[id]
+//! ```
 
 use std::sync::Arc;
 

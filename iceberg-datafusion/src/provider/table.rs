@@ -123,7 +123,7 @@ impl IcebergTableProvider {
     /// New files may lack a dropped field or overflow a widened one, so neither can be read as it was.
     fn check_unchanged(&self, columns: &[Field], table: &Table) -> Result<()> {
         let current = table.metadata().schema();
-        // A table that was dropped and created again numbers its schemas and fields afresh.
+        // A table that was dropped and created again numbers its schemas and fields from the start.
         let is_same_table = table.metadata().uuid() == self.table.metadata().uuid();
         if !self.follows_commits || (is_same_table && current.id() == self.schema.id()) {
             return Ok(());

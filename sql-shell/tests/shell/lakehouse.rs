@@ -30,7 +30,28 @@ fn each_event_reaches_gold_even_if_it_lands_during_a_refresh() {
     sandbox.print("csv", &land("monday"));
     let refresh = std::fs::read_to_string(example("refresh.sql")).unwrap();
     let (pin, rest) = refresh.split_once("\n\n").unwrap();
-    sandbox.print("csv", &format!("{pin}\n{}\n{rest}", land("tuesday")));
+    sandbox
+        .run(&[
+            "-c",
+            refresh
+                .strip_suffix(
+                    "COMMIT;
+",
+                )
+                .unwrap(),
+        ])
+        .fails(1, "transaction");
+    assert_eq!(
+        sandbox.print("csv", "SELECT count(*) AS n FROM shop.silver"),
+        "n
+0
+"
+    );
+
+    let mut shell = sandbox.open(&[]);
+    shell.run(pin);
+    sandbox.print("csv", &land("tuesday"));
+    shell.finish(rest).ok();
     assert_eq!(gold(), "country,orders,revenue\nJP,1,80.00\nNO,2,135.75\n");
 
     let expected = "country,orders,revenue\nBR,1,42.10\nJP,1,75.00\nNO,1,120.50\n";

@@ -12,5 +12,6 @@ mod lakehouse;
 mod ledger;
 mod sandbox;
 mod scripts;
+mod transactions;
 mod transfers;
 mod warnings;

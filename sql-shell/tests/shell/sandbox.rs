@@ -2,9 +2,9 @@
 
 use std::env;
 use std::ffi::OsStr;
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
+use std::process::{Child, Command, Output, Stdio};
 
 use tempfile::TempDir;
 
@@ -72,10 +72,45 @@ impl Sandbox {
         child.wait_with_output().unwrap().into()
     }
 
+    /// Starts the binary on a script that is yet to be written. It prints JSON lines.
+    pub fn open(&self, args: &[&str]) -> Running {
+        Running(self.command(args).args(["--format", "jsonl"]).spawn().unwrap())
+    }
+
     /// The results of statements that must succeed.
     #[track_caller]
     pub fn print(&self, format: &str, sql: &str) -> String {
         self.run(&["--format", format, "-c", sql]).ok()
+    }
+}
+
+pub struct Running(pub Child);
+
+impl Running {
+    /// Sends statements that end in a semicolon, and waits for their output. `None` if the process ends first.
+    pub fn try_run(&mut self, statements: &str) -> Option<Vec<String>> {
+        const END: &str = r#"{"done":1}"#;
+        writeln!(self.0.stdin.as_mut()?, "{statements}\nSELECT 1 AS done;").ok()?;
+        let mut lines = Vec::new();
+        for line in BufReader::new(self.0.stdout.as_mut()?).lines().map(Result::unwrap) {
+            if line == END {
+                return Some(lines);
+            }
+            lines.push(line);
+        }
+        None
+    }
+
+    #[track_caller]
+    pub fn run(&mut self, statements: &str) -> Vec<String> {
+        self.try_run(statements).expect(statements)
+    }
+
+    /// Sends the end of the script.
+    pub fn finish(mut self, statements: &str) -> Run {
+        // The process may have ended.
+        let _ = self.0.stdin.take().unwrap().write_all(statements.as_bytes());
+        self.0.wait_with_output().unwrap().into()
     }
 }
 

@@ -36,6 +36,12 @@ const AHEAD: &str =
 const FORKED: &str = "ALTER TABLE t CREATE BRANCH side; INSERT INTO t VALUES (6, 'b', 60);
     INSERT INTO t.branch_side VALUES (5, 'a', 50)";
 const VIEW: &str = "CREATE VIEW v AS SELECT id FROM t";
+const SECOND: &str = "CREATE TABLE u TBLPROPERTIES ('commit.status-check.min-wait-ms' = '0', $properties) AS SELECT * FROM t WHERE id = 4";
+const MOVE: &str =
+    "BEGIN; INSERT INTO u SELECT * FROM t WHERE id = 2; DELETE FROM t WHERE id = 2; COMMIT";
+const SWAP: &str =
+    "BEGIN; DELETE FROM t WHERE id = 2; CREATE TABLE next AS SELECT * FROM t; DROP TABLE u;
+    ALTER TABLE next RENAME TO u; CREATE VIEW v AS SELECT id FROM u; COMMIT";
 
 pub struct Case {
     pub properties: &'static str,
@@ -74,6 +80,9 @@ pub fn common() -> Vec<Case> {
         (MODES, "", "DELETE FROM t WHERE id IN (2, 4)"),
         (MODES, "", "UPDATE t SET n = 0 WHERE id = 2"),
         (MODES, "", MERGE),
+        (MODES, "", "BEGIN; INSERT INTO t VALUES (5, 'a', 50); UPDATE t SET n = n + 1; DELETE FROM t WHERE id = 2; COMMIT"),
+        (&[V2, TIDY], "", "BEGIN; ALTER TABLE t ADD COLUMN extra INT; INSERT INTO t VALUES (5, 'a', 50, 1); COMMIT"),
+        (&[V2], "", "BEGIN READ ONLY; SELECT * FROM t; COMMIT"),
 
         (&[V2], "", "CREATE TABLE u (id INT) TBLPROPERTIES ('commit.status-check.min-wait-ms' = '0')"),
         (&[V2], "", "CREATE TABLE u TBLPROPERTIES ('commit.status-check.min-wait-ms' = '0') AS SELECT 1 AS id"),
@@ -121,5 +130,11 @@ pub fn beyond_folders() -> Vec<Case> {
         (&[V2], "", VIEW),
         (&[V2], VIEW, "CREATE OR REPLACE VIEW v AS SELECT n FROM t"),
         (&[V2], VIEW, "DROP VIEW v"),
+        (&[V2, V3_VECTORS, TIDY], SECOND, MOVE),
     ])
+}
+
+/// A transaction that changes rows and names.
+pub fn swap() -> Vec<Case> {
+    cases(&[(&[V2_DELETES], SECOND, SWAP)])
 }

@@ -1,4 +1,4 @@
-//! Fails each call that a statement makes to its catalog and to storage, in turn.
+//! Fails each call that a statement, or a transaction, makes to its catalog and to storage, in turn.
 
 mod cases;
 mod injector;
@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use iceberg_core::Error;
 use iceberg_datafusion::IcebergSession;
-use tests::cells;
+use tests::run_script;
 
 use self::cases::Case;
 use self::injector::{Fault, Injector, Moment};
@@ -31,7 +31,7 @@ async fn try_fault(
 ) -> Result<bool, Box<dyn std::error::Error>> {
     site.restore();
     let injector = Arc::new(Injector::of(fault));
-    let outcome = cells(&site.session(injector.clone()), &site.statement).await;
+    let outcome = run_script(&site.session(injector.clone()), &site.statement).await;
     let found = site.describe().await?;
     let (is_old, is_new) = (found == expected.old, found == expected.new);
     let error = match outcome {
@@ -69,7 +69,7 @@ async fn try_fault(
         }
     } else if is_old && !site.new_files().is_empty() {
         // What it left must not be in the way of another try.
-        cells(&site.session(Arc::new(Injector::default())), &site.statement).await?;
+        run_script(&site.session(Arc::new(Injector::default())), &site.statement).await?;
     }
     Ok(injector.has_struck())
 }
@@ -83,11 +83,12 @@ async fn sweep(scheme: &str, cases: Vec<Case>, stride: usize) {
         site.restore();
         let old = site.describe().await.unwrap();
         let recorder = Arc::new(Injector::default());
-        let result = cells(&site.session(recorder.clone()), &site.statement).await;
+        let result = run_script(&site.session(recorder.clone()), &site.statement).await;
         let result = result.expect(case.statement);
         let expected = Expected { old, new: site.describe().await.unwrap(), result };
         let only_reads = [
             "SELECT *",
+            "BEGIN READ ONLY",
             "CALL system.ancestors",
             "CALL system.check",
             "CALL system.claim",
@@ -115,7 +116,7 @@ async fn sweep(scheme: &str, cases: Vec<Case>, stride: usize) {
 
 #[tokio::test]
 async fn a_few_statements_on_the_sql_catalog() {
-    sweep("", cases::few(), 4).await;
+    sweep("", cases::few().into_iter().chain(cases::swap()).collect(), 4).await;
 }
 
 #[tokio::test]
@@ -126,7 +127,12 @@ async fn a_few_statements_on_hadoop() {
 #[tokio::test]
 #[ignore = "takes minutes without optimisation"]
 async fn every_statement_on_the_sql_catalog() {
-    sweep("", cases::common().into_iter().chain(cases::beyond_folders()).collect(), 1).await;
+    sweep(
+        "",
+        cases::common().into_iter().chain(cases::beyond_folders()).chain(cases::swap()).collect(),
+        1,
+    )
+    .await;
 }
 
 #[tokio::test]

@@ -1,13 +1,13 @@
 //! Runs one history on icesql and on the model, and compares them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::iter::{repeat_n, successors};
+use std::iter::{repeat_n, repeat_with, successors};
 use std::sync::Arc;
 
 use iceberg_core::catalog::connect_with_storage;
 use iceberg_core::spec::Operation;
 use iceberg_core::storage::Storage;
-use iceberg_datafusion::{IcebergSession, SessionOptions};
+use iceberg_datafusion::{IcebergSession, SessionOptions, TransactionStatus};
 use serde_json::{Value as Json, json};
 use tests::{Warehouse, cells};
 
@@ -42,6 +42,7 @@ pub struct History {
     ids: Vec<i64>,
     /// Those that have not expired, oldest first.
     snapshots: Vec<Snapshot>,
+    in_transaction: bool,
     pub script: Script,
     /// Each step and the rows after it, for the replay against Spark.
     pub record: Vec<Json>,
@@ -58,6 +59,7 @@ impl History {
             model: Model::default(),
             ids: Vec::new(),
             snapshots: Vec::new(),
+            in_transaction: false,
             script: Script::default(),
             record: Vec::new(),
             counts: Counts::new(),
@@ -75,7 +77,15 @@ impl History {
         }
         let (model, create) = Model::create(&mut self.dice, version);
         self.take(model, create).await;
-        for _ in 1..operations {
+        let mut left = operations - 1;
+        while left > 0 {
+            if !self.model.states.is_empty() && self.dice.one_in(8) {
+                let steps = self.dice.pick([1, 2, 3, 5]).min(left);
+                self.transaction(steps).await;
+                left -= steps;
+                continue;
+            }
+            left -= 1;
             let (model, step) = random_step(&self.model, &mut self.dice);
             let expires = step.retains.is_some();
             if expires {
@@ -90,9 +100,48 @@ impl History {
         self.check_files().await;
     }
 
+    /// Runs steps in a transaction, which another session must not see before it commits.
+    async fn transaction(&mut self, steps: usize) {
+        let before =
+            (self.model.clone(), self.ids.clone(), self.snapshots.clone(), self.record.len());
+        let unchanged = Query::whole(TABLE, &self.model.columns, &self.model.rows(MAIN));
+        self.control("BEGIN").await;
+        for _ in 0..steps {
+            let fits = |(_, step): &(Model, Step)| step.retains.is_none() && !step.in_each_session;
+            let (model, step) =
+                repeat_with(|| random_step(&self.model, &mut self.dice)).find(fits).unwrap();
+            if !self.has_failed() {
+                self.take(model, step).await;
+            }
+        }
+        self.in_transaction = false;
+        self.check(Caches::Off, &unchanged).await;
+        if self.has_failed() || self.dice.one_in(3) {
+            self.control("ROLLBACK").await;
+            (self.model, self.ids, self.snapshots) = (before.0, before.1, before.2);
+            self.record.truncate(before.3);
+        } else {
+            self.control("COMMIT").await;
+        }
+        self.follow_snapshots(&Step::default()).await;
+        let rows = Query::whole(TABLE, &self.model.columns, &self.model.rows(MAIN));
+        self.check(Caches::Off, &rows).await;
+    }
+
+    async fn control(&mut self, sql: &'static str) {
+        self.script.push(sql.to_owned());
+        self.execute(Caches::On, sql).await.expect(sql);
+        self.in_transaction = sql == "BEGIN";
+        self.count(sql);
+    }
+
+    fn has_failed(&self) -> bool {
+        self.warehouse.session().transaction_status() == TransactionStatus::Failed
+    }
+
     async fn execute(&self, caches: Caches, sql: &str) -> Result<Vec<String>, String> {
         let mut session = self.warehouse.session();
-        if caches == Caches::Off {
+        if caches == Caches::Off && !self.in_transaction {
             // Wrapped storage shares no manifests or footers with any earlier one.
             let storage = Storage::default().wrapped(|store| store);
             let folder = self.warehouse.path().to_str().unwrap();
@@ -145,6 +194,9 @@ impl History {
             Err(error) if refusals.iter().flatten().any(|reason| error.contains(reason)) => {
                 self.count("refused");
                 self.script.pop();
+                if self.has_failed() {
+                    return;
+                }
                 self.follow_snapshots(&Step::default()).await;
             }
             Err(error) => panic!("{sql}\nfailed: {error}"),

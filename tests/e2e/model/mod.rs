@@ -11,10 +11,10 @@ mod dice;
 mod dml;
 mod filters;
 mod history;
+mod maintenance;
 mod queries;
 mod script;
 mod table;
-mod upkeep;
 mod values;
 
 use std::collections::BTreeMap;

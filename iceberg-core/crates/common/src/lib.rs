@@ -9,6 +9,7 @@ mod panics;
 pub mod parquet_indexes;
 pub mod progress;
 mod time_text;
+mod zone_casts;
 pub mod zones;
 
 pub use self::batches::{batch_size, compact};

@@ -104,7 +104,7 @@ impl Database {
         let mut connection = self.connection().await?;
         let outcome =
             timeout(STATEMENT_TIMEOUT, self.prepare(&statement).fetch_all(&mut connection)).await;
-        match self.settle(connection, outcome) {
+        match self.release(connection, outcome) {
             Err(failure) if failure.cause == Cause::MissingTable => Ok(Vec::new()),
             rows => Ok(rows?.iter().map(texts).collect()),
         }
@@ -126,7 +126,7 @@ impl Database {
             transaction.commit().await.map(|()| true)
         };
         let outcome = timeout(STATEMENT_TIMEOUT, run).await;
-        self.settle(connection, outcome)
+        self.release(connection, outcome)
     }
 
     async fn execute(
@@ -182,7 +182,7 @@ impl Database {
     }
 
     /// Keeps the connection only after a success, so that no broken or half-finished one is reused.
-    fn settle<T>(
+    fn release<T>(
         &self,
         connection: AnyConnection,
         outcome: Result<sqlx::Result<T>, tokio::time::error::Elapsed>,

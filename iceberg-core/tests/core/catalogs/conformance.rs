@@ -8,6 +8,7 @@ use iceberg_core::transaction::Transaction;
 use iceberg_core::{Error, Table};
 
 use super::fixture::*;
+pub use super::transactions::*;
 
 /// A module with a test for each case, on the site that `$site` makes.
 macro_rules! conformance {
@@ -28,6 +29,10 @@ macro_rules! conformance {
             purging_leaves_no_file
             odd_names_stay_text
             views_are_created_replaced_and_dropped
+            a_transaction_changes_all_of_its_tables_or_none
+            a_transaction_fails_if_what_it_read_has_changed
+            racing_transactions_lose_no_row
+            a_transaction_swaps_a_table_in
         ]);
     };
     (@cases $attributes:tt $module:ident, $site:expr, [$($case:ident)*]) => {

@@ -12,6 +12,7 @@ mod rest;
 mod servers;
 mod services;
 mod stores;
+mod transactions;
 
 use self::fixture::Site;
 

@@ -213,7 +213,7 @@ async fn only_a_change_has_an_unknown_outcome() {
     let name = iceberg_core::catalog::TableIdent::new(namespace, "t");
     assert!(matches!(catalog.drop_table(&name).await, Err(Error::CommitUnknown(_))));
     assert!(matches!(catalog.rename_table(&name, &name).await, Err(Error::CommitUnknown(_))));
-    assert!(matches!(catalog.load_table(&name).await, Err(Error::Catalog { .. })));
+    assert!(matches!(catalog.load_table(&name).await, Err(Error::Unavailable { .. })));
 }
 
 #[tokio::test]

@@ -2,6 +2,12 @@
 //!
 //! Arrow checks each 128-bit sum and product for overflow. Two operands that fit 64 bits cannot
 //! overflow, and nearly all do, so a batch is first tried without the checks.
+//!
+//! ```text
+//! SELECT price * tax FROM t
+//!
+//! ProjectionExec: price * tax   =>   ProjectionExec: narrow(price * tax)
+//! ```
 
 use std::fmt;
 use std::sync::Arc;

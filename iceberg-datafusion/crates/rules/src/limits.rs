@@ -1,6 +1,13 @@
 //! Tells a filter how many rows a limit above it needs.
 //!
 //! A filter gathers a full batch before it passes any row on, so `WHERE rare LIMIT 1` would read the whole table.
+//!
+//! ```text
+//! SELECT * FROM t WHERE id = 7 LIMIT 1
+//!
+//! GlobalLimitExec: fetch=1        GlobalLimitExec: fetch=1
+//!   FilterExec: id = 7       =>     FilterExec: id = 7, fetch=1
+//! ```
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::config::ConfigOptions;

@@ -19,6 +19,11 @@ use super::expressions::column_index;
 
 /// `SELECT g, count(DISTINCT x) .. GROUP BY g` groups by `g, x` first. Beside an aggregate without DISTINCT
 /// the rule would aggregate that one twice, which changes the type of a decimal sum.
+///
+/// ```text
+/// Aggregate: groupBy=[g], aggr=[count(DISTINCT x)]   =>   Aggregate: groupBy=[g], aggr=[count(x)]
+///                                                           Aggregate: groupBy=[g, x]
+/// ```
 pub(super) fn only_distinct_aggregates(
     rule: &LogicalRule,
     plan: LogicalPlan,
@@ -51,6 +56,12 @@ pub(super) fn only_distinct_aggregates(
 }
 
 /// Flattens a union of unions. The rule would also move projections and DISTINCT, and lose the names of columns.
+///
+/// ```text
+/// SELECT * FROM a UNION ALL SELECT * FROM b UNION ALL SELECT * FROM c
+///
+/// Union(Union(a, b), c)   =>   Union(a, b, c)
+/// ```
 pub(super) fn only_flattening(
     _: &LogicalRule,
     plan: LogicalPlan,
@@ -69,6 +80,13 @@ pub(super) fn only_flattening(
 
 /// Computes once what a projection or an aggregate repeats, as in TPC-H 1. In a filter, or beside an
 /// aggregate's FILTER, that could evaluate an expression for rows that a condition keeps from it.
+///
+/// ```text
+/// SELECT sum(a * b), avg(a * b) FROM t
+///
+/// Aggregate: sum(a * b), avg(a * b)   =>   Aggregate: sum(c), avg(c)
+///                                            Projection: a * b AS c
+/// ```
 #[derive(Debug)]
 pub(super) struct CommonSubexpressions(pub(super) LogicalRule);
 
@@ -115,6 +133,13 @@ impl OptimizerRule for CommonSubexpressions {
 
 /// Answers `count`, `min` and `max` from statistics, but only from a scan's own. What other operators derive
 /// is not always as exact as it claims.
+///
+/// ```text
+/// SELECT count(*) FROM t
+///
+/// AggregateExec: count(*)        ProjectionExec: 1000
+///   DataSourceExec          =>     PlaceholderRowExec
+/// ```
 #[derive(Debug)]
 pub(super) struct CountsFromScans(pub(super) PhysicalRule);
 

@@ -1,6 +1,14 @@
 //! Lets a statement be cancelled while a join or `unnest` makes many batches of one.
 //!
 //! DataFusion hands a thread back to Tokio only after so many batches have been scanned.
+//!
+//! ```text
+//! SELECT count(*) FROM a, b
+//!
+//! AggregateExec         AggregateExec
+//!   CrossJoinExec  =>     CooperativeExec
+//!                           CrossJoinExec
+//! ```
 
 use std::sync::Arc;
 

@@ -8,6 +8,8 @@ use datafusion::common::Statistics;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
+use datafusion::execution::disk_manager::{DiskManager, DiskManagerBuilder, DiskManagerMode};
+use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExprRef};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
@@ -20,11 +22,8 @@ use datafusion::physical_plan::{
 };
 use futures::StreamExt;
 
-use crate::faults::nested_loop_spilling::{restored, without_disk};
-use crate::rules::{self, PhysicalRule};
+use crate::rules::{self, PhysicalRule, Plan};
 use crate::tree::only_child;
-
-pub(crate) type Plan = Arc<dyn ExecutionPlan>;
 
 /// What a barrier stops.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -144,6 +143,32 @@ impl ExecutionPlan for BarrierExec {
             batches.map(|batch| without_unused_buffers(batch?)),
         )))
     }
+}
+
+/// The context that an operator had before [`without_disk`].
+struct Original(Arc<TaskContext>);
+
+fn without_disk(context: Arc<TaskContext>) -> Result<Arc<TaskContext>> {
+    let disabled: DiskManager =
+        DiskManagerBuilder::default().with_mode(DiskManagerMode::Disabled).build()?;
+    let mut runtime = RuntimeEnv::clone(&context.runtime_env());
+    runtime.disk_manager = Arc::new(disabled);
+    let original = Arc::new(Original(Arc::clone(&context)));
+    Ok(Arc::new(TaskContext::new(
+        context.task_id(),
+        context.session_id(),
+        context.session_config().clone().with_extension(original),
+        context.scalar_functions().clone(),
+        context.higher_order_functions().clone(),
+        context.aggregate_functions().clone(),
+        context.window_functions().clone(),
+        Arc::new(runtime),
+    )))
+}
+
+fn restored(context: Arc<TaskContext>) -> Arc<TaskContext> {
+    let original = context.session_config().get_extension::<Original>();
+    original.map_or(context, |original| Arc::clone(&original.0))
 }
 
 /// Each sort and window gives a batch the buffers of all the batches that it joined, so in a chain they multiply.

@@ -12,9 +12,9 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::{AnalyzerRule, ApplyOrder, OptimizerConfig, OptimizerRule};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlan;
 
-use crate::barrier::Plan;
-
+pub(crate) type Plan = Arc<dyn ExecutionPlan>;
 /// A rule over logical plans.
 pub type LogicalRule = Arc<dyn OptimizerRule + Send + Sync>;
 /// A rule over physical plans.

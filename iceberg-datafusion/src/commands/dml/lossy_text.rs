@@ -277,7 +277,7 @@ impl Lineage {
     }
 }
 
-/// Prepares a plan that later statements will read, and settle again.
+/// Prepares a plan that later statements will read, and resolve the types of again.
 ///
 /// That would make its implied casts to text, as in a UNION of numbers with words, look like those it spells out.
 pub(crate) fn keep_traceable(plan: LogicalPlan) -> Result<LogicalPlan> {

@@ -181,22 +181,22 @@ pub(super) fn fit_arguments(
             AggregateFunction(call) => (call.func.name(), &mut call.params.args),
             WindowFunction(call) => (call.fun.name(), &mut call.params.args),
             ScalarFunction(call) => (call.func.name(), &mut call.args),
-            // What reads the result must know its type before that is settled.
+            // What reads the result must know its type before type resolution.
             logical_expr::Expr::BinaryExpr(sum)
                 if matches!(sum.op, Operator::Plus | Operator::Minus) =>
             {
                 let is_widened = widen_date(sum, schema);
                 return Ok(Transformed::new_transformed(part, is_widened));
             }
+            logical_expr::Expr::Case(case) => {
+                let results = case.when_then_expr.iter_mut().map(|(_, then)| then);
+                unify_binary(results.chain(&mut case.else_expr).map(AsMut::as_mut), schema);
+                return Ok(Transformed::yes(part));
+            }
             _ => return Ok(Transformed::no(part)),
         };
-        let bytes = |argument: &logical_expr::Expr| {
-            argument.get_type(schema).ok().filter(DataType::is_binary)
-        };
-        if UNIFYING.contains(&name) && !arguments.iter().filter_map(bytes).all_equal() {
-            for argument in arguments.iter_mut().filter(|it| bytes(it).is_some()) {
-                *argument = cast(std::mem::take(argument), DataType::BinaryView);
-            }
+        if UNIFYING.contains(&name) {
+            unify_binary(arguments.iter_mut(), schema);
         }
         if ["sum", "avg", "bit_and", "bit_or", "bit_xor"].contains(&name)
             && let [argument] = arguments.as_mut_slice()
@@ -229,4 +229,15 @@ pub(super) fn translate_any(expr: &mut Expr) {
     };
     let all = Expr::AllOp { left: left.clone(), compare_op, right: right.clone() };
     *expr = Expr::UnaryOp { op: UnaryOperator::Not, expr: Box::new(all) };
+}
+
+/// DataFusion finds no common type for binary values of a fixed and of any length.
+fn unify_binary<'a>(values: impl Iterator<Item = &'a mut logical_expr::Expr>, schema: &DFSchema) {
+    let typed = values.filter_map(|value| Some((value.get_type(schema).ok()?, value)));
+    let binary = typed.filter(|(data_type, _)| data_type.is_binary()).collect_vec();
+    if !binary.iter().map(|(data_type, _)| data_type).all_equal() {
+        for (_, value) in binary {
+            *value = cast(std::mem::take(value), DataType::BinaryView);
+        }
+    }
 }

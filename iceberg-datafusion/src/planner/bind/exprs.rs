@@ -227,7 +227,7 @@ impl<'v, 'a> Visitor<'v, 'a> {
             ast::Expr::Tuple(values) if !values.is_empty() => {
                 *expr = ast::Expr::Struct { values: std::mem::take(values), fields: Vec::new() };
             }
-            // `array_has(doubles, 0.1)` would fail before the types of a plan are settled.
+            // `array_has(doubles, 0.1)` would fail before the types of a plan are resolved.
             ast::Expr::Function(call) if self.takes_list_of_floats(call) => {
                 numbers::make_inexact(expr);
             }

@@ -169,10 +169,10 @@ impl Binder<'_> {
         }
 
         let zone = self.planner.time_zone();
-        let settled = values
+        let resolved = values
             .into_iter()
             .map(|it| type_resolution::resolve_expr(&zone, it, &DFSchema::empty()));
-        let mut values: Vec<_> = settled.try_collect()?;
+        let mut values: Vec<_> = resolved.try_collect()?;
         if is_series {
             type_resolution::series_bounds(&zone, &mut values)?;
         }

@@ -33,6 +33,8 @@ mod scope;
 mod select;
 mod set_operations;
 mod subqueries;
+#[cfg(test)]
+mod tests;
 mod unnest;
 mod volatile;
 mod windows;

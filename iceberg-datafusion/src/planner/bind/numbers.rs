@@ -27,7 +27,7 @@ pub(super) fn choose_types(expr: &mut Expr) {
     }
 }
 
-/// Makes a rank or a length a BIGINT. DataFusion refuses `-rank()` before there is a plan to settle.
+/// Makes a rank or a length a BIGINT. DataFusion refuses `-rank()` before type resolution.
 pub(super) fn make_signed(expr: &mut Expr, state: &SessionState) {
     if matches!(expr, Expr::Function(call) if is_unsigned_count(state, &names::of_function(call))) {
         *expr = Expr::Cast {

@@ -87,7 +87,7 @@ pub(super) fn check_widths(left: &Bound, operator: SetOperator, right: &Bound) -
     Ok(())
 }
 
-/// The result has the types of the left side until it is settled, so an untyped NULL there takes the right's.
+/// The result has the types of the left side until it is resolved, so an untyped NULL there takes the right's.
 fn with_nulls_typed(left: LogicalPlan, right: &DFSchema) -> Result<LogicalPlan> {
     let column = |((table, own), other): ((Option<&TableReference>, &FieldRef), &FieldRef)| {
         let column = Expr::from((table, own));

@@ -298,8 +298,8 @@ impl SplitReader {
         if let Some(equality) = equality {
             let keys: Vec<_> =
                 context.keys.iter().map(|key| Arc::clone(&decoded.columns[*key])).collect();
-            let survivors = equality.keep(&keys).map_err(external)?;
-            keep = Some(keep.map_or_else(|| survivors.clone(), |keep| &keep & &survivors));
+            let undeleted = equality.keep(&keys).map_err(external)?;
+            keep = Some(keep.map_or_else(|| undeleted.clone(), |keep| &keep & &undeleted));
         }
         let Some(keep) = keep else { return Ok(batch) };
         let live = filter_record_batch(&batch, &BooleanArray::new(keep, None))?;

@@ -7,6 +7,8 @@ pub(crate) mod ddl;
 mod dialect;
 mod dml;
 mod limits;
+#[cfg(test)]
+mod tests;
 mod time_travel;
 mod transactions;
 mod words;

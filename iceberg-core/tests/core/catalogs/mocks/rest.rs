@@ -6,7 +6,7 @@ use std::fs;
 use std::sync::Arc;
 
 use iceberg_core::catalog::{Catalog, Namespace, TableIdent, TableState, ViewDefinition};
-use iceberg_core::commit::{PartitionTerm, TableCreation};
+use iceberg_core::commit::{Commit, PartitionTerm, TableCreation};
 use iceberg_core::spec::{PartitionSpec, Properties, Schema};
 use iceberg_core::{Error, Result};
 use parking_lot::Mutex;
@@ -129,7 +129,8 @@ impl State {
         let separator =
             if config["overrides"]["namespace-separator"] == "%2E" { '.' } else { '\u{1f}' };
 
-        let is_commit = request.method == "POST" && matches!(route, ["namespaces", _, "tables", _]);
+        let is_commit = request.method == "POST"
+            && matches!(route, ["namespaces", _, "tables", _] | ["transactions", "commit"]);
         let fault = if is_commit { self.knobs.lock().commit_faults.pop_front() } else { None };
         let outcome = match fault {
             Some((_, false)) => Ok(Value::Null),
@@ -145,9 +146,7 @@ impl State {
                     Error::NotFound { .. } => (404, "NoSuchTableException"),
                     Error::AlreadyExists { .. } => (409, "AlreadyExistsException"),
                     Error::Conflict(_) => (409, "CommitFailedException"),
-                    Error::Invalid(message) if message.contains("not empty") => {
-                        (409, "NamespaceNotEmptyException")
-                    }
+                    Error::NotEmpty(_) => (409, "NamespaceNotEmptyException"),
                     _ => (400, "BadRequestException"),
                 };
                 error(status, kind, &cause.to_string())
@@ -225,6 +224,21 @@ impl State {
                 let state = catalog.load_table(&name).await?;
                 let file = state.metadata_file().unwrap();
                 without_markers(file, catalog.drop_table(&name)).await.map(nothing)
+            }
+            ("POST", ["transactions", "commit"]) => {
+                // Requests are answered one at a time, so nothing comes between the checks and the commits.
+                let changes: Vec<Value> = required(&body["table-changes"]);
+                for change in &changes {
+                    let state = catalog.load_table(&required(&change["identifier"])).await?;
+                    let base = (state.metadata().as_ref(), state.metadata_file().unwrap());
+                    required::<Commit>(change).apply(Some(base))?;
+                }
+                for change in &changes {
+                    catalog
+                        .commit_table(&required(&change["identifier"]), required(change))
+                        .await?;
+                }
+                Ok(Value::Null)
             }
             ("POST", ["tables", "rename"]) => catalog
                 .rename_table(&required(&body["source"]), &required(&body["destination"]))

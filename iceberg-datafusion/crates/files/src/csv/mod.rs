@@ -1,5 +1,5 @@
 //! Reads CSV as people save it. A file is read once for its column types and again for its rows;
-//! whatever does not fit is an error with the line and the option that mends it.
+//! whatever does not fit is an error with the line and the option that fixes it.
 
 mod layout;
 mod non_numeric_cells;

@@ -19,10 +19,10 @@ pub(super) struct NonNumericCells {
     has_values: bool,
     /// Then it is a column of text anyway.
     has_words: bool,
-    first: Option<Spoiler>,
+    first: Option<NonNumericCell>,
 }
 
-struct Spoiler {
+struct NonNumericCell {
     file: String,
     line: u64,
     text: String,
@@ -50,7 +50,7 @@ impl NonNumericCells {
         let is_number = is_amount || options_for_spaces(text).is_some();
         self.has_values |= is_number;
         if is_number || PLACEHOLDERS.iter().any(|known| known.eq_ignore_ascii_case(text)) {
-            self.first.get_or_insert_with(|| Spoiler {
+            self.first.get_or_insert_with(|| NonNumericCell {
                 file: file.to_owned(),
                 line,
                 text: excerpt(text),
@@ -74,7 +74,7 @@ impl NonNumericCells {
     }
 }
 
-impl Spoiler {
+impl NonNumericCell {
     fn refusal(&self, column: &str, settings: &Settings) -> DataFusionError {
         let text = &self.text;
         let remedy = match (options_for_spaces(text), self.is_amount) {

@@ -163,3 +163,55 @@ fn quoted_cells(cells: &ByteRecord, raw: &[u8], dialect: Dialect) -> Option<Vec<
     };
     cells.iter().map(check).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PLAIN: Dialect = Dialect { delimiter: b',', quote: Some(b'"'), escape: None };
+
+    fn read(text: &[u8], dialect: Dialect) -> Result<Vec<Record>> {
+        let mut records = Records::new("f.csv", text, 1, dialect);
+        std::iter::from_fn(|| records.read().transpose()).collect()
+    }
+
+    #[test]
+    fn lines_are_counted_alike_whatever_ends_them() {
+        for end in ["\n", "\r\n", "\r"] {
+            let text = "a,b\n\"two\nlines\",1\n\nlast,2".replace('\n', end);
+            let records = read(text.as_bytes(), PLAIN).unwrap();
+            let found = records.iter().map(|record| (record.line, record.follows_blank_line));
+            assert_eq!(Vec::from_iter(found), [(1, false), (2, false), (5, true)], "{end:?}");
+            assert_eq!(records[1].cells[0], format!("two{end}lines"));
+        }
+    }
+
+    #[test]
+    fn a_quoted_empty_cell_differs_from_a_bare_one() {
+        let record = read(br#""",,"say ""hi""",5" pipe, "#, PLAIN).unwrap().remove(0);
+        assert_eq!(Vec::from_iter(&record.cells), ["", "", "say \"hi\"", "5\" pipe", " "]);
+        assert_eq!([0, 1, 2, 3].map(|index| record.is_quoted(index)), [true, false, true, false]);
+        assert_eq!(record.used_width(), 4);
+    }
+
+    #[test]
+    fn a_backslash_escapes_only_if_it_is_asked_to() {
+        let text = br#""a\"b",c"#;
+        assert!(read(text, PLAIN).is_err());
+        let record = read(text, Dialect { escape: Some(b'\\'), ..PLAIN }).unwrap().remove(0);
+        assert_eq!(Vec::from_iter(&record.cells), ["a\"b", "c"]);
+    }
+
+    #[test]
+    fn damage_is_reported_with_its_line() {
+        for (text, message) in [
+            (&b"a,b\n1,\"open\n2,x\n"[..], "a quote is not closed"),
+            (b"a,b\n1,\"x\"y\n", "a quote is not closed"),
+            (b"a,b\n1,caf\xe9\n", "not UTF-8"),
+            (b"a,b\n1,\0\n", "holds a NUL"),
+        ] {
+            let error = read(text, PLAIN).map(drop).unwrap_err().to_string();
+            assert!(error.contains(message) && error.contains("line 2"), "{error}");
+        }
+    }
+}

@@ -16,6 +16,21 @@ pub(crate) struct Values {
     pub(super) is_aggregate: bool,
 }
 
+#[cfg(test)]
+impl Values {
+    /// A column with this many distinct values, in a table of this many rows.
+    pub(crate) fn counted(distinct: f64, source_rows: f64) -> Self {
+        Self {
+            distinct,
+            counted: true,
+            range: None,
+            null_share: None,
+            source_rows,
+            is_aggregate: false,
+        }
+    }
+}
+
 /// Inclusive bounds, in units of the type's smallest step if it has one.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Range {

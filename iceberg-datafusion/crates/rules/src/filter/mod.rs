@@ -3,6 +3,17 @@
 //! A hash join reads its build side first. [`CollectKeysExec`] turns those keys into a bitmap, and
 //! the probe side's scans are filtered by it before their rows are copied, joined or aggregated.
 //! For `part JOIN (SELECT key, avg(x) .. GROUP BY key)`, only the wanted groups are computed.
+//!
+//! ```text
+//! SELECT * FROM part JOIN (SELECT key, avg(x) FROM item GROUP BY key) USING (key)
+//!
+//! HashJoinExec            HashJoinExec
+//!   part                    CollectKeysExec
+//!   AggregateExec    =>       part
+//!     item                  AggregateExec
+//!                             AdaptiveFilterExec: key is among the collected keys
+//!                               item
+//! ```
 
 mod collect;
 mod conjunction;

@@ -3,6 +3,16 @@
 //! Adjacent inner, semi and anti hash joins form a [`Graph`], for which `search` finds a cheap
 //! tree and `assemble` builds the operators. Any other join stays where it is, and only has its
 //! sides chosen. Where a scan cannot tell its row count, DataFusion's choices stand.
+//!
+//! ```text
+//! SELECT * FROM sales JOIN customers USING (customer) JOIN stores USING (store) WHERE city = 'Oslo'
+//!
+//! HashJoinExec                      HashJoinExec
+//!   HashJoinExec                      HashJoinExec
+//!     sales (built)            =>       stores, city = 'Oslo' (built)
+//!     customers                         sales
+//!   stores, city = 'Oslo'             customers
+//! ```
 
 mod assemble;
 mod graph;

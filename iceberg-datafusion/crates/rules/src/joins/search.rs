@@ -114,3 +114,64 @@ fn tested_rows(graph: &Graph, returned: &Tree, test: &MatchTest, tested: &Tree) 
     let matched = matched_share(&keys, tested.rows) * residual;
     Some(returned.rows * if test.keeps_matches { matched } else { unmatched_share(matched) })
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::datatypes::{DataType, Field, Schema};
+    use datafusion::physical_plan::empty::EmptyExec;
+
+    use super::super::graph::{GraphColumn, Relation};
+    use super::*;
+
+    /// Relations with these numbers of rows, and joins of two of them on a key with so many distinct values.
+    fn graph(rows: &[f64], joins: &[(usize, usize, f64)]) -> Graph {
+        let mut graph = Graph::default();
+        let plan = Arc::new(EmptyExec::new(Arc::new(Schema::empty())));
+        let relation = |&rows| Relation { plan: plan.clone(), rows, first_column: 0, test: None };
+        graph.relations = rows.iter().map(relation).collect();
+        for &(a, b, distinct) in joins {
+            graph.classes.push(vec![graph.columns.len(), graph.columns.len() + 1]);
+            graph.columns.extend([a, b].map(|at| GraphColumn {
+                relation: 1 << at,
+                field: Arc::new(Field::new("key", DataType::Int64, false)),
+                values: Values::counted(distinct.min(rows[at]), rows[at]),
+            }));
+        }
+        graph
+    }
+
+    /// Each join as `(build probe)`.
+    fn shape(tree: &Tree) -> String {
+        match &tree.sides {
+            Some((build, probe)) => format!("({} {})", shape(build), shape(probe)),
+            None => tree.set.trailing_zeros().to_string(),
+        }
+    }
+
+    #[test]
+    fn the_most_selective_dimension_is_joined_first_and_the_smaller_side_builds() {
+        // Relation 1 matches every row of the facts, and relation 2 one in a hundred.
+        let star = graph(&[1e6, 1000.0, 10.0], &[(0, 1, 1000.0), (0, 2, 1000.0)]);
+        assert_eq!(shape(&cheapest_tree(&star).unwrap()), "(1 (2 0))");
+    }
+
+    #[test]
+    fn a_chain_with_selective_ends_gives_a_bushy_tree() {
+        let chain = graph(&[10.0, 1e6, 1e6, 20.0], &[(0, 1, 1e4), (1, 2, 100.0), (2, 3, 1e4)]);
+        assert_eq!(shape(&cheapest_tree(&chain).unwrap()), "((0 1) (3 2))");
+    }
+
+    #[test]
+    fn relations_without_a_key_between_them_have_no_tree() {
+        assert!(cheapest_tree(&graph(&[10.0, 10.0, 10.0], &[(0, 1, 10.0)])).is_none());
+    }
+
+    #[test]
+    fn many_relations_are_each_joined_once() {
+        let joins = Vec::from_iter((1..40).map(|at| (at - 1, at, 100.0)));
+        let tree = cheapest_tree(&graph(&[100.0; 40], &joins)).unwrap();
+        assert_eq!((tree.set, shape(&tree).matches('(').count()), ((1 << 40) - 1, 39));
+    }
+}

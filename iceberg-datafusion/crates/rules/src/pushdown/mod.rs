@@ -1,6 +1,8 @@
 //! Moves each condition as near to the scans as it can go, and turns equalities into join keys.
 //!
 //! ```text
+//! SELECT * FROM a, b WHERE a.k = b.k AND a.k = 5 AND b.v > 0
+//!
 //! Filter: a.k = b.k AND a.k = 5 AND b.v > 0       Inner Join: a.k = b.k
 //!   Cross Join                               =>     TableScan: a, filters=[a.k = 5]
 //!     TableScan: a                                  TableScan: b, filters=[b.v > 0, b.k = 5]

@@ -9,6 +9,12 @@
 //! | `functions` | `coalesce` to CASE, `now()` to its value | No: these cannot run as they are |
 //! | `predicates` | `NOT`, `BETWEEN`, `AND` and `OR`, into the forms that pushdown and pruning know | Yes |
 //! | `comparisons` | `CAST(x AS BIGINT) = 5` to `x = 5`; a year of a date to a range of dates | Yes |
+//!
+//! ```text
+//! SELECT * FROM t WHERE NOT (1 + 2 < CAST(x AS BIGINT))
+//!
+//! Filter: NOT 1 + 2 < CAST(x AS BIGINT)   =>   Filter: x <= 3
+//! ```
 
 mod comparisons;
 mod constants;

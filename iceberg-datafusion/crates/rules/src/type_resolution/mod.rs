@@ -1,4 +1,4 @@
-//! Settles a plan's types, where DataFusion would do so in a way that loses digits, range or pruning.
+//! Resolves a plan's types, where DataFusion would do so in a way that loses digits, range or pruning.
 //!
 //! | Mix | DataFusion | Here |
 //! | --- | --- | --- |
@@ -9,7 +9,7 @@
 //! | an instant and a local time, a date or text | in UTC | in the session's zone |
 //!
 //! DataFusion also takes a CASE or UNION to have the type of its first branch until its analyzer has
-//! run. Those are settled here too, so that the types of a plan are final. `zone` is the session's time zone.
+//! run. Those are resolved here too, so that the types of a plan are final. `zone` is the session's time zone.
 //!
 //! On the way, the modules below replace the operations that DataFusion gets wrong.
 
@@ -72,7 +72,7 @@ pub fn functions() -> impl Iterator<Item = datafusion::logical_expr::ScalarUDF> 
     .chain(numbers::functions())
 }
 
-/// Settles the plan of a query in our own SQL.
+/// Resolves the types in the plan of a query in our own SQL.
 fn resolve_query(zone: &str, plan: LogicalPlan) -> Result<LogicalPlan> {
     let plan = plan.transform_up_with_subqueries(|plan| {
         if !mentions(&plan, |expr| matches!(expr, Expr::Cast(_) | Expr::TryCast(_)))? {
@@ -86,7 +86,7 @@ fn resolve_query(zone: &str, plan: LogicalPlan) -> Result<LogicalPlan> {
     resolve_plan(zone, plan.data()?)
 }
 
-/// Settles the plan of a whole statement, whose columns are shown or stored.
+/// Resolves the types in the plan of a whole statement, whose columns are shown or stored.
 pub fn resolve_statement(zone: &str, plan: LogicalPlan) -> Result<LogicalPlan> {
     uuids::mark_results(resolve_query(zone, plan)?)
 }
@@ -94,7 +94,7 @@ pub fn resolve_statement(zone: &str, plan: LogicalPlan) -> Result<LogicalPlan> {
 fn resolve_plan(zone: &str, plan: LogicalPlan) -> Result<LogicalPlan> {
     // Once a type has changed, the schemas above it are out of date.
     let Transformed { data: plan, transformed: mut stale, .. } = recursion::retype(zone, plan)?;
-    let settled = plan.transform_up_with_subqueries(|mut plan| {
+    let resolved = plan.transform_up_with_subqueries(|mut plan| {
         if let LogicalPlan::Statement(Statement::Prepare(prepare)) = &mut plan {
             zones::label_parameters(zone, &mut prepare.fields);
         }
@@ -109,10 +109,10 @@ fn resolve_plan(zone: &str, plan: LogicalPlan) -> Result<LogicalPlan> {
                 stale |= unify(zone, vec![left, right], &schema)?;
             }
         }
-        let settled =
+        let resolved =
             map_named(plan, |expr| expr.transform_up(|expr| resolve_node(zone, expr, &schema)))?;
-        stale |= settled.transformed;
-        let plan = match settled.data {
+        stale |= resolved.transformed;
+        let plan = match resolved.data {
             LogicalPlan::Union(union) => {
                 stale = true;
                 resolve_union(zone, union)?
@@ -127,19 +127,19 @@ fn resolve_plan(zone: &str, plan: LogicalPlan) -> Result<LogicalPlan> {
         stale |= rewritten.transformed;
         Ok(Transformed::yes(rewritten.data))
     });
-    settled.data()
+    resolved.data()
 }
 
 /// Resolves an expression over `schema`, and the subqueries in it.
 pub fn resolve_expr(zone: &str, expr: Expr, schema: &DFSchema) -> Result<Expr> {
-    let settled = expr.transform_up(|mut expr| {
+    let resolved = expr.transform_up(|mut expr| {
         if let Some(subquery) = subquery_of(&mut expr) {
             subquery.subquery = Arc::new(resolve_query(zone, subquery.subquery.as_ref().clone())?);
         }
         casts::count_seconds(zone, expr, schema)
             .transform_data(|expr| resolve_node(zone, expr, schema))
     });
-    settled.data()
+    resolved.data()
 }
 
 /// The subquery that an expression is, or tests.
@@ -166,9 +166,9 @@ fn resolve_types(zone: &str, mut expr: Expr, schema: &DFSchema) -> Result<Transf
     if let Expr::WindowFunction(call) = &mut expr {
         changed |= calls::window(zone, call, schema)?;
     }
-    let mut settled = resolve_operands(zone, expr, schema)?;
-    settled.transformed |= zones::coerce_operands(zone, &mut settled.data, schema)? || changed;
-    Ok(settled)
+    let mut resolved = resolve_operands(zone, expr, schema)?;
+    resolved.transformed |= zones::coerce_operands(zone, &mut resolved.data, schema)? || changed;
+    Ok(resolved)
 }
 
 fn resolve_operands(zone: &str, mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
@@ -262,7 +262,7 @@ fn resolve_operands(zone: &str, mut expr: Expr, schema: &DFSchema) -> Result<Tra
     Ok(Transformed::new_transformed(expr, changed || is_refreshed))
 }
 
-/// A reference to the outer row holds the type that its column had before it was settled. Tells whether any did.
+/// A reference to the outer row holds the type that its column had before it was resolved. Tells whether any did.
 fn refresh_outer_types(zone: &str, subquery: &mut Subquery, outer: &DFSchema) -> Result<bool> {
     let refreshed = |expr: &Expr| {
         let Expr::OuterReferenceColumn(old, column) = expr else { return None };

@@ -1,4 +1,4 @@
-//! The types of a recursive query, which are those of its first term once that is settled.
+//! The types of a recursive query, which are those of its first term once that is resolved.
 //!
 //! In `WITH RECURSIVE r AS (SELECT ceil(price) AS n FROM t UNION ALL SELECT n - 1 FROM r ..)`, the second term was
 //! planned to read and give the type that `n` had before.
@@ -14,7 +14,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, RecursiveQ
 
 use super::resolve_plan;
 
-/// Settles each recursive query, whose terms may both change their types.
+/// Resolves each recursive query, whose terms may both change their types.
 pub(super) fn retype(zone: &str, plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     plan.transform_up_with_subqueries(|plan| {
         let LogicalPlan::RecursiveQuery(query) = &plan else { return Ok(Transformed::no(plan)) };

@@ -1,4 +1,10 @@
-//! Settles the plans that DataFusion's own SQL and data frames make.
+//! Resolves the types in the plans that DataFusion's own SQL and data frames make.
+//!
+//! ```text
+//! SELECT price * rate FROM t      -- DECIMAL(9, 2) and DOUBLE
+//!
+//! Projection: price * rate   =>   Projection: CAST(price AS DOUBLE) * rate
+//! ```
 
 use std::any::Any;
 
@@ -26,7 +32,7 @@ impl AnalyzerRule for TypeResolution {
     }
 }
 
-/// Tells the rule whether all plans of `state` come from our own SQL, and so are settled already.
+/// Tells the rule whether all plans of `state` come from our own SQL, and so are resolved already.
 pub fn set_resolved(state: &mut SessionState, is_resolved: bool) {
     state.config_mut().options_mut().extensions.insert(TypesAreResolved(is_resolved));
 }

@@ -134,7 +134,7 @@ pub fn widen_date(binary: &mut BinaryExpr, schema: &DFSchema) -> bool {
     true
 }
 
-/// Settles `+` and `-`. Tells whether anything changed.
+/// Resolves `+` and `-`. Tells whether anything changed.
 pub(super) fn arithmetic(zone: &str, binary: &mut BinaryExpr, schema: &DFSchema) -> Result<bool> {
     use DataType::{Date32, Int64, Timestamp};
     if widen_date(binary, schema) {

@@ -1,8 +1,15 @@
 //! Aggregate functions with corrected accumulators. One wrapper, [`Corrected`], serves them all.
 
 pub mod canonical;
-pub(crate) mod monoid;
+mod distinct;
+pub(crate) mod extremes;
+pub(crate) mod moments;
+mod monoid;
+pub(crate) mod nested_extremes;
+pub(crate) mod percentiles;
 pub(crate) mod rounding;
+mod sliding;
+pub(crate) mod sums;
 
 use std::sync::Arc;
 
@@ -10,6 +17,7 @@ use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{DFSchema, ScalarValue, internal_err};
 use datafusion::error::Result;
 use datafusion::functions_aggregate::bit_and_or_xor::bit_xor_udaf;
+use datafusion::functions_aggregate::string_agg::StringAgg;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::{AggregateOrderSensitivity, format_state_name};
@@ -18,11 +26,10 @@ use datafusion::logical_expr::{
     StatisticsArgs, WindowFrame, WindowFunctionDefinition,
 };
 
+use self::distinct::Distinct;
 use self::monoid::Accumulators;
-use crate::faults::distinct_aggregates::Distinct;
-use crate::faults::nested_extremes::{self, NestedExtreme};
-use crate::faults::percentiles::{self, Percentile};
-use crate::faults::{conflicting_orders, extremes, moments, sliding_frames, sum_overflow};
+use self::nested_extremes::NestedExtreme;
+use self::percentiles::Percentile;
 
 /// An aggregate function with its own name and signature, and other accumulators where its own are wrong.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -78,15 +85,15 @@ impl Corrected {
     }
 
     /// Whether wrapping gives the result another type, as it does for `avg` of a wide decimal. Workarounds keep types,
-    /// so such a call is left to whoever settles them.
+    /// so such a call is left to type resolution.
     pub fn changes_type(function: &AggregateUDF, input: &DataType) -> bool {
-        sum_overflow::mean_type(function, input).is_some_and(|mean| {
+        sums::mean_type(function, input).is_some_and(|mean| {
             function.return_type(std::slice::from_ref(input)).ok() != Some(mean)
         })
     }
 
     fn replacement(&self, input: &DataType, result: &DataType) -> Option<Box<dyn Accumulators>> {
-        sum_overflow::accumulators(&self.0, input, result)
+        sums::accumulators(&self.0, input, result)
             .or_else(|| extremes::accumulators(&self.0, input))
             .or_else(|| moments::accumulators(&self.0))
     }
@@ -124,6 +131,10 @@ pub(crate) fn is_xor(function: &AggregateUDF) -> bool {
     *function == *bit_xor_udaf()
 }
 
+pub(crate) fn sorts_itself(function: &AggregateUDF) -> bool {
+    function.inner().is::<StringAgg>()
+}
+
 fn first_type(arguments: &[FieldRef]) -> &DataType {
     arguments.first().map_or(&DataType::Null, |field| field.data_type())
 }
@@ -142,13 +153,13 @@ impl AggregateUDFImpl for Corrected {
     }
 
     fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-        let mean = arguments.first().and_then(|input| sum_overflow::mean_type(&self.0, input));
+        let mean = arguments.first().and_then(|input| sums::mean_type(&self.0, input));
         mean.map_or_else(|| self.0.return_type(arguments), Ok)
     }
 
     fn return_field(&self, arguments: &[FieldRef]) -> Result<FieldRef> {
         let field = self.0.return_field(arguments)?;
-        Ok(match sum_overflow::mean_type(&self.0, first_type(arguments)) {
+        Ok(match sums::mean_type(&self.0, first_type(arguments)) {
             Some(mean) => Arc::new(field.as_ref().clone().with_data_type(mean)),
             None => field,
         })
@@ -214,9 +225,8 @@ impl AggregateUDFImpl for Corrected {
     }
 
     fn create_sliding_accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        let replacement = self
-            .replacement_for(&call)
-            .or_else(|| sum_overflow::of_floats(&self.0, call.return_type()));
+        let replacement =
+            self.replacement_for(&call).or_else(|| sums::of_floats(&self.0, call.return_type()));
         let sliding = match replacement {
             Some(accumulators) => (!call.is_distinct).then(|| accumulators.sliding()),
             None if call.is_distinct || is_xor(&self.0) || self.has_simple_replacement(&call) => {
@@ -226,11 +236,11 @@ impl AggregateUDFImpl for Corrected {
         };
         Ok(sliding
             .filter(|accumulator| accumulator.supports_retract_batch())
-            .unwrap_or_else(|| sliding_frames::recomputing(self.clone(), &call)))
+            .unwrap_or_else(|| sliding::recomputing(self.clone(), &call)))
     }
 
     fn order_sensitivity(&self) -> AggregateOrderSensitivity {
-        match conflicting_orders::sorts_itself(&self.0) {
+        match sorts_itself(&self.0) {
             true => AggregateOrderSensitivity::SoftRequirement,
             false => self.0.order_sensitivity(),
         }

@@ -11,7 +11,7 @@ use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
 
-use crate::faults::sliding_frames::TwoStacks;
+use super::sliding::TwoStacks;
 
 /// An aggregate that ignores each row in which an argument is NULL.
 pub(crate) trait Monoid: Clone + Debug + Send + Sync + 'static {

@@ -9,7 +9,7 @@ use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 
-use crate::barrier::Plan;
+use crate::rules::Plan;
 use crate::rules::{self, PhysicalRule};
 use crate::{Example, Fix, Workaround};
 

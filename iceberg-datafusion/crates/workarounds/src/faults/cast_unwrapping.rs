@@ -14,7 +14,8 @@ use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 
-use crate::barrier::{BarrierExec, Blocked, Plan};
+use crate::barrier::{BarrierExec, Blocked};
+use crate::rules::Plan;
 use crate::{Example, Fix, Workaround, rules};
 
 pub(super) const WORKAROUND: Workaround = Workaround {

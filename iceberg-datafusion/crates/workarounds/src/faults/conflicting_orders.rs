@@ -4,10 +4,8 @@
 //! Their accumulators sort what they are given, so the wrapper relies on no order of the input.
 
 use datafusion::functions_aggregate::array_agg::ArrayAgg;
-use datafusion::functions_aggregate::string_agg::StringAgg;
-use datafusion::logical_expr::AggregateUDF;
 
-use crate::accumulators::correct;
+use crate::accumulators::{correct, sorts_itself};
 use crate::{Example, Fix, Workaround};
 
 pub(super) const WORKAROUND: Workaround = Workaround {
@@ -34,7 +32,3 @@ pub(super) const WORKAROUND: Workaround = Workaround {
         },
     ],
 };
-
-pub(crate) fn sorts_itself(function: &AggregateUDF) -> bool {
-    function.inner().is::<StringAgg>()
-}

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
-use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::expressions::{Column, Literal};
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode};
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
@@ -25,7 +25,8 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 
-use crate::barrier::{BarrierExec, Plan};
+use crate::barrier::BarrierExec;
+use crate::rules::Plan;
 use crate::{Example, Fix, Workaround, rules};
 
 pub(super) const WORKAROUND: Workaround = Workaround {
@@ -96,6 +97,11 @@ fn claims_order(plan: &Plan) -> bool {
     plan.output_ordering().is_some() || !plan.equivalence_properties().constants().is_empty()
 }
 
+fn equates_columns(plan: &Plan) -> bool {
+    let mut classes = plan.equivalence_properties().eq_group().iter();
+    classes.any(|class| class.iter().filter(|member| !member.is::<Literal>()).count() > 1)
+}
+
 /// Whether this is a scan, under filters and projections that infer no order from an expression.
 fn is_scan(plan: &Plan) -> bool {
     match (plan.children().as_slice(), plan.downcast_ref::<ProjectionExec>()) {
@@ -104,7 +110,7 @@ fn is_scan(plan: &Plan) -> bool {
             let only_selects = projection.expr().iter().all(|output| output.expr.is::<Column>());
             (only_selects || !claims_order(plan)) && is_scan(input)
         }
-        ([input], None) => plan.is::<FilterExec>() && is_scan(input),
+        ([input], None) => plan.is::<FilterExec>() && !equates_columns(plan) && is_scan(input),
         _ => false,
     }
 }

@@ -20,7 +20,8 @@ use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
 use itertools::Itertools;
 
-use crate::barrier::{self, Plan};
+use crate::barrier;
+use crate::rules::Plan;
 use crate::rules::{self, PhysicalRule};
 use crate::{Example, Fix, Workaround};
 

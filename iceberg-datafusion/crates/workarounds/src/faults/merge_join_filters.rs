@@ -12,7 +12,8 @@ use datafusion::error::Result;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
 use datafusion::physical_plan::joins::{PiecewiseMergeJoinExec, SortMergeJoinExec};
 
-use crate::barrier::{self, Plan};
+use crate::barrier;
+use crate::rules::Plan;
 use crate::{Example, Fix, Workaround, rules};
 
 pub(super) const WORKAROUND: Workaround = Workaround {

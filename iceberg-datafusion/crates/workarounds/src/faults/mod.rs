@@ -6,12 +6,13 @@ mod aggregate_filter;
 mod aggregate_nullability;
 mod aggregate_order_by;
 pub mod cast_unwrapping;
-pub(crate) mod conflicting_orders;
+mod conflicting_orders;
 mod derived_properties;
-pub(crate) mod distinct_aggregates;
+mod distinct_aggregates;
 mod early_optimization;
-pub(crate) mod extremes;
+mod extremes;
 mod filter_routing;
+mod fixed_binary_case;
 mod functional_dependencies;
 pub mod hidden_elements;
 pub mod ignored_clauses;
@@ -21,18 +22,18 @@ mod list_functions;
 mod logarithms;
 mod lost_sorts;
 mod merge_join_filters;
-pub(crate) mod moments;
-pub(crate) mod nested_extremes;
-pub(crate) mod nested_loop_spilling;
+mod moments;
+mod nested_extremes;
+mod nested_loop_spilling;
 mod null_peers;
 pub mod null_struct_fields;
-pub(crate) mod percentiles;
+mod percentiles;
 mod range_frames;
 mod regex_arguments;
 mod set_operation_all;
-pub(crate) mod sliding_frames;
+mod sliding_frames;
 mod sort_expressions;
-pub(crate) mod sum_overflow;
+mod sum_overflow;
 mod timestamp_literals;
 mod volatile_operands;
 mod window_reversal;
@@ -53,6 +54,7 @@ pub const ALL: &[Workaround] = &[
     early_optimization::WORKAROUND,
     extremes::WORKAROUND,
     filter_routing::WORKAROUND,
+    fixed_binary_case::WORKAROUND,
     functional_dependencies::WORKAROUND,
     hidden_elements::WORKAROUND,
     ignored_clauses::WORKAROUND,

@@ -6,13 +6,11 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::Transformed;
 use datafusion::error::Result;
-use datafusion::execution::TaskContext;
-use datafusion::execution::disk_manager::{DiskManager, DiskManagerBuilder, DiskManagerMode};
-use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::joins::NestedLoopJoinExec;
 
-use crate::barrier::{BarrierExec, Blocked, Plan};
+use crate::barrier::{BarrierExec, Blocked};
+use crate::rules::Plan;
 use crate::{Example, Fix, Workaround, rules};
 
 pub(super) const WORKAROUND: Workaround = Workaround {
@@ -43,30 +41,4 @@ fn guard(node: Plan) -> Result<Transformed<Plan>> {
     let inputs = inputs.collect();
     let join = replace_children_if_necessary(node, inputs)?;
     Ok(Transformed::yes(BarrierExec::over(join, Blocked::Spills)))
-}
-
-/// The context that an operator had before [`without_disk`].
-struct Original(Arc<TaskContext>);
-
-pub(crate) fn without_disk(context: Arc<TaskContext>) -> Result<Arc<TaskContext>> {
-    let disabled: DiskManager =
-        DiskManagerBuilder::default().with_mode(DiskManagerMode::Disabled).build()?;
-    let mut runtime = RuntimeEnv::clone(&context.runtime_env());
-    runtime.disk_manager = Arc::new(disabled);
-    let original = Arc::new(Original(Arc::clone(&context)));
-    Ok(Arc::new(TaskContext::new(
-        context.task_id(),
-        context.session_id(),
-        context.session_config().clone().with_extension(original),
-        context.scalar_functions().clone(),
-        context.higher_order_functions().clone(),
-        context.aggregate_functions().clone(),
-        context.window_functions().clone(),
-        Arc::new(runtime),
-    )))
-}
-
-pub(crate) fn restored(context: Arc<TaskContext>) -> Arc<TaskContext> {
-    let original = context.session_config().get_extension::<Original>();
-    original.map_or(context, |original| Arc::clone(&original.0))
 }

@@ -17,7 +17,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec, create_window_expr};
 
-use crate::barrier::Plan;
+use crate::rules::Plan;
 use crate::{Example, Fix, Workaround, rules};
 
 pub(super) const WORKAROUND: Workaround = Workaround {

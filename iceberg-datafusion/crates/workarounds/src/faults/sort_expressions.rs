@@ -1,4 +1,4 @@
-//! A plan is refused if a window or an aggregate is ordered by an expression that compares a function's result.
+//! A plan is refused if a window or an aggregate is ordered by an expression, such as `abs(f(x))` or `f(x) < y`.
 //!
 //! DataFusion fails to find the bounds of such a key, and then cannot tell that the rows are sorted by it. So a
 //! projection computes the key.
@@ -11,6 +11,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection, ident};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
+use super::in_list_expressions::varies;
 use crate::tree::map_named;
 use crate::{Example, Fix, Workaround, rules};
 
@@ -65,7 +66,7 @@ impl OptimizerRule for ComputedKeys {
             call.transform_up(|mut part| {
                 let changed = keys(&mut part)
                     .into_iter()
-                    .filter(|key| has_operator(key))
+                    .filter(|key| is_computed(key))
                     .map(&mut compute)
                     .count();
                 Ok(Transformed::new_transformed(part, changed > 0))
@@ -100,9 +101,6 @@ fn keys(call: &mut Expr) -> Vec<&mut Expr> {
     order.iter_mut().map(|key| &mut key.expr).chain(others).collect()
 }
 
-fn has_operator(key: &Expr) -> bool {
-    let is_operator = |part: &Expr| {
-        matches!(part, Expr::BinaryExpr(_) | Expr::Between(_) | Expr::InList(_) | Expr::Case(_))
-    };
-    key.any_column_refs() && matches!(key.exists(|part| Ok(is_operator(part))), Ok(true))
+fn is_computed(key: &Expr) -> bool {
+    !matches!(key, Expr::Column(_)) && varies(key)
 }

@@ -29,7 +29,7 @@ pub(super) fn functions() -> impl Iterator<Item = datafusion::logical_expr::Scal
         .chain([Canonical::function(), icesql_functions::float::ROUND_EVEN.clone()])
 }
 
-/// Rewrites the top of an expression whose operands are settled.
+/// Rewrites the top of an expression whose operands are resolved.
 pub(super) fn rewrite_expr(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     let changed = decimals::rewrite(&mut expr, schema)?
         | comparisons::rewrite(&mut expr, schema)?
@@ -39,7 +39,7 @@ pub(super) fn rewrite_expr(mut expr: Expr, schema: &DFSchema) -> Result<Transfor
     Ok(Transformed::new_transformed(expr, changed))
 }
 
-/// Rewrites a node whose inputs and expressions are settled.
+/// Rewrites a node whose inputs and expressions are resolved.
 pub(super) fn rewrite_node(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     keys::rewrite(plan)?.transform_data(unsigned::rewrite_node)
 }
