@@ -1,7 +1,8 @@
--- Silver, gold and the bookmark change together or not at all. Bronze stays as the transaction first sees it,
--- so events that land meanwhile wait for the next run.
-BEGIN;
+-- Pin the end of the batch first. Events that land later wait for the next run, and are no conflict for this one.
 ALTER TABLE shop.bronze CREATE OR REPLACE TAG batch_end;
+
+-- Silver, gold and the bookmark change together or not at all.
+BEGIN;
 
 -- Only a newer event changes an order, so late events do no harm.
 MERGE INTO shop.silver AS orders

@@ -82,10 +82,12 @@ async fn a_read_only_session_refuses_every_write() {
     }
     for sql in [
         "EXPLAIN ANALYZE INSERT INTO t VALUES (2)",
-        "PREPARE p AS DELETE FROM t",
+        "PREPARE p AS DELETE FROM t; EXECUTE p",
+        "BEGIN READ WRITE; DELETE FROM t",
         &format!("EXPLAIN ANALYZE COPY t TO '{}'", file.display()),
     ] {
-        cells(&reader, sql).await.expect_err(sql);
+        tests::run_script(&reader, sql).await.expect_err(sql);
+        cells(&reader, "ROLLBACK").await.unwrap();
     }
     cells(&reader, "CREATE TEMP VIEW mine AS SELECT * FROM v").await.unwrap();
     assert_eq!(cells(&reader, "SELECT * FROM mine").await.unwrap(), [["1"]]);

@@ -1,10 +1,11 @@
 //! Runs sqllogictest files.
 //!
-//! Each file gets an empty [`Warehouse`]. Two things are added to the format:
+//! Each file gets an empty [`Warehouse`]. Three things are added to the format:
 //!
 //! - `LET name = query`, as a statement, keeps the query's first value. `${name}` stands for it in
 //!   later SQL, and it shows as `${name}` where a whole value of a result equals it.
 //! - `${dir}` is the warehouse's folder, in SQL and in results.
+//! - `EXPLAIN` gives only the operators of the physical plan.
 //!
 //! An empty string shows as `(empty)`. Each `connection` is another session on the same catalog.
 //!
@@ -84,6 +85,21 @@ impl Engine {
     }
 }
 
+/// A row for each operator, with a dash for each level, and the table of a scan.
+fn outline(plan: &str) -> Vec<Vec<String>> {
+    let row = |line: &str| {
+        let depth = (line.len() - line.trim_start().len()) / 2;
+        let operator = line.trim_start().split(':').next().unwrap();
+        let table = line.split(", ").find_map(|part| part.strip_prefix("table="));
+        [format!("{}{operator}", "-".repeat(depth))]
+            .into_iter()
+            .chain(table.map(str::to_owned))
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    plan.lines().map(|line| vec![row(line)]).collect()
+}
+
 #[async_trait]
 impl AsyncDB for Engine {
     type Error = SqlError;
@@ -111,7 +127,13 @@ impl AsyncDB for Engine {
         };
         let types =
             rows.schema().fields().iter().map(|field| Letter::of(field.data_type())).collect();
-        let rows = text_of(rows).await?.into_iter();
+        let rows = text_of(rows).await?;
+        if let Some([_, plan]) =
+            rows.last().map(Vec::as_slice).filter(|row| row[0] == "physical_plan")
+        {
+            return Ok(DBOutput::Rows { types: vec![Letter('T')], rows: outline(plan) });
+        }
+        let rows = rows.into_iter();
         let rows = rows.map(|row| row.into_iter().map(|value| self.show(value)).collect());
         Ok(DBOutput::Rows { types, rows: rows.collect() })
     }

@@ -18,13 +18,13 @@
 
 mod access;
 mod codec;
+mod distribute;
 mod expressions;
 mod failure;
 mod fidelity;
 mod job;
 mod joins;
 mod logical;
-mod distribute;
 mod prepare;
 mod remote;
 mod sealed;

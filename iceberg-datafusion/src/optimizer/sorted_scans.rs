@@ -4,7 +4,8 @@
 //! SELECT * FROM t ORDER BY id     -- each file of t is sorted by id
 //!
 //! SortExec: id               SortPreservingMergeExec: id
-//!   DataSourceExec      =>     DataSourceExec: output_ordering=[id]
+//!   DataSourceExec      =>     SortedExec
+//!                                DataSourceExec
 //! ```
 
 use std::sync::Arc;

@@ -29,7 +29,7 @@ fn each_event_reaches_gold_even_if_it_lands_during_a_refresh() {
 
     sandbox.print("csv", &land("monday"));
     let refresh = std::fs::read_to_string(example("refresh.sql")).unwrap();
-    let (pin, rest) = refresh.split_once("\n\n").unwrap();
+    let (start, rest) = refresh.split_at(refresh.find("ALTER TABLE shop.bronze REPLACE").unwrap());
     sandbox
         .run(&[
             "-c",
@@ -49,7 +49,7 @@ fn each_event_reaches_gold_even_if_it_lands_during_a_refresh() {
     );
 
     let mut shell = sandbox.open(&[]);
-    shell.run(pin);
+    shell.run(start);
     sandbox.print("csv", &land("tuesday"));
     shell.finish(rest).ok();
     assert_eq!(gold(), "country,orders,revenue\nJP,1,80.00\nNO,2,135.75\n");

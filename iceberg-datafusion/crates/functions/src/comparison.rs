@@ -14,6 +14,7 @@ use datafusion::logical_expr::{
     Volatility,
 };
 use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
+use icesql_common::nulls::spread_nulls;
 use icesql_workarounds::canonical;
 use icesql_workarounds::tree::map_values;
 
@@ -89,7 +90,7 @@ impl Choice {
             BooleanArray::from(BooleanBuffer::collect_bool(first.len(), holds))
         };
         Ok(match self {
-            Self::NullIf => nullif(first, &rows_where(Ordering::Equal))?,
+            Self::NullIf => spread_nulls(&nullif(first, &rows_where(Ordering::Equal))?)?,
             Self::Greatest => zip(&rows_where(Ordering::Less), second, first)?,
             Self::Least => zip(&rows_where(Ordering::Greater), second, first)?,
             Self::Sign => {

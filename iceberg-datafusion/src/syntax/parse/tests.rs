@@ -58,7 +58,7 @@ fn no_clause_is_dropped() {
 
 #[test]
 fn a_faulty_attach_is_not_quoted() {
-    assert!(!error("ATTACH 'x' AS c ('token' 'hunter2')").1.contains("hunter2"));
+    assert!(!error("ATTACH 'x' AS c ('token' = hunter2 hunter2)").1.contains("hunter2"));
 }
 
 #[test]

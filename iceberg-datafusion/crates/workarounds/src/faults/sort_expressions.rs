@@ -56,7 +56,11 @@ impl OptimizerRule for ComputedKeys {
         let mut columns = HashMap::new();
         let mut compute = |key: &mut Expr| {
             let column = columns.entry(std::mem::take(key)).or_insert_with_key(|key| {
-                let name = config.alias_generator().next("$key");
+                // A plan that has been optimized before has such names already.
+                let mut names = std::iter::repeat_with(|| config.alias_generator().next("$key"));
+                let is_free =
+                    |name: &String| !input.schema().has_column_with_unqualified_name(name);
+                let name = names.find(is_free).unwrap_or_default();
                 computed.push(key.clone().alias(&name));
                 ident(name)
             });
