@@ -36,6 +36,10 @@ class Comparison(unittest.TestCase):
         self.assertFalse(same(query(1, total=True), rows, peers_swapped))
         self.assertFalse(same(query(1), rows, answer((2, 0), (1, 1), (1, 2))))
 
+    def test_a_float_equals_its_shortest_digits(self) -> None:
+        self.assertTrue(same(query(), answer((1, 40100.0625)), answer((1, 40100.062))))
+        self.assertFalse(same(query(), answer((1, 40100.0625)), answer((1, 40100.066))))
+
     def test_only_approximate_statements_have_a_tolerance(self) -> None:
         first, second = answer((1, 0.1 + 0.2)), answer((1, 0.3))
         self.assertFalse(same(query(), first, second))

@@ -188,3 +188,15 @@ async fn marker_files_keep_their_meaning() {
     assert_eq!(["default/shared", "apart", "in"].map(count), [0, 0, 1]);
     fs::remove_file(origin).unwrap();
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_folder_with_versions_that_its_catalog_left_behind_stays_closed() {
+    let (warehouse, origin) = (copy("forked"), "/tmp/icesql-stored-forked");
+    let _lock = link(&warehouse, origin);
+    let scan = format!("SELECT * FROM iceberg_scan('{origin}/default/t')");
+    let error = Warehouse::default().error(&scan).await.to_string();
+    assert!(error.contains("left behind"), "{error}");
+    assert_eq!(warehouse.run("INSERT INTO t VALUES (3); SELECT * FROM t ORDER BY 1").await, ["1", "3"]);
+    fs::remove_file(origin).unwrap();
+}

@@ -3,6 +3,7 @@
 
 import argparse
 import graphlib
+import itertools
 import re
 import sys
 from collections import defaultdict
@@ -71,7 +72,7 @@ def main() -> int:
         found = imports(source)
         modules = cycle(found)
         print(f"{source}: {' -> '.join(modules) or 'no cycle'}")
-        for module, imported in zip(modules, modules[1:]):
+        for module, imported in itertools.pairwise(modules):
             print(f"  {module} imports {imported} in {', '.join(sorted(found[module][imported]))}")
         failed |= bool(modules)
     return int(failed)

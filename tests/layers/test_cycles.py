@@ -7,7 +7,9 @@ from cycles import cycle, imports
 
 def cycle_in(files: dict[str, str]) -> set[str]:
     with tempfile.TemporaryDirectory() as folder:
-        for name, text in ({"lib.rs": "mod a; mod b; pub use b::{Other, Thing};", "b.rs": "use crate::a::A;"} | files).items():
+        for name, text in (
+            {"lib.rs": "mod a; mod b; pub use b::{Other, Thing};", "b.rs": "use crate::a::A;"} | files
+        ).items():
             (Path(folder) / name).parent.mkdir(exist_ok=True)
             (Path(folder) / name).write_text(text)
         return set(cycle(imports(Path(folder))))
