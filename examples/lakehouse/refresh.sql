@@ -1,8 +1,8 @@
--- Pin the end of the batch first. Events that land later wait for the next run, and are no conflict for this one.
-ALTER TABLE shop.bronze CREATE OR REPLACE TAG batch_end;
-
 -- Silver, gold and the bookmark change together or not at all.
 BEGIN;
+
+-- Pin the end of the batch. Events that land later wait for the next run, and are no conflict for this one.
+ALTER TABLE shop.bronze CREATE OR REPLACE TAG batch_end;
 
 -- Only a newer event changes an order, so late events do no harm.
 MERGE INTO shop.silver AS orders

@@ -190,10 +190,23 @@ impl From<tokio::task::JoinError> for Error {
 
 /// A store's client gives the status of a reply only in its message.
 fn is_transient(error: &object_store::Error) -> bool {
+    use std::io::ErrorKind as Io;
+    const OF_NETWORK: [Io; 7] = [
+        Io::BrokenPipe,
+        Io::ConnectionAborted,
+        Io::ConnectionRefused,
+        Io::ConnectionReset,
+        Io::HostUnreachable,
+        Io::NetworkUnreachable,
+        Io::TimedOut,
+    ];
     let first: &(dyn std::error::Error + 'static) = error;
     std::iter::successors(Some(first), |cause| cause.source()).any(|cause| {
         let message = cause.to_string();
         cause.is::<object_store::client::HttpError>()
+            || cause
+                .downcast_ref::<std::io::Error>()
+                .is_some_and(|io| OF_NETWORK.contains(&io.kind()))
             || ["status code: 5", "status code: 429"].iter().any(|text| message.contains(text))
     })
 }

@@ -174,6 +174,8 @@ impl Report {
             DataFusionError::Context(context, inner) => {
                 // The names of analyzer and optimizer rules mean nothing to a user.
                 if context.contains(' ') && !context.starts_with("Optimizer rule") {
+                    // DataFusion's advice on memory names settings that the engine's limit overrides.
+                    let context = context.split(". Consider increasing").next().unwrap_or_default();
                     self.message += &format!("{context}: ");
                 }
                 self.read(inner);

@@ -1,4 +1,4 @@
-//! Ctrl-C.
+//! Ctrl-C, and the signals that end the process.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -39,12 +39,26 @@ pub(crate) struct Interrupts(Arc<Mutex<State>>);
 impl Interrupts {
     pub(crate) fn listen(runtime: &Handle, session: IcebergSession) -> Self {
         let state = Arc::new(Mutex::new(State::Idle));
+        #[cfg(unix)]
+        {
+            use tokio::signal::unix::{SignalKind, signal};
+            // Off a terminal, a hang-up keeps its disposition, which `nohup` may have set.
+            let hang_up =
+                std::io::IsTerminal::is_terminal(&std::io::stdin()).then(SignalKind::hangup);
+            let _inside = runtime.enter();
+            for kind in hang_up.into_iter().chain([SignalKind::terminate()]) {
+                let (Ok(mut signals), session) = (signal(kind), session.clone()) else { continue };
+                runtime.spawn(async move {
+                    signals.recv().await;
+                    roll_back_and_exit(&session, 128 + kind.as_raw_value()).await
+                });
+            }
+        }
         let shared = Arc::clone(&state);
         runtime.spawn(async move {
             while tokio::signal::ctrl_c().await.is_ok() {
                 if !shared.lock().cancel() {
-                    drop(tokio::time::timeout(PATIENCE, session.abort_transaction()).await);
-                    std::process::exit(INTERRUPTED.into());
+                    roll_back_and_exit(&session, INTERRUPTED.into()).await;
                 }
             }
         });
@@ -66,6 +80,11 @@ impl Interrupts {
         }
         result
     }
+}
+
+async fn roll_back_and_exit(session: &IcebergSession, status: i32) {
+    drop(tokio::time::timeout(PATIENCE, session.abort_transaction()).await);
+    std::process::exit(status);
 }
 
 /// A cancelled write removes its files in the background. Gives that a chance before the process ends.

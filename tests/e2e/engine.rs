@@ -12,7 +12,8 @@ use iceberg_core::storage::Storage;
 use iceberg_core::{Error, Result};
 use iceberg_datafusion::arrow::array::AsArray;
 use iceberg_datafusion::arrow::datatypes::{DataType, Int64Type};
-use iceberg_datafusion::{Engine, ErrorKind, Outcome, SessionOptions};
+use iceberg_datafusion::datafusion::common::ScalarValue;
+use iceberg_datafusion::{Engine, ErrorKind, Outcome, SessionOptions, SqlError};
 use object_store::ObjectStore;
 use object_store::memory::InMemory;
 use tests::{Warehouse, cells, run_script};
@@ -52,6 +53,43 @@ async fn sessions_share_one_memory_limit() {
     let Outcome::Rows(mut rows) = first.execute(join).await.unwrap() else { panic!("{join}") };
     rows.next().await.unwrap().unwrap();
     assert!(second.context().runtime_env().memory_pool.reserved() > 1 << 20);
+    let error = cells(&second, "SET datafusion.runtime.memory_limit = '4G'").await.unwrap_err();
+    assert!(error.message().contains("cannot change it"), "{error}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn wide_rows_are_sorted_under_a_low_limit() {
+    let session = engine(SessionOptions::default().with_memory_limit(64 << 20)).session().unwrap();
+    let script = "SET datafusion.execution.target_partitions = 2;
+                  CREATE TABLE t AS SELECT value, repeat('x', 200) || value AS s FROM range(200000);
+                  SELECT value FROM t ORDER BY s DESC OFFSET 199999";
+    assert_eq!(run_script(&session, script).await.unwrap(), [["0"]]);
+}
+
+#[tokio::test]
+async fn read_only_holds_for_data_frames_and_tables() {
+    let engine = engine(SessionOptions::default());
+    let (writer, reader) = (engine.session().unwrap(), engine.read_only_session().unwrap());
+    run_script(&writer, "CREATE TABLE t AS SELECT 1 AS id; BEGIN READ ONLY").await.unwrap();
+    for session in [&reader, &writer] {
+        let frame = session.query("SELECT * FROM t").await.unwrap();
+        let rows = frame.clone().collect().await.unwrap();
+        let error = frame.write_table("demo.default.t", Default::default()).await.unwrap_err();
+        assert_eq!(SqlError::from(error).kind(), ErrorKind::ReadOnly);
+        let appended = session.load_table("t").await.unwrap().append(rows).await;
+        assert!(matches!(appended, Err(Error::ReadOnly(_))), "{appended:?}");
+    }
+}
+
+#[tokio::test]
+async fn an_instant_is_read_in_the_sessions_zone_whatever_its_label() {
+    let warehouse = Warehouse::default();
+    warehouse.run("CREATE TABLE t (local TIMESTAMP, hour INT); SET TIME ZONE '+02:00'").await;
+    let midnight = ScalarValue::TimestampMicrosecond(Some(0), Some("+09:00".into()));
+    let insert =
+        warehouse.session().prepare("INSERT INTO t VALUES ($1, extract(hour FROM $1))").unwrap();
+    insert.bind([midnight]).unwrap().execute().await.unwrap();
+    assert_eq!(warehouse.run("SELECT * FROM t").await, ["1970-01-01T02:00:00|2"]);
 }
 
 #[tokio::test]
@@ -65,6 +103,12 @@ async fn a_statement_is_described_before_it_runs() {
         ("UPDATE t SET day = $2 WHERE id = $1", "UPDATE", vec![&id, &day], ""),
         ("DELETE FROM t WHERE day < $1", "DELETE", vec![&day], ""),
         ("CREATE TABLE u AS SELECT * FROM t WHERE id > $1", "CREATE TABLE", vec![&id], ""),
+        (
+            "SELECT $2::bigint AS n, day + $1 AS due FROM t",
+            "SELECT",
+            vec![&Some(DataType::Int32), &id],
+            "n due",
+        ),
         ("CALL system.ancestors_of('t')", "CALL", vec![], "snapshot_id timestamp"),
         ("DROP TABLE t", "DROP TABLE", vec![], ""),
     ] {
@@ -100,6 +144,10 @@ async fn an_error_has_a_kind_and_keeps_its_source() {
         ("CREATE TABLE t (id INT)", "42710"),
         ("SELECT id / (id - id) FROM t", "22012"),
         ("SELECT id + id FROM t", "22003"),
+        ("SELECT CAST(id AS DECIMAL(3, 1)) FROM t", "22003"),
+        ("SELECT CAST(5000000000 AS INT)", "22003"),
+        ("ALTER TABLE t ADD COLUMN id INT", "42710"),
+        ("EXECUTE missing", "42704"),
         ("SELECT CAST('x' || id AS DATE) FROM t", "22000"),
         ("INSERT INTO t VALUES (NULL)", "23502"),
         ("DROP NAMESPACE default", "2BP01"),

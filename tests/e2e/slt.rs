@@ -28,6 +28,6 @@ macro_rules! files {
 files! {
     aggregates arithmetic assignment binding casts changes compaction conditions correlation ddl
     delete_update equality expressions grouping insert joins literals maintenance merge names
-    operators plans prepared structs subqueries system_tables time_travel time_zones times
+    operators plans prepared serializability structs subqueries system_tables time_travel time_zones times
     transactions upstream_fixes views
 }

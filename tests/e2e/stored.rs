@@ -197,6 +197,9 @@ async fn a_folder_with_versions_that_its_catalog_left_behind_stays_closed() {
     let scan = format!("SELECT * FROM iceberg_scan('{origin}/default/t')");
     let error = Warehouse::default().error(&scan).await.to_string();
     assert!(error.contains("left behind"), "{error}");
-    assert_eq!(warehouse.run("INSERT INTO t VALUES (3); SELECT * FROM t ORDER BY 1").await, ["1", "3"]);
+    assert_eq!(
+        warehouse.run("INSERT INTO t VALUES (3); SELECT * FROM t ORDER BY 1").await,
+        ["1", "3"]
+    );
     fs::remove_file(origin).unwrap();
 }

@@ -16,16 +16,29 @@ pub(crate) trait Enclosing: Any + Debug + Send + Sync {
 }
 
 /// What the outcome of a transaction depends on, in one table.
+#[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Read {
     /// The rows of a branch or tag that may match a filter.
-    Rows { reference: String, filter: Predicate },
+    Rows {
+        /// The branch or tag.
+        reference: String,
+        /// The filter.
+        filter: Predicate,
+    },
+    /// The row ids or sequence numbers of its rows. Those of uncommitted rows are not final.
+    Lineage,
+    /// Which snapshot each branch and tag names, and the next sequence number.
+    Snapshots,
+    /// Its columns, partitioning, sort order and properties.
+    Definition,
     /// Anything in the metadata.
     Metadata,
 }
 
 impl Table {
-    /// `read` is called only inside a transaction.
+    /// Tells the enclosing transaction what its outcome depends on. Without one, `read` is not called.
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
     pub(crate) fn note_read(&self, read: impl FnOnce() -> Option<Read>) {
         if let Some(transaction) = &self.state.enclosing
             && let Some(read) = read()

@@ -10,7 +10,7 @@ use crate::view::ViewDefinition;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Atomicity {
-    /// One change of one table or view.
+    /// Changes to one table, which may be new, or the dropping of one table or view.
     OneTable,
     /// Changes to any tables that exist, and that keep their names.
     Tables,

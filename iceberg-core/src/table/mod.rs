@@ -14,7 +14,11 @@ use async_trait::async_trait;
 
 pub use self::catalog::Catalog;
 pub(crate) use self::catalog::{no_transactions, no_views};
-pub(crate) use self::enclosing::{Enclosing, Read, not_in_transaction};
+#[cfg(feature = "internal")]
+pub use self::enclosing::Read;
+#[cfg(not(feature = "internal"))]
+pub(crate) use self::enclosing::Read;
+pub(crate) use self::enclosing::{Enclosing, not_in_transaction};
 pub use self::entries::{Atomicity, ContentChange, Entries, Entry, EntryChange};
 pub(crate) use self::folder::{
     hint_location, latest_in, metadata_files, newest_version, read_hint,
@@ -209,6 +213,12 @@ impl Table {
     #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
     pub(crate) fn with_metadata(&self, metadata: impl Into<Arc<TableMetadata>>) -> Self {
         self.at(TableState { metadata: metadata.into(), ..TableState::clone(&self.state) })
+    }
+
+    /// The same table, which refuses writes for this reason.
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn read_only(&self, reason: String) -> Self {
+        self.at(TableState { refusal: Some(reason), ..TableState::clone(&self.state) })
     }
 
     /// The latest version of the table that now has this name or location.

@@ -76,6 +76,25 @@ impl Producer {
                 column.name
             )));
         }
+        // A column that was dropped and one that is new may be the same to their users, and new rows would lose its values.
+        let ids = |table: &TableMetadata| -> HashSet<_> {
+            table
+                .schema()
+                .fields()
+                .iter()
+                .flat_map(Field::descendants)
+                .map(|field| field.id)
+                .collect()
+        };
+        if change.operation != Operation::Replace
+            && table.schema().id() != self.written_for.schema().id()
+            && change.added.iter().any(|file| file.content == FileContent::Data)
+            && let (now, written) = (ids(table), ids(&self.written_for))
+            && !now.is_subset(&written)
+            && !written.is_subset(&now)
+        {
+            return Err(Error::Conflict("another writer has replaced some of its columns".into()));
+        }
         if let Some(twice) = change.added.iter().map(DataFile::identity).duplicates().next() {
             return Err(Error::Invalid(format!("{} is added twice", twice.0)));
         }
@@ -151,7 +170,7 @@ impl Step for Producer {
                 .chain(&change.targets)
                 .any(|file| uncommitted.contains(file.path()));
         if copies_ids || change.data_sequence_number.is_some() {
-            return Some(Read::Metadata);
+            return Some(Read::Snapshots);
         }
         let filter = change.unless_added.clone().unwrap_or_else(Predicate::always);
         Some(Read::Rows { reference: change.branch.clone(), filter })

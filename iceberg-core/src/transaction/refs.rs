@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use async_trait::async_trait;
 
+use super::multi_table::Member;
 use super::{Attempt, Edit, NewSnapshot, Step, Summary, Transaction};
 use crate::commit::{Draft, TableUpdate};
 use crate::spec::{
@@ -165,8 +166,13 @@ impl Step for SetRef {
 // These see the snapshots that the transaction has added before them, so most mistakes are reported by the commit.
 impl Transaction {
     /// Creates or replaces a branch or tag.
-    pub fn set_ref(&mut self, change: RefChange) -> Result<()> {
+    pub fn set_ref(&mut self, mut change: RefChange) -> Result<()> {
         change.check()?;
+        // An enclosing transaction sees one version, so by default the name goes to that one's snapshot.
+        if self.base.enclosing::<Member>().is_some() && self.steps.is_empty() {
+            let current = self.base.metadata().current_snapshot().map(|snapshot| snapshot.id);
+            change.snapshot_id = change.snapshot_id.or(current);
+        }
         self.push(SetRef { change, empty_snapshot_id: NewSnapshot::random_id() });
         Ok(())
     }

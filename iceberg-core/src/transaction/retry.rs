@@ -46,7 +46,7 @@ impl Transaction {
                 return Ok((base.clone(), member.stage(self, locations).await?));
             }
             let new_files = NewFiles::new(&self.base);
-            let outcome = self.attempt_until_settled(&new_files).await;
+            let outcome = self.commit_with_retries(&new_files).await;
             if let Ok((base, committed)) = &outcome {
                 new_files.hold(unlogged_versions(base, committed).await);
             }
@@ -72,7 +72,7 @@ impl Transaction {
         Ok(())
     }
 
-    async fn attempt_until_settled(&mut self, new_files: &NewFiles) -> Result<(Table, Table)> {
+    async fn commit_with_retries(&mut self, new_files: &NewFiles) -> Result<(Table, Table)> {
         let mut backoff = Backoff::new(Some(self.preview.metadata()))?;
         let mut base = self.base.clone();
         loop {

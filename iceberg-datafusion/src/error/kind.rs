@@ -27,6 +27,8 @@ pub enum ErrorKind {
     DuplicateObject,
     /// The statement makes no sense for its tables, types or arguments.
     InvalidStatement,
+    /// The statement cannot be described until a parameter has its value.
+    UnboundParameter,
     /// The statement is valid, but cannot be carried out here.
     Unsupported,
     /// A divisor was zero.
@@ -79,6 +81,7 @@ impl ErrorKind {
             Self::UndefinedObject => "42704",
             Self::DuplicateObject => "42710",
             Self::InvalidStatement => "42000",
+            Self::UnboundParameter => "42P18",
             Self::Unsupported => "0A000",
             Self::DivisionByZero => "22012",
             Self::OutOfRange => "22003",
@@ -172,6 +175,9 @@ impl ErrorKind {
             E::NotImplemented(_) => Self::Unsupported,
             E::Execution(message) if message.contains("overflow") => Self::OutOfRange,
             E::Execution(message) if message.starts_with("cannot read") => Self::Storage,
+            E::Execution(message) if message.starts_with("Prepared statement") => {
+                Self::UndefinedObject
+            }
             E::Execution(_) => Self::InvalidValue,
             E::ResourcesExhausted(_) => Self::OutOfMemory,
             E::IoError(_) | E::ObjectStore(_) => Self::Storage,
@@ -186,6 +192,13 @@ impl ErrorKind {
             ArrowError::ExternalError(_) => return None,
             ArrowError::DivideByZero => Self::DivisionByZero,
             ArrowError::ArithmeticOverflow(_) => Self::OutOfRange,
+            ArrowError::CastError(message) | ArrowError::InvalidArgumentError(message)
+                if ["Can't cast value", "Overflowing on", "to store in a Decimal"]
+                    .iter()
+                    .any(|words| message.contains(words)) =>
+            {
+                Self::OutOfRange
+            }
             ArrowError::NotYetImplemented(_) => Self::Unsupported,
             ArrowError::MemoryError(_) => Self::OutOfMemory,
             ArrowError::IoError(..) => Self::Storage,

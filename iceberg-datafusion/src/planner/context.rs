@@ -26,9 +26,10 @@ use super::bind::Binder;
 use super::context_provider::{self, Planner};
 use super::lookup::{self, Found};
 use super::{CurrentNamespace, Parameters, Sources, TemporaryViews, relations, versions};
-use crate::error::{error_at, external};
+use crate::error::error_at;
 use crate::names;
 use crate::provider::pinned::PinnedTables;
+use crate::provider::read_only::ReadOnly;
 use crate::provider::transaction::Transaction;
 use crate::syntax::parse;
 
@@ -36,8 +37,6 @@ use crate::syntax::parse;
 pub(crate) struct Environment {
     /// With its catalogs as the statement's transaction sees them.
     pub(crate) sources: Sources,
-    /// What is read-only, if anything: the session or the transaction.
-    pub(crate) read_only: Option<&'static str>,
     /// The application's, which the session state does not give out.
     pub(crate) type_planner: Option<Arc<dyn TypePlanner>>,
     pub(crate) temporary_views: Arc<TemporaryViews>,
@@ -153,9 +152,7 @@ impl StatementContext {
     }
 
     pub(crate) fn check_may_write(&self) -> Result<()> {
-        let Some(what) = self.environment.read_only else { return Ok(()) };
-        let refusal = format!("the {what} is read-only, and this statement would write");
-        Err(external(iceberg_core::Error::ReadOnly(refusal)))
+        ReadOnly::check(self.state())
     }
 
     /// The same statement, with the catalog `name` current.

@@ -1,12 +1,13 @@
 //! The values of `$1`, `$2` and so on. They enter a plan as literals, and never as text to be parsed.
 
 use std::collections::HashMap;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
-use datafusion::sql::sqlparser::ast::{Expr, Value};
+use datafusion::sql::sqlparser::ast::{Expr, Value, visit_expressions};
 use parking_lot::Mutex;
 
 use crate::error::error_at;
@@ -78,4 +79,14 @@ impl Parameters {
             Self::Unbound(types) => types.lock().get(&number).cloned(),
         }
     }
+}
+
+pub(super) fn has_parameter(expr: &Expr) -> bool {
+    let search = visit_expressions(expr, |part| match part {
+        Expr::Value(literal) if matches!(literal.value, Value::Placeholder(_)) => {
+            ControlFlow::Break(())
+        }
+        _ => ControlFlow::Continue(()),
+    });
+    search.is_break()
 }

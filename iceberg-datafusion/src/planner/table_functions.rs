@@ -11,14 +11,14 @@ use datafusion::sql::sqlparser::ast::{
 use futures::FutureExt;
 use iceberg_core::Table;
 use iceberg_core::storage::Storage;
-use icesql_files;
 use object_store::ObjectStore;
 use object_store::path::Path;
 
 use super::arguments::{Arguments, Kind, Parameter};
+use super::parameters::has_parameter;
 use super::relations::{self, Relation, Request, Source};
 use super::{StatementContext, constant, versions};
-use crate::error::{error_at, external};
+use crate::error::{ErrorKind, error_at, external};
 use crate::names;
 use crate::provider::changes;
 use crate::syntax::parse::AsOf;
@@ -36,6 +36,11 @@ pub(super) async fn load(context: &StatementContext, request: Request) -> Result
     let name = parts.first().cloned().unwrap_or_else(|| Ident::new(""));
     let function = names().find(|known| arguments.is_some() && names::matches(&name, known));
     let arguments = arguments.map(plain_arguments).transpose()?.unwrap_or_default();
+    if arguments.iter().any(|(_, value)| context.parameters().is_unbound() && has_parameter(value))
+    {
+        let message = format!("the columns of {name} are unknown until its parameters have values");
+        return Err(ErrorKind::UnboundParameter.mark(error_at(name.span, message)));
+    }
     let source = match (function, as_of) {
         (Some(SCAN), as_of) => iceberg_scan(context, &name, arguments, as_of).await?,
         (_, Some((_, clause))) => return Err(relations::no_versions(&parts, clause)),

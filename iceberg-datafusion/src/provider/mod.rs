@@ -6,6 +6,7 @@ pub(crate) mod convert;
 pub(crate) mod listing;
 pub(crate) mod memory;
 pub(crate) mod pinned;
+pub(crate) mod read_only;
 pub(crate) mod scan;
 pub(crate) mod system;
 pub(crate) mod table;

@@ -12,12 +12,13 @@ use datafusion::error::Result;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use iceberg_core::Table;
 use iceberg_core::scan::{FileScanTask, Version};
 use iceberg_core::spec::{Field, MetadataColumn, Schema};
+use iceberg_core::{Table, TableRead};
 
 use super::convert::to_predicate;
 use super::pinned::PinnedTables;
+use super::read_only::ReadOnly;
 use super::scan::{self, ScanRequest};
 use super::write::{self, Branch};
 use crate::error::external;
@@ -136,7 +137,7 @@ impl IcebergTableProvider {
             if !(is_same_field && current.field(id).is_some_and(keeps_type)) {
                 let (column, table) = (field.name(), table.name());
                 return plan_err!(
-                    "column {column} of {table} was dropped or changed its type: register the table again"
+                    "column {column} of {table} was dropped or changed its type: create the temporary view, or register the table, again"
                 );
             }
         }
@@ -182,11 +183,7 @@ impl TableProvider for IcebergTableProvider {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let pinned = PinnedTables::of(state);
         let table = self.table_for(&pinned).await?;
-        // Given files are those of the statement's target, or of a read that was noted when they were chosen.
-        if self.tasks.is_none() {
-            pinned.note_read(&table);
-        }
-        let columns = match projection {
+        let columns: Vec<_> = match projection {
             Some(positions) => positions
                 .iter()
                 .filter_map(|position| self.columns.get(*position))
@@ -194,6 +191,15 @@ impl TableProvider for IcebergTableProvider {
                 .collect(),
             None => self.columns.clone(),
         };
+        // Given files are those of the statement's target, or of a read that was noted when they were chosen.
+        if self.tasks.is_none() {
+            pinned.note_read(&table);
+            let lineage = [MetadataColumn::RowId, MetadataColumn::LastUpdatedSequenceNumber];
+            let mut wanted =
+                columns.iter().filter_map(|column| MetadataColumn::with_id(column.id()));
+            table
+                .note_read(|| wanted.any(|it| lineage.contains(&it)).then_some(TableRead::Lineage));
+        }
         self.check_unchanged(
             &[columns.as_slice(), &scan::columns_in(filters, &self.schema)].concat(),
             &table,
@@ -210,6 +216,7 @@ impl TableProvider for IcebergTableProvider {
         input: Arc<dyn ExecutionPlan>,
         operation: InsertOp,
     ) -> Result<Arc<dyn ExecutionPlan>> {
+        ReadOnly::check(state)?;
         let pinned = PinnedTables::of(state);
         let table = match pinned.transaction.is_explicit() {
             true => pinned.latest(&self.table).await.map_err(external)?,

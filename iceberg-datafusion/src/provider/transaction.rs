@@ -140,7 +140,9 @@ impl Transaction {
         let table = changes.table();
         if table.catalog().is_some_and(|own| !Arc::ptr_eq(own, &self.catalog(own))) {
             let name = table.name();
-            return Err(Error::InTransaction(format!("{name} was not loaded in this transaction")));
+            return Err(Error::InTransaction(format!(
+                "{name} was loaded in a transaction that has ended, or in none"
+            )));
         }
         match files {
             Some(files) => files.commit(changes).await,

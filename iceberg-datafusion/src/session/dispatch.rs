@@ -2,10 +2,12 @@
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::common::internal_err;
+use datafusion::common::{internal_err, plan_err};
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, Statement as PlanStatement};
+use datafusion::logical_expr::{
+    LogicalPlan, LogicalPlanBuilder, ResetVariable, SetVariable, Statement as PlanStatement,
+};
 use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::sql::parser::Statement as DataFusionStatement;
@@ -16,6 +18,7 @@ use icesql_functions::time::cast::{shown_batch, shown_schema};
 use icesql_functions::time_zone;
 use tracing::Instrument;
 
+use super::memory::LimitedPool;
 use super::prepared::Prepared;
 use super::{IcebergSession, Outcome};
 use crate::commands::{copy, ddl, dml, procedures};
@@ -74,8 +77,13 @@ pub(super) fn execute<'a>(
                 session.detach(name).and_then(|()| done(format!("Detached catalog {name}")))
             }
             Statement::Prepare { name, types, statement, parameters } => {
-                describe(session, &context.with_parameters(Parameters::unbound()), statement)
-                    .await?;
+                let unbound = context.with_parameters(Parameters::unbound());
+                match describe(session, &unbound, statement).await {
+                    Err(error) if ErrorKind::of(&error) != ErrorKind::UnboundParameter => {
+                        return Err(error);
+                    }
+                    _ => {}
+                }
                 session
                     .0
                     .prepared
@@ -208,6 +216,16 @@ async fn run_in_datafusion(
                 }
             }
             stream(context.state(), &prepared).await
+        }
+        LogicalPlan::Statement(
+            PlanStatement::SetVariable(SetVariable { variable, .. })
+            | PlanStatement::ResetVariable(ResetVariable { variable }),
+        ) if variable == "datafusion.runtime.memory_limit"
+            && LimitedPool::serves(context.state()) =>
+        {
+            plan_err!(
+                "the memory limit was set at the start for all sessions, and a session cannot change it"
+            )
         }
         plan @ (LogicalPlan::Statement(_) | LogicalPlan::Ddl(_)) => {
             session.context().execute_logical_plan(plan).await?;

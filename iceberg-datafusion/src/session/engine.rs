@@ -20,6 +20,8 @@ use crate::{DataCache, SqlError, optimizer};
 
 /// Rows in a batch. Larger batches than DataFusion's default make scans and joins faster.
 const BATCH_ROWS: usize = 32_768;
+/// A sort cannot spill less than a few batches, so under a low memory limit they have one row for this many bytes of it.
+const LIMIT_PER_BATCH_ROW: usize = 32 << 10;
 
 /// Catalogs, caches and one memory limit, for any number of [sessions](IcebergSession). Cheap to clone.
 ///
@@ -105,7 +107,9 @@ impl Engine {
     }
 
     fn new_session(&self, read_only: bool) -> Result<IcebergSession, SqlError> {
-        let mut config = SessionConfig::new().with_batch_size(BATCH_ROWS);
+        let limit = self.0.options.memory_limit.unwrap_or(usize::MAX);
+        let mut config = SessionConfig::new()
+            .with_batch_size((limit / LIMIT_PER_BATCH_ROW).clamp(1024, BATCH_ROWS));
         config.options_mut().execution.time_zone = Some("UTC".to_owned());
         // A statement registers the stores of its files, with their credentials, so each session has a registry.
         let runtime = RuntimeEnv {

@@ -1,9 +1,11 @@
 //! The memory pool of an engine that has a limit.
 
+use std::any::Any;
 use std::fmt;
 use std::num::NonZeroUsize;
 
 use datafusion::error::Result;
+use datafusion::execution::SessionState;
 use datafusion::execution::memory_pool::{
     FairSpillPool, MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation, TrackConsumersPool,
 };
@@ -19,6 +21,10 @@ impl LimitedPool {
     pub(super) fn new(bytes: usize) -> Self {
         // When memory runs out, the error names the largest user.
         Self(TrackConsumersPool::new(FairSpillPool::new(bytes), NonZeroUsize::MIN))
+    }
+
+    pub(super) fn serves(state: &SessionState) -> bool {
+        (state.runtime_env().memory_pool.as_ref() as &dyn Any).is::<Self>()
     }
 }
 

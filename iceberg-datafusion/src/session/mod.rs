@@ -32,6 +32,7 @@ use self::transaction::TransactionSlot;
 pub use self::transaction::TransactionStatus;
 use crate::SqlError;
 use crate::planner::{Sources, StatementContext, TemporaryViews};
+use crate::provider::read_only::ReadOnly;
 use crate::syntax::parse;
 
 /// Runs SQL on Iceberg catalogs and tables: queries with time travel, DDL, DML and procedures.
@@ -149,7 +150,9 @@ impl IcebergSession {
     ///
     /// Inside a transaction it is the transaction's version, and what is committed to it waits for `COMMIT`.
     pub async fn load_table(&self, name: &str) -> Result<Table, SqlError> {
-        Ok(self.statement_context()?.table(&parse::name_in_text(name, Span::empty())?).await?)
+        let context = self.statement_context()?;
+        let table = context.table(&parse::name_in_text(name, Span::empty())?).await?;
+        Ok(ReadOnly::apply(context.state(), table))
     }
 }
 

@@ -81,7 +81,7 @@ impl Prepared {
         let (wanted, given) = (self.parameters, arguments.len());
         if wanted != given {
             return plan_err!(
-                "the prepared statement has {wanted} parameters, but {given} are given"
+                "the number of parameters is {wanted}, but that of arguments is {given}"
             );
         }
         let mut values = Vec::new();

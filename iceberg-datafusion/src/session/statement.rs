@@ -9,6 +9,7 @@ use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use icesql_functions::time::cast::labelled;
 use tracing::Instrument;
 
 use super::{IcebergSession, Outcome, dispatch};
@@ -52,7 +53,8 @@ struct Parsed {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Description {
-    /// The type of `$1`, `$2` and so on, where the statement tells. A value may have any type that converts to it.
+    /// The type of `$1`, `$2` and so on, where the statement tells. Bind a value in its own type: converting it to
+    /// this one first could round it.
     pub parameters: Vec<Option<DataType>>,
     /// The columns, if the outcome is [`Outcome::Rows`].
     pub columns: Option<SchemaRef>,
@@ -81,10 +83,11 @@ impl Statement {
 
     /// The same statement, with values for `$1`, `$2` and so on. A value is never read as SQL.
     pub fn bind(&self, values: impl IntoIterator<Item = ScalarValue>) -> Result<Self, SqlError> {
-        let values: Arc<[_]> = values.into_iter().collect();
+        let values: Arc<[_]> = values.into_iter().map(in_session_zone).collect::<Result<_>>()?;
         let (wanted, given) = (self.parameter_count(), values.len());
         if wanted != given {
-            let message = format!("the statement has {wanted} parameters, but {given} are given");
+            let message =
+                format!("the number of parameters is {wanted}, but that of values is {given}");
             return Err(ErrorKind::InvalidStatement.error(message).into());
         }
         Ok(Self { values: Some(values), ..self.clone() })
@@ -136,6 +139,12 @@ impl Statement {
         let outcome = poll_fn(|task| parse::with_stack(0, || work.as_mut().poll(task))).await;
         outcome.map_err(|error| SqlError::new(error, &self.parsed.sql))
     }
+}
+
+/// Drops the zone of each instant in a value, so that it is read in the session's zone as a column's are.
+fn in_session_zone(value: ScalarValue) -> Result<ScalarValue> {
+    let neutral = labelled(&value.data_type(), "UTC", true);
+    if neutral == value.data_type() { Ok(value) } else { value.cast_to(&neutral) }
 }
 
 impl fmt::Debug for Statement {

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use super::IcebergSession;
 use crate::error::{ErrorKind, external, is_conflict};
 use crate::planner::{Environment, StatementContext};
+use crate::provider::read_only::ReadOnly;
 use crate::provider::transaction::Transaction;
 use crate::syntax::ast::TransactionControl;
 
@@ -110,21 +111,20 @@ impl IcebergSession {
     /// What a statement sees: the open transaction, or else one of its own.
     pub(super) fn statement_context(&self) -> Result<StatementContext> {
         let begun = self.0.transaction.open()?;
-        let read_only = match &begun {
-            _ if self.0.read_only => Some("session"),
-            Some(Begun { read_only: true, .. }) => Some("transaction"),
-            _ => None,
-        };
+        let mut state = self.context().state();
+        if self.0.read_only || begun.as_ref().is_some_and(|begun| begun.read_only) {
+            let what = if self.0.read_only { "session" } else { "transaction" };
+            state.config_mut().set_extension(Arc::new(ReadOnly(what)));
+        }
         let transaction = begun.map_or_else(Transaction::optimistic, |begun| begun.transaction);
         let (mut sources, current) = self.0.attachments.read().parts();
         sources.catalogs.iter_mut().for_each(|catalog| *catalog = transaction.catalog(catalog));
         let environment = Environment {
             sources,
-            read_only,
             type_planner: self.0.type_planner.clone(),
             temporary_views: Arc::clone(&self.0.temporary_views),
         };
-        Ok(StatementContext::new(environment, self.context().state(), transaction, current))
+        Ok(StatementContext::new(environment, state, transaction, current))
     }
 
     /// Runs a statement. Its failure is the open transaction's. With none open, it starts again if it has met half

@@ -41,14 +41,18 @@ fn a_transaction_that_does_not_reach_commit_leaves_nothing() {
         assert_eq!(files(), before, "{ending}");
     }
     #[cfg(unix)]
-    for running in ["", "SELECT sum(value % 3) FROM range(1000000000000);\n"] {
+    for (signal, status, running) in [
+        ("INT", 130, ""),
+        ("INT", 130, "SELECT sum(value % 3) FROM range(1000000000000);\n"),
+        ("TERM", 143, ""),
+    ] {
         use std::io::Write;
         let mut shell = sandbox.open(&catalog);
         shell.run("BEGIN; UPDATE t SET id = 2;");
         shell.0.stdin.as_mut().unwrap().write_all(running.as_bytes()).unwrap();
-        let signal = format!("kill -INT {}", shell.0.id());
+        let signal = format!("kill -{signal} {}", shell.0.id());
         assert!(sandbox.program("/bin/sh").args(["-c", &signal]).status().unwrap().success());
-        assert_eq!(shell.0.wait().unwrap().code(), Some(130));
+        assert_eq!(shell.0.wait().unwrap().code(), Some(status));
         assert_eq!(files(), before, "{running}");
     }
     assert_eq!(sandbox.open(&catalog).finish("SELECT * FROM t").ok(), "{\"id\":1}\n");

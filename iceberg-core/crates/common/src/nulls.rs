@@ -51,10 +51,5 @@ fn spread_in_struct(array: &StructArray) -> Result<StructArray> {
     let columns =
         array.columns().iter().map(|column| spread_nulls(&masked(column, array.nulls())?));
     let (fields, nulls) = (array.fields().clone(), array.nulls().cloned());
-    Ok(StructArray::try_new_with_length(
-        fields,
-        columns.collect::<Result<_>>()?,
-        nulls,
-        array.len(),
-    )?)
+    StructArray::try_new_with_length(fields, columns.collect::<Result<_>>()?, nulls, array.len())
 }

@@ -170,7 +170,7 @@ impl Part {
             Ok(Verdict::Refused(refusal, _)) | Err(refusal @ Error::Conflict(_)) => {
                 Ok(Some(refusal))
             }
-            Err(taken @ Error::AlreadyExists { .. }) => {
+            Err(taken @ (Error::AlreadyExists { .. } | Error::NotFound { .. })) => {
                 let name = prepared
                     .iter()
                     .find(|it| it.change.from != it.change.to)

@@ -43,19 +43,20 @@ impl Member {
         for step in &mut steps.steps {
             step.play(&mut attempt).await?;
         }
-        let commit = attempt.draft.commit_onto(current.metadata());
-        if self.creates || !commit.updates().is_empty() {
-            let metadata = commit.apply_to(current.metadata().as_ref().clone())?;
-            catalog.change(Some(self.index), Some(&self.name), true, |objects| {
-                let object = objects.get_mut(self.index).ok_or_else(ended)?;
-                if !self.creates && object.to.as_ref() != Some(&self.name) {
-                    return Err(Kind::Table.missing(&self.name));
-                }
-                object.to = Some(self.name.clone());
-                object.table().ok_or_else(ended)?.extend(steps, metadata.into());
-                Ok(())
-            })?;
-        }
+        // Steps that change nothing here are kept too: they may change the version that they are committed onto.
+        let metadata = attempt
+            .draft
+            .commit_onto(current.metadata())
+            .apply_to(current.metadata().as_ref().clone())?;
+        catalog.change(Some(self.index), Some(&self.name), true, |objects| {
+            let object = objects.get_mut(self.index).ok_or_else(ended)?;
+            if !self.creates && object.to.as_ref() != Some(&self.name) {
+                return Err(Kind::Table.missing(&self.name));
+            }
+            object.to = Some(self.name.clone());
+            object.table().ok_or_else(ended)?.extend(steps, metadata.into());
+            Ok(())
+        })?;
         Ok(Table::of_catalog(
             catalog.state(self.index, &self.name, false)?,
             Arc::clone(&catalog) as _,

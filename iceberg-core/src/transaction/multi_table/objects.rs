@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::read_set::ReadSet;
 use crate::Table;
 use crate::ident::{Kind, TableIdent};
-use crate::spec::{MAIN_BRANCH, TableMetadata};
+use crate::spec::{MAIN_BRANCH, RefKind, TableMetadata};
 use crate::table::Read;
 use crate::transaction::{NewFiles, Transaction};
 use crate::view::{View, ViewDefinition};
@@ -110,8 +110,17 @@ impl StagedTable {
 
     /// Records a read of the current version as one of the version that was found.
     pub(super) fn note_read(&mut self, read: Read) {
-        let Read::Rows { reference, .. } = &read else { return self.reads.add(read) };
         let (base, current) = (self.changes.base.metadata(), self.changes.preview.metadata());
+        let reference = match &read {
+            Read::Rows { reference, .. } => reference,
+            Read::Lineage if current.last_sequence_number == base.last_sequence_number => return,
+            _ => return self.reads.add(read),
+        };
+        // The transaction can put a tag only on a given snapshot, and one that is committed never changes.
+        let tag = current.refs().get(reference).filter(|it| it.kind() == RefKind::Tag);
+        if tag.is_some_and(|tag| base.snapshot(tag.snapshot_id()).is_some()) {
+            return self.reads.add(read);
+        }
         let history = current
             .snapshot_of_ref(reference)
             .into_iter()
@@ -125,7 +134,7 @@ impl StagedTable {
             // The transaction has replaced the table, so all of these rows are its own.
             (None, Some(_)) => {}
             // It has made or moved the branch.
-            _ => self.reads.add(Read::Metadata),
+            _ => self.reads.add(Read::Snapshots),
         }
     }
 }

@@ -13,12 +13,16 @@ use crate::{Error, Result, Table};
 pub(super) struct ReadSet {
     /// By branch or tag.
     filters: BTreeMap<String, Vec<Predicate>>,
+    has_snapshots: bool,
+    has_definition: bool,
     has_metadata: bool,
 }
 
 impl ReadSet {
     pub(super) fn add(&mut self, read: Read) {
         match read {
+            Read::Lineage | Read::Snapshots => self.has_snapshots = true,
+            Read::Definition => self.has_definition = true,
             Read::Metadata => self.has_metadata = true,
             Read::Rows { reference, filter } => {
                 let filters = self.filters.entry(reference).or_default();
@@ -30,7 +34,7 @@ impl ReadSet {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.filters.is_empty() && !self.has_metadata
+        self.filters.is_empty() && !(self.has_snapshots || self.has_definition || self.has_metadata)
     }
 
     /// An [`Error::Conflict`] if these reads of `found` could give something else in `latest`.
@@ -41,6 +45,22 @@ impl ReadSet {
         }
         if self.has_metadata {
             return Err(Error::Conflict("another writer has committed to it".into()));
+        }
+        if self.has_snapshots
+            && (found.refs != metadata.refs
+                || found.last_sequence_number != metadata.last_sequence_number)
+        {
+            return Err(Error::Conflict(
+                "another writer has added a snapshot or moved a branch or tag, and the transaction depends on their order".into(),
+            ));
+        }
+        let layout = |table: &TableMetadata| (table.spec().id, table.sort_order().id);
+        if self.has_definition
+            && (found.properties != metadata.properties || layout(found) != layout(metadata))
+        {
+            return Err(Error::Conflict(
+                "another writer has changed its properties, partitioning or sort order".into(),
+            ));
         }
         if found.schema().id() != metadata.schema().id() {
             return Err(Error::Conflict("another writer has changed its columns".into()));

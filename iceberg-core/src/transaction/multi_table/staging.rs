@@ -158,6 +158,7 @@ impl StagingCatalog {
         let stays = |object: &Object| object.kind() == Kind::Table && object.from == object.to;
         let limit = match self.known_atomicity() {
             Atomicity::TablesAndNames => return Ok(()),
+            Atomicity::OneTable if is_renamed => "cannot rename a table in a transaction",
             _ if others.is_empty() && !(is_renamed && writes) => return Ok(()),
             Atomicity::Tables
                 if object.is_some_and(stays) && from == to && others.iter().all(|it| stays(it)) =>
@@ -166,9 +167,6 @@ impl StagingCatalog {
             }
             Atomicity::Tables => {
                 "can create, rename or drop only in a transaction that changes nothing else"
-            }
-            Atomicity::OneTable if others.is_empty() => {
-                "cannot both rename and change a table in one transaction"
             }
             Atomicity::OneTable => "can change only one table in a transaction",
         };
@@ -329,14 +327,20 @@ impl Catalog for StagingCatalog {
         creation.reuses_name = self.check_free(table).await?;
         self.check_change(&self.objects.lock(), None, Some(table), true)?;
         let mut state = self.committed.stage_table(table, creation.clone()).await?;
-        let has_folder = |object: &mut Object| {
-            object.table().is_some_and(|other| {
-                other.changes.preview.metadata().location() == state.metadata.location()
-            })
+        let lies_in = |object: &mut Object, state: &TableState| {
+            let folder = state.metadata.location();
+            (object.from.is_some() || object.to.is_some())
+                && object
+                    .table()
+                    .is_some_and(|other| other.changes.preview.metadata().location() == folder)
         };
-        if self.objects.lock().iter_mut().any(has_folder) {
+        if self.objects.lock().iter_mut().any(|other| lies_in(other, &state)) {
             creation.reuses_name = true;
             state = self.committed.stage_table(table, creation).await?;
+        }
+        if self.objects.lock().iter_mut().any(|other| lies_in(other, &state)) {
+            let folder = state.metadata.location();
+            return Err(Error::Invalid(format!("{folder} already holds another table")));
         }
         let staged = Table::of_catalog(state, Arc::clone(&self.committed), table);
         let index = {
@@ -382,6 +386,12 @@ impl Catalog for StagingCatalog {
             Ok(_) | Err(Error::NotFound { .. }) => self.check_free(view).await.map(|_| None)?,
             Err(error) => return Err(error),
         };
+        if self.known_atomicity() == Atomicity::OneTable {
+            return Err(Error::InTransaction(format!(
+                "catalog {} cannot create a view in a transaction",
+                self.name()
+            )));
+        }
         self.change(index, Some(view), true, |objects| {
             match index.and_then(|index| objects.get_mut(index)).map(|object| &mut object.content) {
                 Some(Content::View(staged)) => {

@@ -28,7 +28,7 @@ use super::definition::Definition;
 use super::time::{cast, format, parse, truncate};
 use crate::time_zone;
 
-/// Gives a query the right type while it is planned. Settling then makes it `coalesce`.
+/// Gives a query the right type while it is planned. Type resolution then makes it `coalesce`.
 pub static NVL: Definition = Definition {
     names: &["nvl", "ifnull"],
     takes: "two values of one type",
@@ -104,7 +104,7 @@ fn in_place_of(functions: HashMap<&str, &Arc<ScalarUDF>>, zone: &str) -> Vec<Arc
     ours.chain(added).map(|definition| Arc::new(definition.in_zone(zone))).collect()
 }
 
-/// The functions that only settling puts into a plan.
+/// The functions that only type resolution puts into a plan.
 pub fn internal() -> [ScalarUDF; 5] {
     use super::time::arithmetic::{ADD_DAYS, ADD_INTERVAL, INTERVAL_PART};
     [&cast::CAST, &cast::TRY_CAST, &ADD_DAYS, &ADD_INTERVAL, &INTERVAL_PART]

@@ -147,17 +147,16 @@ fn worth_rewriting(
     let is_in_form = |file: &DataFile| file.is_deletion_vector() == wants_vectors;
 
     // A data file's only deletes, in a file of their own, would come out the same.
-    let is_settled = |task: &FileScanTask| {
+    let is_compact = |task: &FileScanTask| {
         let mut own = position_deletes(task);
         own.next().is_some_and(|only| is_file_scoped(only) && is_in_form(only))
             && own.next().is_none()
     };
-    let settled: Vec<_> = deletes
+    let kept: Vec<_> = deletes
         .targets
-        .extract_if(.., |task| per_file && !policy.rewrite_all && is_settled(task))
+        .extract_if(.., |task| per_file && !policy.rewrite_all && is_compact(task))
         .collect();
-    let kept: HashSet<_> =
-        settled.iter().flat_map(position_deletes).map(DataFile::identity).collect();
+    let kept: HashSet<_> = kept.iter().flat_map(position_deletes).map(DataFile::identity).collect();
     deletes.files.retain(|file| !kept.contains(&file.identity()));
 
     let reaching: HashSet<_> =

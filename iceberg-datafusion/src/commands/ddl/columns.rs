@@ -9,7 +9,7 @@ use iceberg_core::spec::{Datum, Field, Schema, Type};
 use icesql_common::zones::{STRICT, Zone};
 use icesql_functions::time_zone;
 
-use crate::error::{error_at, external, locate};
+use crate::error::{ErrorKind, error_at, external, locate};
 use crate::names;
 use crate::planner::{StatementContext, constant};
 use crate::syntax::ast::ddl::{ColumnType, PartitionField, SortKey};
@@ -37,10 +37,10 @@ pub(super) fn check_is_new<'a>(
         return Err(error_at(name.span, "the name of a column cannot be empty"));
     }
     match siblings.find(|sibling| names::matches(name, sibling)) {
-        Some(taken) => Err(error_at(
+        Some(taken) => Err(ErrorKind::DuplicateObject.mark(error_at(
             name.span,
             format!("there is already a column named {}", names::quote(taken)),
-        )),
+        ))),
         None => Ok(()),
     }
 }

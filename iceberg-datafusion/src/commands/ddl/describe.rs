@@ -5,6 +5,7 @@ use datafusion::common::TableReference;
 use datafusion::error::Result;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast::{Ident, ObjectName};
+use iceberg_core::TableRead;
 use iceberg_core::columnar;
 use iceberg_core::spec::{FormatVersion, Properties, Schema};
 use itertools::Itertools;
@@ -28,6 +29,7 @@ pub(super) async fn table(
 ) -> Result<RecordBatch> {
     let (mut rows, details) = match lookup::require(context, &names::parts(&name)).await? {
         Found::Table { table, name, suffix: None } => {
+            table.note_read(|| Some(TableRead::Definition));
             let metadata = table.metadata();
             let mut rows = columns(metadata.schema());
             let parts = render::partitioning(metadata).into_iter().enumerate();

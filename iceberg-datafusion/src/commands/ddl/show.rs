@@ -6,6 +6,7 @@ use datafusion::arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray}
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{Ident, ObjectName};
 use glob::{MatchOptions, Pattern};
+use iceberg_core::TableRead;
 use iceberg_core::catalog::Namespace;
 
 use super::describe;
@@ -86,7 +87,12 @@ pub(crate) async fn show(context: &StatementContext, statement: Show) -> Result<
 async fn definition(context: &StatementContext, name: &ObjectName) -> Result<Found> {
     match lookup::require(context, &names::parts(name)).await? {
         Found::Table { suffix: Some(_), .. } => Err(not_iceberg(name)),
-        found => Ok(found),
+        found => {
+            if let Found::Table { table, .. } = &found {
+                table.note_read(|| Some(TableRead::Definition));
+            }
+            Ok(found)
+        }
     }
 }
 

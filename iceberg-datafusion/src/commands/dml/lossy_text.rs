@@ -20,7 +20,6 @@ use datafusion::logical_expr::utils::{grouping_set_to_exprlist, merge_schema};
 use datafusion::logical_expr::{Distinct, Expr, ExprSchemable, LogicalPlan, Operator, Unnest};
 use iceberg_core::spec::{Field, Type};
 use iceberg_core::write::is_positional_name;
-use icesql_files;
 use icesql_functions::comparison::Canonical;
 use icesql_workarounds::tree::map_named;
 
@@ -175,7 +174,7 @@ impl Lineage {
             }
             Expr::Alias(alias) => return self.trace(&alias.expr, schema),
             _ if let Some(key) = Canonical::argument(expr) => return self.trace(key, schema),
-            // Settling has made a function of each cast to text that the statement spells out over a column.
+            // Type resolution has made a function of each cast to text that the statement spells out over a column.
             Expr::Cast(cast) => {
                 let rounds = cast.field.data_type().is_decimal()
                     && cast.expr.get_type(schema).is_ok_and(|from| from.is_floating());

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, Int64Array, StringArray};
 use datafusion::arrow::datatypes::DataType::{Int64, Utf8};
 use datafusion::error::Result;
-use iceberg_core::Table;
 use iceberg_core::scan::Version;
 use iceberg_core::spec::MAIN_BRANCH;
 use iceberg_core::transaction::Transaction;
+use iceberg_core::{Table, TableRead};
 use itertools::Itertools;
 
 use super::{Columns, Procedure};
@@ -240,6 +240,7 @@ impl Procedure for AncestorsOf {
         arguments: &Arguments,
     ) -> Result<Vec<ArrayRef>> {
         let table = arguments.table(context, "table").await?;
+        table.note_read(|| Some(TableRead::Snapshots));
         let start = table.snapshot_at(
             &arguments.integer("snapshot_id").map_or(Version::Current, Version::Snapshot),
         );
@@ -259,6 +260,8 @@ async fn apply(
     table: &Table,
     step: impl FnOnce(&mut Transaction) + Send,
 ) -> Result<Table> {
+    // The result names the snapshots before and after, and `COMMIT` must not make that untrue.
+    table.note_read(|| Some(TableRead::Snapshots));
     let mut transaction = Transaction::new(table);
     step(&mut transaction);
     context.transaction().apply(transaction, None).await.map_err(external)

@@ -164,6 +164,7 @@ pub(super) fn check_json_keys(expr: &Expr) -> Result<()> {
 pub(super) fn fit_arguments(
     expr: logical_expr::Expr,
     schema: &DFSchema,
+    is_constant: impl Fn(&logical_expr::Expr) -> bool,
 ) -> Result<logical_expr::Expr> {
     use logical_expr::Expr::{AggregateFunction, ScalarFunction, WindowFunction};
     let typed = expr.transform_up(|mut part| {
@@ -197,6 +198,17 @@ pub(super) fn fit_arguments(
         };
         if UNIFYING.contains(&name) {
             unify_binary(arguments.iter_mut(), schema);
+        }
+        // Quoted text takes the type of what stands beside it, as in `coalesce(day, '2025-01-01')`.
+        let mut types = arguments.iter().filter_map(|argument| argument.get_type(schema).ok());
+        if name == "coalesce"
+            && let Some(to) = types.find(|it| it.is_temporal() || *it == DataType::Boolean)
+        {
+            let is_text =
+                |it: &logical_expr::Expr| it.get_type(schema).is_ok_and(|it| it.is_string());
+            for text in arguments.iter_mut().filter(|it| is_constant(it) && is_text(it)) {
+                *text = cast(std::mem::take(text), to.clone());
+            }
         }
         if ["sum", "avg", "bit_and", "bit_or", "bit_xor"].contains(&name)
             && let [argument] = arguments.as_mut_slice()

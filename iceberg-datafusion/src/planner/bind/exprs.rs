@@ -19,8 +19,9 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::outputs::Output;
 use super::scope::Scope;
-use super::{Binder, calls, numbers, refuse, rows, volatile, windows};
+use super::{Binder, calls, numbers, placeholders, refuse, rows, volatile, windows};
 use crate::names;
+use crate::planner::parameters::has_parameter;
 use crate::planner::relations::MARK;
 
 impl Binder<'_> {
@@ -60,16 +61,6 @@ impl Binder<'_> {
         };
         Ok(Output { table: None, name, expr: visitor.fill(planned)? })
     }
-}
-
-fn has_parameter(expr: &ast::Expr) -> bool {
-    let search = ast::visit_expressions(expr, |part| match part {
-        ast::Expr::Value(literal) if matches!(literal.value, Value::Placeholder(_)) => {
-            ControlFlow::Break(())
-        }
-        _ => ControlFlow::Continue(()),
-    });
-    search.is_break()
 }
 
 /// The parts of an expression that is a name, and no variable such as `@x`.
@@ -119,7 +110,13 @@ impl<'v, 'a> Visitor<'v, 'a> {
         let schema = DFSchema::from_unqualified_fields(slots, HashMap::new())?;
         let Binder { expressions, planner, .. } = &mut *self.binder;
         let planned = expressions.sql_to_expr(expr, &schema, &mut PlannerContext::new());
-        calls::fit_arguments(planned.map_err(|error| planner.reword(error))?, &schema)
+        let planned = placeholders::refine(planned.map_err(|error| planner.reword(error))?)?;
+        // A bound parameter stands in a slot.
+        let is_constant = |value: &Expr| {
+            let slot = value.try_as_col().and_then(|slot| self.values.get(&slot.name));
+            slot.unwrap_or(value).as_literal().is_some()
+        };
+        calls::fit_arguments(planned, &schema, is_constant)
     }
 
     fn fill(&mut self, planned: Expr) -> Result<Expr> {

@@ -17,7 +17,7 @@ use super::scope::Scope;
 use super::select::Clauses;
 use super::subqueries::{self, is_outer_aggregate, subquery_of};
 use super::volatile::{are_alike, untagged};
-use super::{Binder, contains, outputs, refuse, windows};
+use super::{Binder, contains, input_order, outputs, refuse, windows};
 use crate::error::error_at;
 use crate::names;
 
@@ -222,6 +222,7 @@ impl Binder<'_> {
         if calls.is_empty() && groups.keys.is_empty() {
             calls.push(names.alias(count(lit(1_i64))).0);
         }
+        let plan = input_order::inherit(plan, &mut calls, names)?;
         let plan = self.compute(plan, calls.iter_mut().flat_map(subqueries_in_order))?;
         let set = |set: &Vec<usize>| set.iter().map(|&at| columns[at].clone()).collect_vec();
         let keys = match groups.sets.as_slice() {

@@ -14,12 +14,7 @@ use crate::syntax::parse;
 /// `t (a, b)` and `u (a, c)` are in scope.
 async fn bind(query: &str) -> Result<LogicalPlan> {
     let sources = Sources { storage: Default::default(), catalogs: Vec::new(), tables: Vec::new() };
-    let environment = Environment {
-        sources,
-        read_only: None,
-        type_planner: None,
-        temporary_views: Arc::default(),
-    };
+    let environment = Environment { sources, type_planner: None, temporary_views: Arc::default() };
     let state = SessionContext::new().state();
     let context = StatementContext::new(
         environment,

@@ -76,7 +76,7 @@ pub static TO_UNIXTIME: Definition = Definition {
     ..TO_TIMESTAMP
 };
 
-/// Settling turns a zone into the label of the result.
+/// Type resolution turns a zone into the label of the result.
 pub static FROM_UNIXTIME: Definition = Definition {
     names: &["from_unixtime"],
     takes: "seconds since 1970, and optionally a time zone",

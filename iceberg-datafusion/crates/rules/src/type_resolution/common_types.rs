@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
-use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::common::{DFSchema, ScalarValue, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection, Subquery, Union, cast, lit};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
@@ -72,6 +72,33 @@ fn convert(zone: &str, expr: &mut Expr, from: &DataType, lead: &DataType) -> Res
     Ok(true)
 }
 
+/// Reads text that meets a decimal as the number that it is. DataFusion would round it to the decimal's places.
+pub(super) fn text_to_numbers(exprs: &mut [&mut Expr], schema: &DFSchema) -> bool {
+    if !exprs.iter().any(|expr| type_of(expr, schema).is_decimal()) {
+        return false;
+    }
+    let texts = exprs.iter_mut().filter(|expr| type_of(expr, schema).is_string());
+    let convert = |text: &mut &mut Expr| {
+        **text = match text.as_literal().and_then(ScalarValue::try_as_str) {
+            Some(None) => lit(ScalarValue::Null),
+            written => written
+                .flatten()
+                .and_then(exact_decimal)
+                .unwrap_or_else(|| cast(text.clone(), DataType::Float64)),
+        };
+    };
+    texts.map(convert).count() > 0
+}
+
+fn exact_decimal(text: &str) -> Option<Expr> {
+    let (whole, places) = text.trim().split_once('.').unwrap_or((text.trim(), ""));
+    let digits: i128 =
+        format!("{whole}{places}").parse().ok().filter(|_| !places.starts_with(['+', '-']))?;
+    let precision = digits.unsigned_abs().to_string().len().max(places.len());
+    (precision <= 38)
+        .then(|| lit(ScalarValue::Decimal128(Some(digits), precision as u8, places.len() as i8)))
+}
+
 pub(super) fn decimals_to_doubles(exprs: Vec<&mut Expr>, schema: &DFSchema) -> bool {
     let mut changed = false;
     for expr in exprs.into_iter().filter(|expr| type_of(expr, schema).is_decimal()) {
@@ -116,6 +143,9 @@ pub(super) fn unify_with_subquery(
 ) -> Result<bool> {
     let [field] = subquery.subquery.schema().fields().as_ref() else { return Ok(false) };
     let types = [type_of(expr, schema), field.data_type().clone()];
+    if types.iter().any(DataType::is_decimal) && types.iter().any(DataType::is_string) {
+        return plan_err!("a subquery cannot compare a decimal with text; cast the text");
+    }
     let Some(lead) = leading_type(&types) else { return Ok(false) };
     subquery.subquery = convert_columns(zone, subquery.subquery.clone(), &[Some(lead.clone())])?;
     convert(zone, expr, &types[0], lead)?;

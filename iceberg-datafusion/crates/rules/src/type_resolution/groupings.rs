@@ -1,4 +1,4 @@
-//! Keeps `grouping(key)` equal to its key, which settling may have put under an alias.
+//! Keeps `grouping(key)` equal to its key, which type resolution may have put under an alias.
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;

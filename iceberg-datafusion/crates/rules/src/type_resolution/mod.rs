@@ -5,6 +5,7 @@
 //! | decimal and float | decimal(30, 15), which fails on NaN and on 1e20 | float |
 //! | timestamp and text or date | nanoseconds, which end in 2262 | the timestamp's type |
 //! | timestamp and `now()` | nanoseconds | `now()` is in microseconds |
+//! | decimal and text | the text is rounded to the decimal's places | a literal keeps its digits, and other text is a float |
 //! | UUID and text | an error | the text is read as a UUID |
 //! | an instant and a local time, a date or text | in UTC | in the session's zone |
 //!
@@ -43,7 +44,8 @@ use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 
 pub use self::common_types::unify;
 use self::common_types::{
-    decimals_to_doubles, float_literal, resolve_union, unify_with_subquery, widen_floats,
+    decimals_to_doubles, float_literal, resolve_union, text_to_numbers, unify_with_subquery,
+    widen_floats,
 };
 pub use self::numbers::is_unsigned_count;
 pub(crate) use self::rule::TypeResolution;
@@ -59,7 +61,7 @@ pub const UNIFYING: [&str; 5] = ["coalesce", "greatest", "least", "make_array", 
 /// Functions that would round their result to the scale of a decimal argument.
 const INEXACT: [&str; 2] = ["log", "power"];
 
-/// The functions that settling may put into a plan.
+/// The functions that type resolution may put into a plan.
 pub fn functions() -> impl Iterator<Item = datafusion::logical_expr::ScalarUDF> {
     [
         casts::function(),
@@ -214,7 +216,9 @@ fn resolve_operands(zone: &str, mut expr: Expr, schema: &DFSchema) -> Result<Tra
             )));
         }
         Expr::ScalarFunction(call) if UNIFYING.contains(&call.name()) => {
-            unify(zone, call.args.iter_mut().collect(), schema)?
+            let is_list = call.name() == "make_array";
+            let mut arguments: Vec<_> = call.args.iter_mut().collect();
+            (!is_list && text_to_numbers(&mut arguments, schema)) | unify(zone, arguments, schema)?
         }
         Expr::ScalarFunction(call) if INEXACT.contains(&call.name()) => {
             decimals_to_doubles(call.args.iter_mut().collect(), schema)
@@ -235,7 +239,9 @@ fn resolve_operands(zone: &str, mut expr: Expr, schema: &DFSchema) -> Result<Tra
             structs::check_same_fields(&types)?;
             unify(zone, results, schema)?;
             if let Some(operand) = &mut case.expr {
-                unify(zone, [operand.as_mut()].into_iter().chain(whens).collect(), schema)?;
+                let mut compared: Vec<_> = [operand.as_mut()].into_iter().chain(whens).collect();
+                text_to_numbers(&mut compared, schema);
+                unify(zone, compared, schema)?;
             }
             zones::coerce_operands(zone, &mut expr, schema)?;
             // If the branches do not fit together, the analyzer will say so.
@@ -291,7 +297,10 @@ fn type_of(expr: &Expr, schema: &DFSchema) -> DataType {
 }
 
 fn compare(zone: &str, mut operands: Vec<&mut Expr>, schema: &DFSchema) -> Result<bool> {
-    Ok(times::compare_lengths(&mut operands, schema) || unify(zone, operands, schema)?)
+    let has_read_text = text_to_numbers(&mut operands, schema);
+    Ok(times::compare_lengths(&mut operands, schema)
+        || unify(zone, operands, schema)?
+        || has_read_text)
 }
 
 /// Makes a constant count of digits the literal that `round` needs to tell the scale of its result. It would
