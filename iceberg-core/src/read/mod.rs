@@ -1,7 +1,7 @@
 //! Reads data and delete files by field id.
 //!
 //! Every format goes the same way. Its stored fields are matched to the wanted ones by id or name
-//! mapping, it is decoded under the wanted names, and [`conform`] converts what still differs: types,
+//! mapping, it is decoded under the wanted names, and `conform` converts what still differs: types,
 //! order and absent fields.
 
 mod avro;

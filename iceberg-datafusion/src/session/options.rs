@@ -1,5 +1,7 @@
 //! What is fixed when an engine starts.
 
+use std::panic::{RefUnwindSafe, UnwindSafe};
+
 use iceberg_core::storage::Storage;
 
 const DEFAULT_DATA_CACHE_BYTES: usize = if usize::BITS < 64 { 256 << 20 } else { 2 << 30 };
@@ -13,6 +15,10 @@ pub struct SessionOptions {
     pub(super) data_cache: Option<usize>,
     pub(super) storage: Option<Storage>,
 }
+
+// The options only hand the storage on, so a panic cannot leave them half changed.
+impl UnwindSafe for SessionOptions {}
+impl RefUnwindSafe for SessionOptions {}
 
 impl SessionOptions {
     /// Refuses every statement that would write to a catalog, a table or a file.

@@ -218,7 +218,12 @@ impl<I: ArrowPrimitiveType + Debug, W: Wide<Native: From<I::Native>>> Monoid for
 
     #[inline]
     fn merge(&self, state: &mut Self::State, other: Self::State) -> Result<(), ArrowError> {
-        *state = (state.0.add_checked(other.0)?, state.1 + other.1);
+        // The total of any narrower type has room for more rows than a query can read.
+        let total = match size_of::<I::Native>() == size_of::<i256>() {
+            true => state.0.add_checked(other.0)?,
+            false => state.0.add_wrapping(other.0),
+        };
+        *state = (total, state.1 + other.1);
         Ok(())
     }
 
