@@ -49,7 +49,9 @@ fn a_transaction_that_does_not_reach_commit_leaves_nothing() {
         use std::io::Write;
         let mut shell = sandbox.open(&catalog);
         shell.run("BEGIN; UPDATE t SET id = 2;");
-        shell.0.stdin.as_mut().unwrap().write_all(running.as_bytes()).unwrap();
+        // Waiting would otherwise close the input, and so end the script before the signal does.
+        let mut input = shell.0.stdin.take().unwrap();
+        input.write_all(running.as_bytes()).unwrap();
         let signal = format!("kill -{signal} {}", shell.0.id());
         assert!(sandbox.program("/bin/sh").args(["-c", &signal]).status().unwrap().success());
         assert_eq!(shell.0.wait().unwrap().code(), Some(status));

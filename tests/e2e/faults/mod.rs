@@ -75,7 +75,10 @@ async fn try_fault(
 }
 
 /// Tries one fault in `stride`, or in `ICESQL_FAULT_STRIDE`. Each case starts at another.
-async fn sweep(scheme: &str, cases: Vec<Case>, stride: usize) {
+/// `ICESQL_FAULT_CASES` keeps only the statements that start with its text.
+async fn sweep(scheme: &str, mut cases: Vec<Case>, stride: usize) {
+    let start = std::env::var("ICESQL_FAULT_CASES").unwrap_or_default();
+    cases.retain(|case| case.statement.starts_with(&start));
     let stride = std::env::var("ICESQL_FAULT_STRIDE").map_or(stride, |text| text.parse().unwrap());
     let (mut tried, mut failures) = (0, Vec::new());
     for (number, case) in cases.iter().enumerate() {
