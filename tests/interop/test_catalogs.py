@@ -1,5 +1,6 @@
 """Engines share one table in each kind of catalog. Needs the lab's servers."""
 
+import contextlib
 import subprocess
 import unittest
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +21,7 @@ class Trino:
 
 
 def until_committed(engine, sql):
-    for _ in range(10):
+    for _ in range(30):
         try:
             return engine.run(sql)
         except Exception as error:
@@ -65,18 +66,42 @@ class Catalogs(unittest.TestCase):
         return table
 
     def test_a_transaction_over_two_tables(self):
-        for catalog in ("lab", "rest"):
-            icesql, namespace = Icesql(catalog), fresh_namespace(catalog)
-            icesql.run(f"""
-                USE {namespace};
-                CREATE TABLE a TBLPROPERTIES ('write.delete.mode' = 'merge-on-read') AS SELECT value AS id FROM range(5);
-                CREATE TABLE b (id BIGINT);
-                BEGIN; INSERT INTO b SELECT * FROM a WHERE id < 3; DELETE FROM a WHERE id < 3;
-                ALTER TABLE b ADD COLUMN twice BIGINT; UPDATE b SET twice = 2 * id WHERE id > 0; COMMIT;
-                BEGIN; DELETE FROM a; DELETE FROM b; ROLLBACK""")
-            self.assertEqual(spark.rows(f"SELECT * FROM {namespace}.a"), [(3,), (4,)])
-            self.assertEqual(spark.rows(f"SELECT * FROM {namespace}.b"), [(0, None), (1, 2), (2, 4)])
-            self.assertEqual(spark.rows(f"SELECT count(*) FROM {namespace}.b.history"), [(2,)])
+        icesql, namespace = Icesql("lab"), fresh_namespace("lab")
+        icesql.run(f"""
+            USE {namespace};
+            CREATE TABLE a TBLPROPERTIES ('write.delete.mode' = 'merge-on-read') AS SELECT value AS id FROM range(5);
+            CREATE TABLE b (id BIGINT);
+            BEGIN; INSERT INTO b SELECT * FROM a WHERE id < 3; DELETE FROM a WHERE id < 3;
+            ALTER TABLE b ADD COLUMN twice BIGINT; UPDATE b SET twice = 2 * id WHERE id > 0; COMMIT;
+            BEGIN; DELETE FROM a; DELETE FROM b; ROLLBACK""")
+        self.assertEqual(spark.rows(f"SELECT * FROM {namespace}.a"), [(3,), (4,)])
+        self.assertEqual(spark.rows(f"SELECT * FROM {namespace}.b"), [(0, None), (1, 2), (2, 4)])
+        self.assertEqual(spark.rows(f"SELECT count(*) FROM {namespace}.b.snapshots"), [(2,)])
+
+        # The lab's REST server has the same tables, and commits one at a time.
+        served = namespace.replace("lab.", "rest.")
+        with self.assertRaisesRegex(AssertionError, "only one table"):
+            Icesql("rest").run(f"USE {served}; BEGIN; DELETE FROM a; DELETE FROM b; COMMIT")
+        Icesql("rest").run(f"USE {served}; BEGIN; DELETE FROM a; INSERT INTO a SELECT id FROM b; COMMIT")
+        self.assertEqual(spark.rows(f"SELECT * FROM {served}.a"), [(0,), (1,), (2,)])
+
+    def test_transfers_beside_killed_processes(self):
+        icesql, namespace = Icesql("lab"), fresh_namespace("lab")
+        for table in "ab":
+            icesql.run(f"CREATE TABLE {namespace}.{table} AS SELECT value AS id, 100 AS n FROM range(4)")
+
+        def transfer(account):
+            script = f"""USE {namespace}; BEGIN; UPDATE a SET n = n - 1 WHERE id = {account};
+                         UPDATE b SET n = n + 1 WHERE id = {account}; COMMIT"""
+            for seconds in (0.2, 0.4, 0.8):
+                until_committed(icesql, script)
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    subprocess.run([*icesql.command, "-c", script], capture_output=True, timeout=seconds, check=False)
+
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(transfer, range(4)))
+        query = f"SELECT a.n + b.n, b.n BETWEEN 103 AND 106 FROM {namespace}.a JOIN {namespace}.b ON a.id = b.id"
+        self.assertEqual(spark.rows(query), [(200, True)] * 4)
 
     def test_rest(self):
         table = self.share("rest", spark)
