@@ -2,7 +2,7 @@
 
 use iceberg_core::manifest::DataFile;
 use iceberg_core::spec::Operation;
-use iceberg_core::transaction::{SnapshotChange, Transaction};
+use iceberg_core::transaction::{NewFiles, SnapshotChange, Transaction};
 use iceberg_core::write::DataWriter;
 use serde_json::json;
 
@@ -28,9 +28,11 @@ impl Warehouse {
                 .replacen(r#""equality_ids":[]"#, &format!(r#""equality_ids":{ids}"#), 1);
             serde_json::from_str(&file).unwrap()
         };
-        let files = writer.finish().await.unwrap().into_iter().map(as_deletes);
+        let (files, new_files) = (writer.finish().await.unwrap(), NewFiles::new(&table));
+        new_files.adopt(&files);
+        let files = files.into_iter().map(as_deletes);
         let mut transaction = Transaction::new(&table);
         transaction.add(SnapshotChange::new(Operation::Delete).add_files(files));
-        transaction.commit().await.unwrap();
+        new_files.commit(transaction).await.unwrap();
     }
 }
