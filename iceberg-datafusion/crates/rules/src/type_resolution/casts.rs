@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
-use datafusion::common::tree_node::Transformed;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
 use datafusion::functions::datetime::expr_fn::date_part;
@@ -59,7 +59,12 @@ pub(super) fn as_opaque_udf(
     Cast { expr, field }: &Cast,
     schema: &DFSchema,
 ) -> Result<Option<Expr>> {
-    if !expr.any_column_refs() || !reorders(&type_of(expr, schema), field.data_type()) {
+    // Once it is decorrelated, a value of the outer row or of a subquery is a column too.
+    let reads_rows = expr.any_column_refs()
+        || expr.exists(|part| {
+            Ok(matches!(part, Expr::OuterReferenceColumn(..) | Expr::ScalarSubquery(_)))
+        })?;
+    if !reads_rows || !reorders(&type_of(expr, schema), field.data_type()) {
         return Ok(None);
     }
     let example = lit(ScalarValue::try_new_null(field.data_type())?);
