@@ -26,6 +26,7 @@ mod moments;
 mod nested_extremes;
 mod nested_loop_spilling;
 mod null_peers;
+mod null_struct_cases;
 pub mod null_struct_fields;
 mod percentiles;
 mod range_frames;
@@ -68,6 +69,7 @@ pub const ALL: &[Workaround] = &[
     nested_extremes::WORKAROUND,
     nested_loop_spilling::WORKAROUND,
     null_peers::WORKAROUND,
+    null_struct_cases::WORKAROUND,
     null_struct_fields::WORKAROUND,
     percentiles::WORKAROUND,
     range_frames::WORKAROUND,
