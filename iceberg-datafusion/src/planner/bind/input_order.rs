@@ -10,14 +10,12 @@
 //!     Sort: y                        Sort: y
 //! ```
 
-use std::sync::Arc;
-
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::AggregateFunction;
-use datafusion::logical_expr::{Expr, LogicalPlan, Projection, SortExpr, ident};
+use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, ident};
 use itertools::Itertools;
 
-use super::columns::UniqueNames;
+use super::columns::{UniqueNames, project};
 
 const ORDER_SENSITIVE: [&str; 5] =
     ["array_agg", "string_agg", "first_value", "last_value", "nth_value"];
@@ -51,8 +49,6 @@ fn with_sort_keys(
     plan: &LogicalPlan,
     names: &mut UniqueNames,
 ) -> Result<Option<(LogicalPlan, Vec<SortExpr>)>> {
-    let project =
-        |columns, input| Projection::try_new(columns, Arc::new(input)).map(LogicalPlan::Projection);
     match plan {
         LogicalPlan::Sort(sort) => {
             let (mut columns, mut keys) =
@@ -62,7 +58,7 @@ fn with_sort_keys(
                 columns.push(key.expr.clone().alias(&name));
                 keys.push(key.with_expr(ident(name)));
             }
-            Ok(Some((project(columns, plan.clone())?, keys)))
+            Ok(Some((project(plan.clone(), columns)?, keys)))
         }
         LogicalPlan::Projection(_)
         | LogicalPlan::Filter(_)
@@ -74,7 +70,7 @@ fn with_sort_keys(
             let mut exprs = plan.expressions();
             let widened = if let LogicalPlan::Projection(_) = plan {
                 exprs.extend(keys.iter().map(|key| key.expr.clone()));
-                project(exprs, input)?
+                project(input, exprs)?
             } else {
                 plan.with_new_exprs(exprs, vec![input])?
             };

@@ -26,8 +26,8 @@ mod moments;
 mod nested_extremes;
 mod nested_loop_spilling;
 mod null_peers;
-mod null_struct_cases;
 pub mod null_struct_fields;
+mod null_struct_results;
 mod percentiles;
 mod range_frames;
 mod regex_arguments;
@@ -69,8 +69,8 @@ pub const ALL: &[Workaround] = &[
     nested_extremes::WORKAROUND,
     nested_loop_spilling::WORKAROUND,
     null_peers::WORKAROUND,
-    null_struct_cases::WORKAROUND,
     null_struct_fields::WORKAROUND,
+    null_struct_results::WORKAROUND,
     percentiles::WORKAROUND,
     range_frames::WORKAROUND,
     regex_arguments::WORKAROUND,

@@ -26,16 +26,10 @@ pub(super) const WORKAROUND: Workaround = Workaround {
         builder.analyzer().get_or_insert_default().add_function_rewrite(Arc::new(NullStructs));
         Ok(())
     }),
-    examples: &[
-        Example {
-            sql: "SELECT nullif(s, s)['a'] FROM (VALUES (named_struct('a', 1))) t(s)",
-            rows: &["NULL"],
-        },
-        Example {
-            sql: "SELECT n['a'] FROM (SELECT nullif(s, s) AS n FROM (VALUES (named_struct('a', 1))) t(s))",
-            rows: &["NULL"],
-        },
-    ],
+    examples: &[Example {
+        sql: "SELECT nullif(s, s)['a'] FROM (VALUES (named_struct('a', 1))) t(s)",
+        rows: &["NULL"],
+    }],
 };
 
 /// The name of [`function`].
@@ -63,12 +57,6 @@ impl FunctionRewrite for NullStructs {
         {
             *parent = function().call(vec![std::mem::take(parent)]);
             return Ok(Transformed::yes(expr));
-        }
-        // Its result may become a column, which is trusted.
-        if matches!(&expr, Expr::ScalarFunction(call) if call.name() == "nullif")
-            && matches!(expr.get_type(schema), Ok(DataType::Struct(_)))
-        {
-            return Ok(Transformed::yes(function().call(vec![expr])));
         }
         Ok(Transformed::no(expr))
     }
