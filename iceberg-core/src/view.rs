@@ -235,6 +235,13 @@ impl ViewMetadata {
         Ok(version)
     }
 
+    pub(crate) fn update_properties(&mut self, set: &Properties, remove: &[String]) -> Result<()> {
+        self.check_format()?;
+        self.properties.retain(|key, _| !remove.contains(key));
+        self.properties.extend(set.clone());
+        Ok(())
+    }
+
     fn current_version(&self) -> Option<&ViewVersion> {
         self.versions.iter().find(|version| version.version_id == self.current_version_id)
     }

@@ -33,6 +33,7 @@ pub use arrow;
 pub use datafusion;
 pub use error::ErrorKind;
 pub use iceberg_core;
+pub use icesql_functions::Dialect;
 pub use provider::{DataCache, IcebergCatalogProvider, IcebergTableProvider};
 pub use session::{
     Description, Engine, IcebergSession, Outcome, SessionOptions, Statement, TransactionStatus,

@@ -1,6 +1,6 @@
 //! How a name written in SQL finds the thing it means.
 //!
-//! A quoted name matches exactly. An unquoted one matches exactly, or else uniquely ignoring case.
+//! A quoted name matches exactly. An unquoted one, and any of Spark's or Trino's, matches exactly, or else uniquely ignoring case.
 
 use datafusion::error::{DataFusionError, Result};
 use datafusion::sql::sqlparser::ast::{Function, Ident, ObjectName, ObjectNamePart};
@@ -57,11 +57,16 @@ pub(crate) fn unknown<'a>(
 /// Whether `ident` can mean `name`, were there no better match.
 pub(crate) fn matches(ident: &Ident, name: &str) -> bool {
     let written = ident.value.as_str();
-    match ident.quote_style {
-        Some(_) => written == name,
-        None if written.is_ascii() && name.is_ascii() => written.eq_ignore_ascii_case(name),
-        None => written.to_lowercase() == name.to_lowercase(),
+    match is_exact(ident) {
+        true => written == name,
+        false if written.is_ascii() && name.is_ascii() => written.eq_ignore_ascii_case(name),
+        false => written.to_lowercase() == name.to_lowercase(),
     }
+}
+
+/// Whether its letter case counts. The tokenizer leaves backticks only on the names of dialects that ignore it.
+pub(crate) fn is_exact(ident: &Ident) -> bool {
+    ident.quote_style.is_some_and(|quote| quote != '`')
 }
 
 /// Advice for someone who wrote `name`: the nearest of `names`, or all of them if they are few.

@@ -8,8 +8,8 @@
 //! assert!(!script::is_complete("SELECT 'a;"));
 //! ```
 
-use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::Token;
+use icesql_functions::Dialect;
 
 use crate::SqlError;
 use crate::sql_error::Offsets;
@@ -48,6 +48,11 @@ impl<'a> Piece<'a> {
 /// This never fails: text with an unclosed quote or comment becomes the last statement, and running
 /// it reports the fault.
 pub fn split(script: &str) -> Vec<Piece<'_>> {
+    split_in(script, Dialect::default())
+}
+
+/// Like [`split`], for any dialect. In Spark's, `\'` does not end a string.
+pub fn split_in(script: &str, dialect: Dialect) -> Vec<Piece<'_>> {
     let mut pieces = Vec::new();
     let mut base = script.len() - script.trim_start_matches('\u{feff}').len();
     let mut window = WINDOW_BYTES;
@@ -55,9 +60,7 @@ pub fn split(script: &str) -> Vec<Piece<'_>> {
         let end = script.floor_char_boundary(base.saturating_add(window));
         let text = &script[base..end];
         let mut tokens = Vec::new();
-        let stopped = Tokenizer::new(&GenericDialect, text)
-            .tokenize_with_location_into_buf(&mut tokens)
-            .is_err();
+        let stopped = parse::tokens::read(text, dialect, &mut tokens).is_err();
         let mut offsets = Offsets::new(text);
         let (mut start, mut done) = (None, 0);
         for token in &tokens {
@@ -93,13 +96,20 @@ pub fn split(script: &str) -> Vec<Piece<'_>> {
 
 /// Whether `text` holds no unfinished statement, so that a prompt need not ask for another line.
 pub fn is_complete(text: &str) -> bool {
-    split(text).last().is_none_or(Piece::is_terminated)
+    is_complete_in(text, Dialect::default())
+}
+
+/// Like [`is_complete`], for any dialect.
+pub fn is_complete_in(text: &str, dialect: Dialect) -> bool {
+    split_in(text, dialect).last().is_none_or(Piece::is_terminated)
 }
 
 /// Parses one statement without running it.
 #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
 pub(crate) fn check_syntax(sql: &str) -> Result<(), SqlError> {
-    parse::statement(sql).map(drop).map_err(|error| SqlError::new(error, sql))
+    parse::statement(sql, Dialect::default(), &|_| None)
+        .map(drop)
+        .map_err(|error| SqlError::new(error, sql))
 }
 
 /// Whether `text` may hold a password or key, and so should stay out of a history or a log.
@@ -108,7 +118,12 @@ pub(crate) fn check_syntax(sql: &str) -> Result<(), SqlError> {
 pub fn holds_secrets(text: &str) -> bool {
     const KEYS: [&str; 6] = ["secret", "password", "credential", "token", "authorization", "key"];
     let text = text.to_ascii_lowercase();
-    let attaches = split(&text).iter().any(|piece| piece.text.starts_with("attach"));
+    let pieces = split(&text);
+    let attaches = pieces.iter().any(|piece| piece.text.starts_with("attach"));
+    let secret_variable = pieces.iter().any(|piece| {
+        let name = piece.text.split('=').next().unwrap_or_default();
+        name.starts_with("set") && name.contains("var") && KEYS.iter().any(|key| name.contains(key))
+    });
     let url_with_secret = text.split("://").skip(1).any(|rest| {
         let url = rest.split(|c: char| c == '\'' || c.is_whitespace()).next().unwrap_or_default();
         url.contains(['@', '?'])
@@ -126,5 +141,5 @@ pub fn holds_secrets(text: &str) -> bool {
     });
     let has_storage_options = text.contains("iceberg_scan")
         && KEYS.iter().any(|key| text.split("map").skip(1).any(|map| map.contains(key)));
-    attaches || url_with_secret || secret_setting || has_storage_options
+    attaches || secret_variable || url_with_secret || secret_setting || has_storage_options
 }

@@ -132,6 +132,8 @@ fn open_session(args: &Args, sources: Sources) -> Result<IcebergSession> {
         options = options.with_data_cache(bytes);
     }
     let session = IcebergSession::new(options)?;
+    session.set_dialect(args.dialect);
+    args.var.iter().try_for_each(|(name, value)| session.set_variable(name, value.as_str()))?;
     sources.attach_to(&session)?;
     Ok(session)
 }

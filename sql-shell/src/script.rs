@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader};
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::path::Path;
 
-use iceberg_datafusion::script::{is_complete, split};
+use iceberg_datafusion::script::{is_complete_in, split_in};
 
 use crate::commands::{self, Next};
 use crate::error::{Error, Result};
@@ -57,7 +57,9 @@ fn run(
     for (line, number) in lines.zip(1..) {
         let line =
             line.map_err(|error| Error::failed(error.to_string()).locate(name, number, "", 0))?;
-        if line.trim_start().starts_with('\\') && is_complete(&pending.text) {
+        if line.trim_start().starts_with('\\')
+            && is_complete_in(&pending.text, shell.session.dialect())
+        {
             pending.run(shell)?;
             let flow = commands::run(shell, line.trim()).and_then(|next| match next {
                 Next::Continue => Ok(Continue(())),
@@ -74,7 +76,8 @@ fn run(
         }
         pending.text.extend([&line, "\n"]);
         // Looking only at lines that end like a statement keeps a long INSERT from being split once a line.
-        if line.trim_end().ends_with(';') && is_complete(&pending.text) {
+        if line.trim_end().ends_with(';') && is_complete_in(&pending.text, shell.session.dialect())
+        {
             pending.run(shell)?;
         }
     }
@@ -92,10 +95,21 @@ struct Pending<'a> {
 impl Pending<'_> {
     fn run(&mut self, shell: &mut Shell) -> Result<()> {
         let text = std::mem::take(&mut self.text);
-        split(&text).iter().try_for_each(|piece| {
-            shell
-                .run_statement(piece.text())
-                .map_err(|error| error.locate(self.name, self.first_line, &text, piece.offset()))
-        })
+        let mut done = 0;
+        'dialect: loop {
+            let dialect = shell.session.dialect();
+            for piece in split_in(&text[done..], dialect) {
+                let offset = done + piece.offset();
+                shell
+                    .run_statement(piece.text())
+                    .map_err(|error| error.locate(self.name, self.first_line, &text, offset))?;
+                // The rest may end its strings elsewhere now.
+                if shell.session.dialect() != dialect {
+                    done = offset + piece.text().len();
+                    continue 'dialect;
+                }
+            }
+            return Ok(());
+        }
     }
 }

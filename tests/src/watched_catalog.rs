@@ -81,6 +81,8 @@ delegate! {
     stage_table(table: &TableIdent, creation: TableCreation) -> TableState;
     commit_table(table: &TableIdent, commit: Commit) -> TableState;
     register_table(table: &TableIdent, metadata_file: &str) -> TableState;
+    update_view_properties(view: &TableIdent, set: Properties, remove: &[String]) -> ();
+    rename_view(from: &TableIdent, to: &TableIdent) -> ();
     rename_table(from: &TableIdent, to: &TableIdent) -> ();
     drop_table(table: &TableIdent) -> ();
     list_views(namespace: &Namespace) -> Vec<TableIdent>;

@@ -62,6 +62,8 @@ trace! {
     list_views(namespace: &Namespace) -> Vec<TableIdent>, about namespace;
     load_view(view: &TableIdent) -> View, about view;
     create_view(view: &TableIdent, definition: ViewDefinition, replace: bool) -> (), about view;
+    update_view_properties(view: &TableIdent, set: Properties, remove: &[String]) -> (), about view;
+    rename_view(from: &TableIdent, to: &TableIdent) -> (), about from;
     drop_view(view: &TableIdent) -> (), about view;
     commit_transaction(changes: Vec<EntryChange>) -> ();
     load_entries(names: Option<&[TableIdent]>) -> Entries;

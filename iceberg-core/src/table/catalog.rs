@@ -101,6 +101,21 @@ pub trait Catalog: Any + Debug + Send + Sync {
         Err(no_views(self.name()))
     }
 
+    /// Sets and removes properties of a view.
+    async fn update_view_properties(
+        &self,
+        _view: &TableIdent,
+        _set: Properties,
+        _remove: &[String],
+    ) -> Result<()> {
+        Err(no_views(self.name()))
+    }
+
+    /// Renames a view.
+    async fn rename_view(&self, _from: &TableIdent, _to: &TableIdent) -> Result<()> {
+        Err(no_views(self.name()))
+    }
+
     /// Drops a view.
     async fn drop_view(&self, view: &TableIdent) -> Result<()> {
         Err(Kind::View.missing(view))

@@ -219,9 +219,9 @@ impl Slot<'_> {
     }
 }
 
-/// Whether `name` is what DataFusion calls the field at `index` of a struct that was given no names.
+/// Whether `name` is what DataFusion or Spark calls the field at `index` of a struct that was given no names.
 pub fn is_positional_name(name: &str, index: usize) -> bool {
-    name == format!("c{index}")
+    name == format!("c{index}") || name == format!("col{}", index + 1)
 }
 
 /// For each field, which of `names` means it: the same name, or else the only one that differs just in case.

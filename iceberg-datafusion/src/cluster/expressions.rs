@@ -10,7 +10,7 @@ use datafusion::common::{exec_err, not_impl_err};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder, TaskContext};
-use datafusion::logical_expr::{AggregateUDF, ColumnarValue, ScalarUDF};
+use datafusion::logical_expr::{AggregateUDF, ColumnarValue, HigherOrderUDF, ScalarUDF};
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{BinaryExpr, lit};
 use datafusion::physical_expr::scalar_subquery::ScalarSubqueryExpr;
@@ -23,6 +23,7 @@ use datafusion_proto::physical_plan::{
 };
 use datafusion_proto::protobuf::physical_plan_node::PhysicalPlanType;
 use datafusion_proto::protobuf::{PhysicalExprNode, PhysicalExtensionNode, PhysicalPlanNode};
+use icesql_functions::kernels::{self, lambdas::HigherOrder};
 use icesql_rules::{decorrelate, type_resolution};
 use icesql_workarounds::hidden_elements::VISIBLE_ELEMENTS;
 use icesql_workarounds::{Corrected, null_struct_fields};
@@ -48,6 +49,7 @@ static STANDARD: LazyLock<SessionState> = LazyLock::new(|| {
         .chain(decorrelate::functions())
         .chain(type_resolution::functions())
         .chain(icesql_functions::replacements::internal())
+        .chain(kernels::scalars().map(Arc::unwrap_or_clone))
     {
         state.register_udf(Arc::new(function)).ok();
     }
@@ -197,11 +199,19 @@ impl PhysicalExtensionCodec for Expressions {
         Ok(())
     }
 
-    fn try_decode_udaf(&self, name: &str, _: &[u8]) -> Result<Arc<AggregateUDF>> {
-        let standard = STANDARD.aggregate_functions().get(name);
-        standard
-            .map(Corrected::wrap)
-            .map_or_else(|| exec_err!("the cluster has no aggregate named {name}"), Ok)
+    fn try_decode_udaf(&self, name: &str, bytes: &[u8]) -> Result<Arc<AggregateUDF>> {
+        let standard = STANDARD.aggregate_functions().get(name).filter(|_| !bytes.is_empty());
+        let found = standard.map(Corrected::wrap).or_else(|| kernels::aggregate(name));
+        found.map_or_else(|| exec_err!("the cluster has no aggregate named {name}"), Ok)
+    }
+
+    fn try_decode_higher_order_function(
+        &self,
+        name: &str,
+        _: &[u8],
+    ) -> Result<Arc<HigherOrderUDF>> {
+        let kernel = HigherOrder::named(name).map(HigherOrder::function);
+        kernel.map_or_else(|| exec_err!("the cluster has no function named {name}"), Ok)
     }
 
     fn try_encode_expr(

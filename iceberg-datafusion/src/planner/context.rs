@@ -17,6 +17,7 @@ use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, Query, TableFacto
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use iceberg_core::Table;
+use icesql_functions::Dialect;
 use icesql_rules::type_resolution;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
@@ -25,7 +26,10 @@ use tracing::Instrument;
 use super::bind::Binder;
 use super::context_provider::{self, Planner};
 use super::lookup::{self, Found};
-use super::{CurrentNamespace, Parameters, Sources, TemporaryViews, relations, versions};
+use super::relations::{Relation, Source};
+use super::{
+    CurrentNamespace, Parameters, Sources, TemporaryViews, Variables, relations, versions,
+};
 use crate::error::error_at;
 use crate::names;
 use crate::provider::pinned::PinnedTables;
@@ -40,6 +44,7 @@ pub(crate) struct Environment {
     /// The application's, which the session state does not give out.
     pub(crate) type_planner: Option<Arc<dyn TypePlanner>>,
     pub(crate) temporary_views: Arc<TemporaryViews>,
+    pub(crate) variables: Variables,
 }
 
 /// Plans the queries and expressions of one statement.
@@ -51,6 +56,7 @@ pub(crate) struct StatementContext {
     state: Arc<SessionState>,
     pinned: Arc<PinnedTables>,
     parameters: Parameters,
+    dialect: Dialect,
     current: CurrentNamespace,
     /// The views whose definitions are being planned, outermost first.
     views: Vec<String>,
@@ -93,6 +99,7 @@ impl StatementContext {
             state: Arc::new(state),
             pinned,
             parameters: Parameters::default(),
+            dialect: Dialect::default(),
             current: CurrentNamespace::default(),
             views: Vec::new(),
             kept: false,
@@ -119,6 +126,14 @@ impl StatementContext {
 
     pub(crate) fn with_parameters(&self, parameters: Parameters) -> Self {
         Self { parameters, ..self.clone() }
+    }
+
+    pub(crate) fn dialect(&self) -> Dialect {
+        self.dialect
+    }
+
+    pub(crate) fn in_dialect(&self, dialect: Dialect) -> Self {
+        Self { dialect, ..self.clone() }
     }
 
     pub(crate) fn state(&self) -> &SessionState {
@@ -249,7 +264,7 @@ impl StatementContext {
             let Some(query) = query_in(&mut statement) else {
                 return Planner::new(self).statement(statement);
             };
-            let query = std::mem::replace(query, *parse::query("SELECT 1")?);
+            let query = std::mem::replace(query, *parse::query("SELECT 1", Dialect::Icesql)?);
             let statement = Planner::new(self).statement(statement)?;
             self.plan_within(statement, query).await
         }
@@ -264,16 +279,35 @@ impl StatementContext {
     ) -> BoxFuture<'_, Result<LogicalPlan>> {
         async move {
             let relations = relations::load(self, relations::extract(&mut query)?).await?;
-            parse::with_stack(0, || {
-                let planner = Planner::new(self);
-                let bind = || Binder::new(&planner, relations).plan_query(query);
-                let plan = context_provider::around_query(statement, bind)?;
-                parse::check_plan(&plan)?;
-                type_resolution::resolve_statement(&planner.time_zone(), plan)
-            })
+            self.bind(statement, query, relations)
         }
         .instrument(tracing::info_span!("plan_query"))
         .boxed()
+    }
+
+    /// Plans a query whose only table stands for `rows`.
+    pub(crate) fn plan_over(&self, rows: LogicalPlan, mut query: Query) -> Result<LogicalPlan> {
+        relations::extract(&mut query)?;
+        let rows = Relation {
+            qualifier: TableReference::bare("rows"),
+            source: Source::Plan(Box::new(rows)),
+        };
+        self.bind(LogicalPlan::default(), query, vec![rows])
+    }
+
+    fn bind(
+        &self,
+        statement: LogicalPlan,
+        query: Query,
+        relations: Vec<Relation>,
+    ) -> Result<LogicalPlan> {
+        parse::with_stack(0, || {
+            let planner = Planner::new(self);
+            let bind = || Binder::new(&planner, relations).plan_query(query);
+            let plan = context_provider::around_query(statement, bind)?;
+            parse::check_plan(&plan)?;
+            type_resolution::resolve_statement(&planner.time_zone(), plan)
+        })
     }
 
     /// An expression over the columns of `schema`. Its subqueries may refer to them too.

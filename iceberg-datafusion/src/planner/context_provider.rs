@@ -7,7 +7,7 @@ use datafusion::catalog::TableFunctionArgs;
 use datafusion::catalog::cte_worktable::CteWorkTable;
 use datafusion::common::display::{PlanType, ToStringifiedPlan};
 use datafusion::common::file_options::file_type::FileType;
-use datafusion::common::{DFSchema, TableReference, plan_datafusion_err};
+use datafusion::common::{DFSchema, ScalarValue, TableReference, plan_datafusion_err};
 use datafusion::config::ConfigOptions;
 use datafusion::datasource::file_format::format_as_file_type;
 use datafusion::datasource::provider_as_source;
@@ -16,33 +16,92 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, TypePlanner};
 use datafusion::logical_expr::var_provider::{VarType, is_system_variables};
 use datafusion::logical_expr::{
-    AggregateUDF, Expr, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF,
+    AggregateUDF, Expr, ExprSchemable, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource,
+    WindowUDF,
 };
 use datafusion::sql::parser::Statement;
-use datafusion::sql::planner::{IdentNormalizer, NullOrdering, ParserOptions, SqlToRel};
-use datafusion::sql::sqlparser::ast::Ident;
+use datafusion::sql::planner::{
+    IdentNormalizer, NullOrdering, ParserOptions, PlannerContext, SqlToRel,
+};
+use datafusion::sql::sqlparser::ast::{self, CastKind, Ident, Value, ValueWithSpan};
 use datafusion::sql::sqlparser::tokenizer::Span;
-use icesql_functions::time_zone;
+use icesql_functions::{Dialect, kernels, time_zone};
+use icesql_rules::type_resolution;
 
+use super::operators::Arithmetic;
 use super::types::IcebergTypes;
-use super::{Parameters, StatementContext, information_schema, table_functions};
-use crate::error::{ErrorKind, hinted};
+use super::{Parameters, StatementContext, functions, information_schema, table_functions};
+use crate::error::{ErrorKind, error_at, hinted};
 use crate::names;
 use crate::sql_error::span_of;
+use crate::syntax::parse::parameter_number;
 
 /// DataFusion's view of a statement's context.
 pub(super) struct Planner<'a> {
     context: &'a StatementContext,
     types: Arc<dyn TypePlanner>,
+    expr_planners: Vec<Arc<dyn ExprPlanner>>,
 }
 
 impl<'a> Planner<'a> {
     pub(super) fn new(context: &'a StatementContext) -> Self {
-        let types = IcebergTypes {
-            zone: time_zone(context.state().config_options()),
-            fallback: context.environment().type_planner.clone(),
+        Self::with_types_of(Dialect::Icesql, context)
+    }
+
+    fn with_types_of(dialect: Dialect, context: &'a StatementContext) -> Self {
+        let zone = time_zone(context.state().config_options());
+        let fallback = context.environment().type_planner.clone();
+        let types = Arc::new(IcebergTypes { zone: Arc::clone(&zone), dialect, fallback });
+        let mut expr_planners = context.state().expr_planners().to_vec();
+        expr_planners.push(Arc::new(Arithmetic { zone }));
+        Self { context, types, expr_planners }
+    }
+
+    pub(super) fn dialect(&self) -> Dialect {
+        self.context.dialect()
+    }
+
+    /// The value of `expr`, if it is a variable or a parameter that is bound.
+    pub(super) fn value_of(&self, expr: &ast::Expr) -> Result<Option<&'a ScalarValue>> {
+        let ast::Expr::Value(ValueWithSpan { value: Value::Placeholder(written), span }) = expr
+        else {
+            return Ok(None);
         };
-        Self { context, types: Arc::new(types) }
+        match (
+            parameter_number(written),
+            written.strip_prefix('$').filter(|name| names::is_plain(name)),
+        ) {
+            (Some(number), _) => self.parameters().value(number, *span),
+            (_, Some(_)) if self.context.is_in_view() => {
+                Err(error_at(*span, "a view cannot use a variable, as other sessions lack it"))
+            }
+            (_, Some(name)) => self.context.environment().variables.require(name, *span).map(Some),
+            _ => Err(error_at(
+                *span,
+                format!(
+                    "{written} is not a parameter; write $1, $2 and so on, or $name for a variable"
+                ),
+            )),
+        }
+    }
+
+    /// The type that a cast of Spark's names.
+    pub(super) fn spark_type(&self, written: &ast::DataType) -> Result<DataType> {
+        let (expr, data_type) = (Box::new(ast::Expr::value(Value::Null)), written.clone());
+        let cast =
+            ast::Expr::Cast { kind: CastKind::Cast, expr, data_type, array: false, format: None };
+        let (planner, schema) =
+            (Self::with_types_of(Dialect::Spark, self.context), DFSchema::empty());
+        planner
+            .sql_to_rel()
+            .sql_to_expr(cast, &schema, &mut PlannerContext::new())?
+            .get_type(&schema)
+    }
+
+    /// The expression with its constants folded.
+    pub(super) fn simplified(&self, expr: Expr, schema: &DFSchema) -> Result<Expr> {
+        self.context
+            .simplify_over(type_resolution::resolve_expr(&self.time_zone(), expr, schema)?, schema)
     }
 
     pub(super) fn state(&self) -> &'a SessionState {
@@ -59,8 +118,12 @@ impl<'a> Planner<'a> {
 
     /// Where NULL sorts unless a query says.
     pub(super) fn nulls_first(&self, ascends: bool) -> bool {
-        NullOrdering::from(self.options().sql_parser.default_null_ordering.as_str())
-            .nulls_first(ascends)
+        match self.dialect() {
+            Dialect::Spark => ascends,
+            Dialect::Trino => false,
+            _ => NullOrdering::from(self.options().sql_parser.default_null_ordering.as_str())
+                .nulls_first(ascends),
+        }
     }
 
     /// A name as DataFusion spells it.
@@ -85,8 +148,7 @@ impl<'a> Planner<'a> {
             && let Some((name, _)) =
                 message.strip_prefix("Invalid function '").and_then(|rest| rest.split_once('\''))
         {
-            let known = [self.udf_names(), self.udaf_names(), self.udwf_names()].concat();
-            let hint = names::suggest(name, known.iter().map(String::as_str));
+            let hint = functions::hint(name, self.state());
             let span = span_of(&error).unwrap_or(Span::empty());
             return ErrorKind::UndefinedFunction.mark(hinted(
                 span,
@@ -146,7 +208,7 @@ impl ContextProvider for Planner<'_> {
     }
 
     fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
-        self.context.state().expr_planners()
+        &self.expr_planners
     }
 
     fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {
@@ -154,7 +216,10 @@ impl ContextProvider for Planner<'_> {
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
-        self.context.state().scalar_functions().get(name).cloned()
+        match name.strip_prefix(kernels::PREFIX) {
+            Some(kernel) => kernels::scalar(kernel, &self.time_zone()),
+            None => self.context.state().scalar_functions().get(name).cloned(),
+        }
     }
 
     fn get_higher_order_meta(&self, name: &str) -> Option<Arc<HigherOrderUDF>> {
@@ -162,7 +227,10 @@ impl ContextProvider for Planner<'_> {
     }
 
     fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {
-        self.context.state().aggregate_functions().get(name).cloned()
+        match name.strip_prefix(kernels::PREFIX) {
+            Some(kernel) => kernels::aggregate(kernel),
+            None => self.context.state().aggregate_functions().get(name).cloned(),
+        }
     }
 
     fn get_window_meta(&self, name: &str) -> Option<Arc<WindowUDF>> {

@@ -8,6 +8,7 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{Expr, Value, visit_expressions};
+use datafusion::sql::sqlparser::tokenizer::Span;
 use parking_lot::Mutex;
 
 use crate::error::error_at;
@@ -35,19 +36,11 @@ impl Parameters {
         matches!(self, Self::Unbound(_))
     }
 
-    /// The value of `expr`, if it is a parameter and that is bound.
-    pub(super) fn value(&self, expr: &Expr) -> Result<Option<&ScalarValue>> {
-        let Expr::Value(literal) = expr else { return Ok(None) };
-        let Value::Placeholder(name) = &literal.value else { return Ok(None) };
-        let refuse = |message| Err(error_at(literal.span, message));
-        match (parameter_number(name), self) {
-            (None, _) => refuse(format!("{name} is not a parameter; write $1, $2 and so on")),
-            (Some(_), Self::Unbound(_)) => Ok(None),
-            (Some(number), Self::Bound(values)) => match values.get(number - 1) {
-                Some(value) => Ok(Some(value)),
-                None => refuse(format!("there is no value for {name} here")),
-            },
-        }
+    /// The value of the parameter with this number, if it is bound.
+    pub(super) fn value(&self, number: usize, span: Span) -> Result<Option<&ScalarValue>> {
+        let Self::Bound(values) = self else { return Ok(None) };
+        let missing = || error_at(span, format!("there is no value for ${number} here"));
+        values.get(number - 1).map(Some).ok_or_else(missing)
     }
 
     /// Notes the type that `expr` needs, if it is a parameter without a value. Tells whether it is.
@@ -56,7 +49,7 @@ impl Parameters {
             Expr::Nested(inner) => self.expect(inner, data_type),
             Expr::Value(literal) if let Value::Placeholder(name) = &literal.value => {
                 self.note(name, data_type);
-                self.is_unbound()
+                self.is_unbound() && parameter_number(name).is_some()
             }
             _ => false,
         }
@@ -82,8 +75,17 @@ impl Parameters {
 }
 
 pub(super) fn has_parameter(expr: &Expr) -> bool {
+    has(expr, |name| parameter_number(name).is_some())
+}
+
+/// Whether `expr` has a parameter or a variable.
+pub(super) fn has_placeholder(expr: &Expr) -> bool {
+    has(expr, |_| true)
+}
+
+fn has(expr: &Expr, test: impl Fn(&str) -> bool) -> bool {
     let search = visit_expressions(expr, |part| match part {
-        Expr::Value(literal) if matches!(literal.value, Value::Placeholder(_)) => {
+        Expr::Value(literal) if matches!(&literal.value, Value::Placeholder(name) if test(name)) => {
             ControlFlow::Break(())
         }
         _ => ControlFlow::Continue(()),

@@ -22,10 +22,11 @@ use futures::{FutureExt, StreamExt, TryStreamExt};
 use iceberg_core::Table;
 use iceberg_core::scan::Version;
 use iceberg_core::spec::MetadataColumn;
+use icesql_functions::kernels;
 
 use super::lookup::{self, Found};
 use super::{StatementContext, table_functions, versions, views};
-use crate::error::{error_at, locate};
+use crate::error::{ErrorKind, error_at, locate};
 use crate::provider::system;
 use crate::syntax::parse::{self, AsOf};
 use crate::{IcebergTableProvider, names};
@@ -147,6 +148,14 @@ impl VisitorMut for Extractor {
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<DataFusionError> {
         let parts = match expr {
+            // Kernels trust the library to call them rightly.
+            Expr::Function(call) if names::of_function(call).starts_with(kernels::PREFIX) => {
+                let error = error_at(
+                    names::span(&names::parts(&call.name)),
+                    format!("unknown function {}", call.name),
+                );
+                return ControlFlow::Break(ErrorKind::UndefinedFunction.mark(error));
+            }
             Expr::Identifier(name) => std::slice::from_ref(name),
             Expr::CompoundIdentifier(parts) => parts,
             _ => &[],

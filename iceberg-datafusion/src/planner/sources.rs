@@ -1,6 +1,6 @@
 //! The catalogs and tables that a statement can name, and which namespace is current.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use datafusion::common::plan_datafusion_err;
 use datafusion::error::{DataFusionError, Result};
@@ -20,9 +20,15 @@ pub(crate) struct Sources {
     pub(crate) tables: Vec<Arc<AttachedTable>>,
     /// Has the engine's cache and the application's stores, and no properties.
     pub(crate) storage: Storage,
+    /// The catalog of temporary tables, once there has been one.
+    pub(crate) temporary: Arc<OnceLock<Arc<dyn Catalog>>>,
 }
 
 impl Sources {
+    pub(crate) fn new(storage: Storage) -> Self {
+        Self { catalogs: Vec::new(), tables: Vec::new(), storage, temporary: Arc::default() }
+    }
+
     /// Storage for a location that a statement gives.
     pub(crate) fn storage(&self, properties: Properties) -> Storage {
         self.storage.with_properties(properties)

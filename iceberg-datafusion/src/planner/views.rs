@@ -7,6 +7,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuil
 use datafusion::sql::sqlparser::tokenizer::Span;
 use iceberg_core::catalog::View;
 use iceberg_core::columnar;
+use icesql_functions::Dialect;
 use itertools::Itertools;
 
 use super::lookup::FullName;
@@ -14,8 +15,7 @@ use super::{CurrentNamespace, StatementContext};
 use crate::error::iceberg_error;
 use crate::names;
 use crate::sql_error::SqlError;
-use crate::syntax::parse;
-use crate::syntax::render::VIEW_DIALECT;
+use crate::syntax::{parse, render};
 
 /// The plan of a view.
 pub(super) async fn plan(
@@ -38,14 +38,21 @@ pub(super) async fn plan(
     context.planned_view().get_or_try_init(|| plan_sql(&context, view, name)).await.cloned()
 }
 
-/// Plans the view's SQL in our dialect, or else in the first dialect that works.
+/// Plans the first of the view's queries that works, each in the dialect that it was stored with.
 async fn plan_sql(context: &StatementContext, view: &View, name: &FullName) -> Result<LogicalPlan> {
     let mut failures = Vec::new();
-    let representations: Vec<_> =
-        view.representations().sorted_by_key(|(dialect, _)| *dialect != VIEW_DIALECT).collect();
-    for (dialect, sql) in representations {
-        let planned =
-            async { conform(context.plan_query(*parse::query(sql)?).await?, view, dialect) };
+    for (name, dialect, sql) in render::view_queries(view) {
+        let Some(dialect) = dialect else {
+            failures.push(format!("in the {name} dialect, which icesql does not read"));
+            continue;
+        };
+        let planned = async {
+            conform(
+                context.in_dialect(dialect).plan_query(*parse::query(sql, dialect)?).await?,
+                view,
+                dialect,
+            )
+        };
         match planned.await {
             Ok(plan) => return Ok(plan),
             Err(error) if iceberg_error(&error).is_some_and(iceberg_core::Error::is_retryable) => {
@@ -65,26 +72,27 @@ async fn plan_sql(context: &StatementContext, view: &View, name: &FullName) -> R
 }
 
 /// Gives the query's columns the names and types that the view was made with.
-fn conform(plan: LogicalPlan, view: &View, dialect: &str) -> Result<LogicalPlan> {
+fn conform(plan: LogicalPlan, view: &View, dialect: Dialect) -> Result<LogicalPlan> {
     let declared = columnar::schema_to_arrow(view.schema());
     let mut columns = plan.schema().columns();
     // The columns of `SELECT *` change with the table's, so they are found by name where that is known.
     let by_name = view
         .properties()
-        .get("spark.query-column-names")
+        .get(render::SPARK_VIEW_COLUMNS)
+        .filter(|_| dialect == Dialect::Spark)
         .map(|names| names.split(',').map(str::to_owned).collect());
     let own = view
         .properties()
-        .get(crate::syntax::render::VIEW_COLUMNS)
+        .get(render::VIEW_COLUMNS)
         .and_then(|json| serde_json::from_str(json).ok());
-    let sources: Option<Vec<String>> = if dialect == VIEW_DIALECT { own } else { by_name };
+    let sources: Option<Vec<String>> = if dialect == Dialect::Icesql { own } else { by_name };
     if let Some(sources) = sources {
         let find = |name: &String| {
             columns.iter().filter(|column| column.name == *name).exactly_one().ok().cloned()
         };
         match sources.iter().map(|name| find(name).ok_or(name)).collect::<Result<Vec<_>, _>>() {
             Ok(found) => columns = found,
-            Err(name) if dialect == VIEW_DIALECT => {
+            Err(name) if dialect == Dialect::Icesql => {
                 return plan_err!("its query no longer gives the column {name}");
             }
             // Engines name computed columns differently.

@@ -28,7 +28,18 @@ pub(crate) async fn namespaces(
 
 /// The namespaces at every depth, sorted.
 pub(crate) async fn all_namespaces(catalog: &dyn Catalog) -> Result<Vec<Namespace>> {
-    let (mut all, mut pending) = (Vec::new(), namespaces(catalog, None).await?);
+    namespaces_under(catalog, None).await
+}
+
+/// The namespaces at every depth below `top`, sorted.
+pub(crate) async fn namespaces_under(
+    catalog: &dyn Catalog,
+    top: Option<&Namespace>,
+) -> Result<Vec<Namespace>> {
+    let (mut all, mut pending) = (Vec::new(), namespaces(catalog, top).await?);
+    pending.retain(|child| {
+        top.is_none_or(|top| child != top && child.levels().starts_with(top.levels()))
+    });
     while let Some(parent) = pending.pop() {
         // A server that ignores the parent would otherwise be asked for ever.
         let is_child =

@@ -12,6 +12,9 @@ use iceberg_core::transaction::{
 use iceberg_core::{Error, Result, Table};
 use parking_lot::Mutex;
 
+/// The name of the catalog, in memory, that holds a session's temporary tables.
+pub(crate) const TEMPORARY: &str = "$temporary";
+
 /// One version of each table, and the changes that are waiting for `COMMIT`.
 #[derive(Debug)]
 pub(crate) struct Transaction {
@@ -29,12 +32,19 @@ enum Scope {
         is_stale: AtomicBool,
     },
     /// From `BEGIN` on.
-    Explicit(CatalogTransaction),
+    Explicit {
+        shared: CatalogTransaction,
+        /// One such transaction changes one catalog, and temporary tables must not use that up.
+        temporary: CatalogTransaction,
+    },
 }
 
 impl Transaction {
     pub(crate) fn begin() -> Arc<Self> {
-        Self::new(Scope::Explicit(CatalogTransaction::begin()))
+        Self::new(Scope::Explicit {
+            shared: CatalogTransaction::begin(),
+            temporary: CatalogTransaction::begin(),
+        })
     }
 
     /// For a statement's first attempt. It reads only the names that it needs, and so can turn out [stale](Self::is_stale).
@@ -60,7 +70,7 @@ impl Transaction {
     }
 
     pub(crate) fn is_explicit(&self) -> bool {
-        matches!(self.scope, Scope::Explicit(_))
+        matches!(self.scope, Scope::Explicit { .. })
     }
 
     /// Whether a table could not be loaded at the same instant as those before it.
@@ -71,7 +81,10 @@ impl Transaction {
     /// `catalog` as this transaction sees it. Creating, renaming and dropping there are a part of the transaction.
     pub(crate) fn catalog(&self, catalog: &Arc<dyn Catalog>) -> Arc<dyn Catalog> {
         match &self.scope {
-            Scope::Explicit(transaction) => transaction.catalog(catalog),
+            Scope::Explicit { temporary, .. } if catalog.name() == TEMPORARY => {
+                temporary.catalog(catalog)
+            }
+            Scope::Explicit { shared, .. } => shared.catalog(catalog),
             Scope::Autocommit { .. } => Arc::clone(CatalogTransaction::committed(catalog)),
         }
     }
@@ -152,20 +165,30 @@ impl Transaction {
 
     /// Ends an explicit transaction, whatever the outcome.
     pub(crate) async fn commit(&self) -> Result<()> {
-        let Scope::Explicit(transaction) = &self.scope else { return Ok(()) };
-        if transaction.has_changes()
-            && let Err(error) = self.check_tables_by_path().await
-        {
-            transaction.rollback().await;
-            return Err(error);
+        let Scope::Explicit { shared, temporary } = &self.scope else { return Ok(()) };
+        let committed = async {
+            if shared.has_changes()
+                && let Err(error) = self.check_tables_by_path().await
+            {
+                shared.rollback().await;
+                return Err(error);
+            }
+            shared.commit().await
+        };
+        match committed.await {
+            Ok(()) => temporary.commit().await,
+            Err(error) => {
+                temporary.rollback().await;
+                Err(error)
+            }
         }
-        transaction.commit().await
     }
 
     /// Deletes the files that an explicit transaction has written.
     pub(crate) async fn rollback(&self) {
-        if let Scope::Explicit(transaction) = &self.scope {
-            transaction.rollback().await;
+        if let Scope::Explicit { shared, temporary } = &self.scope {
+            shared.rollback().await;
+            temporary.rollback().await;
         }
     }
 

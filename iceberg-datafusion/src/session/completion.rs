@@ -1,10 +1,11 @@
 //! The names that a shell can offer while a statement is typed.
 
 use datafusion::sql::sqlparser::tokenizer::Span;
+use itertools::Itertools;
 
 use super::IcebergSession;
 use crate::commands::procedures;
-use crate::planner::{CurrentNamespace, table_functions};
+use crate::planner::{CurrentNamespace, functions, table_functions};
 use crate::provider::{listing, system};
 use crate::syntax::ast::table_factor;
 use crate::syntax::parse;
@@ -63,13 +64,7 @@ impl IcebergSession {
     pub fn function_names(&self) -> Vec<String> {
         let state = self.context().state_ref();
         let state = state.read();
-        let (scalar, aggregate) = (state.scalar_functions(), state.aggregate_functions());
-        scalar
-            .keys()
-            .chain(aggregate.keys())
-            .chain(state.window_functions().keys())
-            .cloned()
-            .collect()
+        functions::forms(&state, self.dialect()).into_iter().map(|form| form.name).dedup().collect()
     }
 
     /// The functions that give a table.

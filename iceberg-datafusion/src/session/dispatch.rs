@@ -59,6 +59,10 @@ pub(super) fn execute<'a>(
             Statement::CopyTo(statement) => {
                 copy::copy_to(context, statement.clone()).boxed().await.map(Outcome::Changed)
             }
+            Statement::Set(setting) => {
+                session.apply_setting(context, setting).boxed().await?;
+                done("Done".to_owned())
+            }
             Statement::Use(target) => done(use_namespace(session, context, target).boxed().await?),
             Statement::Attach { uri, name, properties } => {
                 if context.sources().catalog(name)?.is_some() {

@@ -8,6 +8,7 @@ mod engine;
 mod memory;
 mod options;
 mod prepared;
+mod settings;
 mod statement;
 mod transaction;
 
@@ -27,6 +28,7 @@ use self::attachments::Attachments;
 pub use self::engine::Engine;
 pub use self::options::SessionOptions;
 use self::prepared::PreparedStatements;
+use self::settings::Settings;
 pub use self::statement::{Description, Statement};
 use self::transaction::TransactionSlot;
 pub use self::transaction::TransactionStatus;
@@ -61,6 +63,7 @@ struct Shared {
     attachments: RwLock<Attachments>,
     temporary_views: Arc<TemporaryViews>,
     prepared: PreparedStatements,
+    settings: RwLock<Settings>,
     transaction: TransactionSlot,
 }
 
@@ -98,7 +101,7 @@ impl IcebergSession {
         read_only: bool,
         type_planner: Option<Arc<dyn TypePlanner>>,
     ) -> Self {
-        let sources = Sources { storage, catalogs: Vec::new(), tables: Vec::new() };
+        let sources = Sources::new(storage);
         Self(Arc::new(Shared {
             context,
             read_only,
@@ -106,6 +109,7 @@ impl IcebergSession {
             attachments: RwLock::new(Attachments::new(sources)),
             temporary_views: Arc::default(),
             prepared: PreparedStatements::default(),
+            settings: RwLock::default(),
             transaction: TransactionSlot::default(),
         }))
     }
@@ -137,7 +141,9 @@ impl IcebergSession {
     /// Plans a query without running it. The data frame keeps reading the snapshots that are current now.
     pub async fn query(&self, sql: &str) -> Result<DataFrame, SqlError> {
         let plan = |context: StatementContext| async move {
-            let plan = context.plan_query(*parse::query(sql)?).await?;
+            let variables = &context.environment().variables;
+            let query = parse::query_with(sql, context.dialect(), &|name| variables.text(name))?;
+            let plan = context.plan_query(*query).await?;
             // The application may add to the plan.
             let mut state = context.state().clone();
             type_resolution::set_resolved(&mut state, false);

@@ -10,6 +10,7 @@ use datafusion::common::plan_err;
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{CastKind, DataType, Expr, Ident};
 use iceberg_core::transaction::CatalogTransaction;
+use icesql_functions::Dialect;
 use parking_lot::Mutex;
 
 use crate::error::{ErrorKind, error_at};
@@ -24,10 +25,11 @@ pub(super) struct Prepared {
     types: Vec<DataType>,
     parameters: usize,
     current: CurrentNamespace,
+    dialect: Dialect,
 }
 
 fn key(name: &Ident) -> String {
-    if name.quote_style.is_some() { name.value.clone() } else { name.value.to_lowercase() }
+    if crate::names::is_exact(name) { name.value.clone() } else { name.value.to_lowercase() }
 }
 
 impl PreparedStatements {
@@ -69,10 +71,11 @@ impl Prepared {
             types: types.to_vec(),
             parameters,
             current: CurrentNamespace { catalog, namespace },
+            dialect: context.dialect(),
         }
     }
 
-    /// The context to run it in: with the namespace of the `PREPARE`, and the values of `arguments`.
+    /// The context to run it in: with the namespace and dialect of the `PREPARE`, and the values of `arguments`.
     pub(super) async fn context(
         &self,
         context: &StatementContext,
@@ -95,6 +98,9 @@ impl Prepared {
             };
             values.push(context.evaluate(typed).await?);
         }
-        Ok(context.at(self.current.clone()).with_parameters(Parameters::Bound(values.into())))
+        Ok(context
+            .at(self.current.clone())
+            .in_dialect(self.dialect)
+            .with_parameters(Parameters::Bound(values.into())))
     }
 }

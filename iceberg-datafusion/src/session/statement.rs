@@ -9,9 +9,11 @@ use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use icesql_functions::Dialect;
 use icesql_functions::time::cast::labelled;
 use tracing::Instrument;
 
+use super::settings::Settings;
 use super::{IcebergSession, Outcome, dispatch};
 use crate::SqlError;
 use crate::error::ErrorKind;
@@ -47,6 +49,7 @@ struct Parsed {
     sql: String,
     tree: ast::Statement,
     parameters: usize,
+    dialect: Dialect,
 }
 
 /// What a [`Statement`] takes and gives.
@@ -62,11 +65,13 @@ pub struct Description {
 
 impl Statement {
     pub(super) fn parse(session: &IcebergSession, sql: &str) -> Result<Self, SqlError> {
-        let parsed = parse::statement(sql).and_then(|tree| {
-            let is_prepare = matches!(tree, ast::Statement::Prepare { .. });
-            let parameters = if is_prepare { 0 } else { parse::parameter_count(sql)? };
-            Ok(Parsed { sql: sql.to_owned(), tree, parameters })
-        });
+        let Settings { dialect, variables } = session.settings();
+        let parsed =
+            parse::statement(sql, dialect, &|name| variables.text(name)).and_then(|tree| {
+                let is_prepare = matches!(tree, ast::Statement::Prepare { .. });
+                let parameters = if is_prepare { 0 } else { parse::parameter_count(sql, dialect)? };
+                Ok(Parsed { sql: sql.to_owned(), tree, parameters, dialect })
+            });
         let parsed = Arc::new(parsed.map_err(|error| SqlError::new(error, sql))?);
         Ok(Self { session: session.clone(), parsed, values: None })
     }
@@ -99,7 +104,8 @@ impl Statement {
     pub async fn describe(&self) -> Result<Description, SqlError> {
         let parameters = self.values.clone().map_or_else(Parameters::unbound, Parameters::Bound);
         let describe = |context: StatementContext| {
-            let context = context.with_parameters(parameters.clone());
+            let context =
+                context.with_parameters(parameters.clone()).in_dialect(self.parsed.dialect);
             async move { dispatch::describe(&self.session, &context, &self.parsed.tree).await }
         };
         let columns = match self.parsed.tree {
@@ -115,7 +121,7 @@ impl Statement {
         let session = &self.session;
         let execute = |context: StatementContext| async move {
             let parameters = self.values.clone().map(Parameters::Bound).unwrap_or_default();
-            let context = context.with_parameters(parameters);
+            let context = context.with_parameters(parameters).in_dialect(self.parsed.dialect);
             Ok(match dispatch::execute(session, &context, &self.parsed.tree).await? {
                 Outcome::Rows(rows) => Outcome::Rows(session.watch_rows(&context, rows)),
                 other => other,
@@ -142,7 +148,7 @@ impl Statement {
 }
 
 /// Drops the zone of each instant in a value, so that it is read in the session's zone as a column's are.
-fn in_session_zone(value: ScalarValue) -> Result<ScalarValue> {
+pub(super) fn in_session_zone(value: ScalarValue) -> Result<ScalarValue> {
     let neutral = labelled(&value.data_type(), "UTC", true);
     if neutral == value.data_type() { Ok(value) } else { value.cast_to(&neutral) }
 }

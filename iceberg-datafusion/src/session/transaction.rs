@@ -9,6 +9,7 @@ use futures::StreamExt;
 use parking_lot::Mutex;
 
 use super::IcebergSession;
+use super::settings::Settings;
 use crate::error::{ErrorKind, external, is_conflict};
 use crate::planner::{Environment, StatementContext};
 use crate::provider::read_only::ReadOnly;
@@ -119,12 +120,14 @@ impl IcebergSession {
         let transaction = begun.map_or_else(Transaction::optimistic, |begun| begun.transaction);
         let (mut sources, current) = self.0.attachments.read().parts();
         sources.catalogs.iter_mut().for_each(|catalog| *catalog = transaction.catalog(catalog));
+        let Settings { dialect, variables } = self.settings();
         let environment = Environment {
             sources,
+            variables,
             type_planner: self.0.type_planner.clone(),
             temporary_views: Arc::clone(&self.0.temporary_views),
         };
-        Ok(StatementContext::new(environment, state, transaction, current))
+        Ok(StatementContext::new(environment, state, transaction, current).in_dialect(dialect))
     }
 
     /// Runs a statement. Its failure is the open transaction's. With none open, it starts again if it has met half

@@ -5,6 +5,7 @@ use iceberg_core::spec::{
     Datum, Field, FieldId, NullOrder, PartitionField, Properties, Schema, SortDirection,
     TableMetadata, Transform, Type,
 };
+use icesql_functions::Dialect;
 use itertools::Itertools;
 
 use crate::names::{literal, quote};
@@ -182,10 +183,7 @@ pub(crate) fn create_view(name: &str, view: &View) -> String {
         .fields()
         .iter()
         .map(|field| format!("\n  {}{}", quote(field.name()), comment(field)));
-    let sql = view
-        .representations()
-        .min_by_key(|(dialect, _)| *dialect != VIEW_DIALECT)
-        .map_or("", |(_, sql)| sql);
+    let sql = view_queries(view).first().map_or("", |(_, _, sql)| *sql);
     format!(
         "CREATE VIEW {name} ({}){}\nAS {sql}",
         columns.format(","),
@@ -193,7 +191,15 @@ pub(crate) fn create_view(name: &str, view: &View) -> String {
     )
 }
 
-/// The dialect under which our views store their SQL.
-pub(crate) const VIEW_DIALECT: &str = "icesql";
+/// A view's queries, best first: the name of each one's dialect, that dialect if it is known, and the SQL.
+pub(crate) fn view_queries(view: &View) -> Vec<(&str, Option<Dialect>, &str)> {
+    const ORDER: [Option<Dialect>; 4] =
+        [Some(Dialect::Icesql), Some(Dialect::Spark), Some(Dialect::Trino), None];
+    let queries = view.representations().map(|(name, sql)| (name, Dialect::named(name), sql));
+    queries.sorted_by_key(|(_, dialect, _)| ORDER.iter().position(|it| it == dialect)).collect()
+}
+
+/// The same as [`VIEW_COLUMNS`] for a view in Spark's dialect, with commas between the names.
+pub(crate) const SPARK_VIEW_COLUMNS: &str = "spark.query-column-names";
 /// The view property that lists, in JSON, the names that the query gave its columns.
 pub(crate) const VIEW_COLUMNS: &str = "icesql.query-column-names";

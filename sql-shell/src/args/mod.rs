@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use bytesize::ByteSize;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgMatches, Parser};
+use iceberg_datafusion::Dialect;
 use tracing::level_filters::LevelFilter;
 
 #[cfg(feature = "cluster")]
@@ -43,6 +44,15 @@ pub(crate) struct Args {
     /// Run the statements in this file and exit, stopping at the first error
     #[arg(short, long, value_name = "FILE")]
     file: Vec<PathBuf>,
+
+    /// Give $NAME this text as its value
+    #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
+    pub(crate) var: Vec<(String, String)>,
+
+    /// Whose SQL the statements are written in
+    #[arg(long, default_value = "icesql", ignore_case = true)]
+    #[arg(value_parser = PossibleValuesParser::new(["icesql", "spark", "trino"]).map(|name| Dialect::named(&name).unwrap_or_default()))]
+    pub(crate) dialect: Dialect,
 
     /// Open a throwaway warehouse with a taxi table that has history
     #[arg(long, conflicts_with_all = ["warehouse", "catalog"])]
@@ -145,4 +155,9 @@ impl Args {
 pub(crate) fn size(text: &str) -> Result<usize, String> {
     let bytes = text.parse::<ByteSize>().ok().and_then(|size| usize::try_from(size.as_u64()).ok());
     bytes.ok_or_else(|| "expected a size such as 512MB or 4GiB".to_owned())
+}
+
+fn variable(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
 }

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use anstyle::AnsiColor;
-use iceberg_datafusion::script::is_complete;
+use iceberg_datafusion::Dialect;
+use iceberg_datafusion::script::is_complete_in;
 use rustyline::completion::{Completer, Pair};
 use rustyline::highlight::{CmdKind, Highlighter};
 use rustyline::hint::{Hint, Hinter};
@@ -31,15 +32,15 @@ impl Editing {
 
 impl Helper for Editing {}
 
-fn is_ready(input: &str) -> bool {
+fn is_ready(input: &str, dialect: Dialect) -> bool {
     let is_command = |line: &str| line.trim_start().starts_with('\\');
     let sql: Vec<_> = input.lines().filter(|line| !is_command(line)).collect();
-    super::command_meant_by(input).is_some() || is_complete(&sql.join("\n"))
+    super::command_meant_by(input).is_some() || is_complete_in(&sql.join("\n"), dialect)
 }
 
 impl Validator for Editing {
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
-        Ok(if is_ready(context.input()) {
+        Ok(if is_ready(context.input(), self.names.session().dialect()) {
             ValidationResult::Valid(None)
         } else {
             ValidationResult::Incomplete
@@ -84,13 +85,14 @@ impl Hinter for Editing {
         if line.ends_with(char::is_whitespace) {
             self.names.prepare(tables_in(line).iter().map(|table| table.name));
         }
-        (cursor == line.len() && line.ends_with('\n') && !is_ready(line)).then(|| {
-            match tokens(line).last() {
-                Some((Kind::Unfinished, _)) => {
-                    Advice("-- a quote or comment is still open; Ctrl-C starts over")
-                }
-                _ => Advice("-- go on, or end with ;"),
+        (cursor == line.len()
+            && line.ends_with('\n')
+            && !is_ready(line, self.names.session().dialect()))
+        .then(|| match tokens(line).last() {
+            Some((Kind::Unfinished, _)) => {
+                Advice("-- a quote or comment is still open; Ctrl-C starts over")
             }
+            _ => Advice("-- go on, or end with ;"),
         })
     }
 }

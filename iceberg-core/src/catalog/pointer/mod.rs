@@ -451,6 +451,21 @@ impl Catalog for PointerCatalog {
         self.put_view(view, definition, replace).await
     }
 
+    async fn update_view_properties(
+        &self,
+        view: &TableIdent,
+        set: Properties,
+        remove: &[String],
+    ) -> Result<()> {
+        self.edit_view(view, &|metadata| metadata.update_properties(&set, remove)).await
+    }
+
+    async fn rename_view(&self, from: &TableIdent, to: &TableIdent) -> Result<()> {
+        self.pointer_of(from, Kind::View).await?;
+        self.check_free(to).await?;
+        self.metastore.rename(from, to).await
+    }
+
     async fn drop_view(&self, view: &TableIdent) -> Result<()> {
         self.pointer_of(view, Kind::View).await?;
         self.metastore.remove(view).await

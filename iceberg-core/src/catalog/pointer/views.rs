@@ -10,6 +10,8 @@ use crate::table::{Catalog, FileName, encode, no_views};
 use crate::view::{ViewDefinition, ViewMetadata};
 use crate::{Error, Result};
 
+type Edit<'a> = &'a (dyn Fn(&mut ViewMetadata) -> Result<()> + Sync);
+
 impl PointerCatalog {
     pub(super) async fn read_view(&self, pointer: &Pointer) -> Result<ViewMetadata> {
         let contents =
@@ -41,12 +43,42 @@ impl PointerCatalog {
         Err(Error::Conflict(format!("other writers keep changing {view}")))
     }
 
+    pub(super) async fn edit_view(&self, view: &TableIdent, edit: Edit<'_>) -> Result<()> {
+        for _ in 0..ATTEMPTS {
+            let base = self.pointer_of(view, Kind::View).await?;
+            let (to, contents) = self.edited_view_file(view, Some(&base), edit).await?;
+            if self
+                .write_and_swap(
+                    view,
+                    &Swap { from: Some(&base.file), to: &to, table: None },
+                    contents,
+                )
+                .await?
+            {
+                return Ok(());
+            }
+        }
+        Err(Error::Conflict(format!("other writers keep changing {view}")))
+    }
+
     /// The location and contents of the file that adds `versions` to `base`, or to a new view.
     pub(super) async fn next_view_file(
         &self,
         view: &TableIdent,
         base: Option<&Pointer>,
         versions: &[ViewDefinition],
+    ) -> Result<(String, Bytes)> {
+        let add = |metadata: &mut ViewMetadata| {
+            versions.iter().try_for_each(|version| metadata.advance(version).map(drop))
+        };
+        self.edited_view_file(view, base, &add).await
+    }
+
+    async fn edited_view_file(
+        &self,
+        view: &TableIdent,
+        base: Option<&Pointer>,
+        edit: Edit<'_>,
     ) -> Result<(String, Bytes)> {
         let mut metadata = match base {
             Some(Pointer { original: Some(original), .. }) => {
@@ -61,7 +93,7 @@ impl PointerCatalog {
                 ViewMetadata::blank(self.new_folder(view, &namespace, false).await?)
             }
         };
-        versions.iter().try_for_each(|version| metadata.advance(version).map(drop))?;
+        edit(&mut metadata)?;
         let (from, folder) =
             (base.map(|base| base.file.as_str()), format!("{}/metadata", metadata.location));
         Ok((FileName::unique_after(from, &folder, false), encode(&metadata, false)?))

@@ -38,6 +38,7 @@ const TABLE: &str = "/v1/{prefix}/namespaces/{namespace}/tables/{table}";
 const CREDENTIALS: &str = "/v1/{prefix}/namespaces/{namespace}/tables/{table}/credentials";
 const RENAME: &str = "/v1/{prefix}/tables/rename";
 const TRANSACTION: &str = "/v1/{prefix}/transactions/commit";
+const RENAME_VIEW: &str = "/v1/{prefix}/views/rename";
 const VIEWS: &str = "/v1/{prefix}/namespaces/{namespace}/views";
 const VIEW: &str = "/v1/{prefix}/namespaces/{namespace}/views/{view}";
 
@@ -467,6 +468,30 @@ impl Catalog for RestCatalog {
             created => {
                 created.map(drop).map_err(|refusal| self.new_name_error(Kind::View, view, refusal))
             }
+        }
+    }
+
+    async fn update_view_properties(
+        &self,
+        view: &TableIdent,
+        set: Properties,
+        remove: &[String],
+    ) -> Result<()> {
+        let body = json!({
+            "requirements": [{"type": "assert-view-uuid", "uuid": self.view_metadata(view).await?.view_uuid}],
+            "updates": [{"action": "remove-properties", "removals": remove}, {"action": "set-properties", "updates": set}],
+        });
+        let updated = self.session().await?.send(Call::post(VIEW, body).about(view)).await;
+        updated.map(drop).map_err(|refusal| self.commit_error(Kind::View, view, refusal))
+    }
+
+    async fn rename_view(&self, from: &TableIdent, to: &TableIdent) -> Result<()> {
+        placement::check_name(to.name())?;
+        let call = Call::post(RENAME_VIEW, json!({"source": from, "destination": to}));
+        match self.session().await?.send(call).await {
+            Ok(_) => Ok(()),
+            Err(Refusal::Missing { namespace: false, .. }) => Err(Kind::View.missing(from)),
+            Err(other) => Err(self.new_name_error(Kind::View, to, other)),
         }
     }
 

@@ -363,6 +363,21 @@ impl Catalog for StagingCatalog {
         self.move_to(table, Kind::Table, None).await
     }
 
+    async fn update_view_properties(
+        &self,
+        _: &TableIdent,
+        _: Properties,
+        _: &[String],
+    ) -> Result<()> {
+        Err(Error::InTransaction(
+            "cannot change a view's properties inside a transaction".to_owned(),
+        ))
+    }
+
+    async fn rename_view(&self, _: &TableIdent, _: &TableIdent) -> Result<()> {
+        Err(Error::InTransaction("cannot rename a view inside a transaction".to_owned()))
+    }
+
     async fn drop_view(&self, view: &TableIdent) -> Result<()> {
         self.move_to(view, Kind::View, None).await
     }

@@ -94,7 +94,7 @@ impl ScalarUDFImpl for DecimalFunction {
     }
 }
 
-fn overflow() -> ArrowError {
+pub(crate) fn overflow() -> ArrowError {
     ArrowError::ArithmeticOverflow("the result has more than the 38 digits of a DECIMAL".to_owned())
 }
 

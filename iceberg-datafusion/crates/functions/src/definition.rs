@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, StringViewArray};
+use datafusion::arrow::array::{ArrayRef, AsArray, StringViewArray, new_empty_array};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{ScalarValue, exec_err, plan_datafusion_err};
 use datafusion::config::ConfigOptions;
@@ -14,7 +14,7 @@ use datafusion::logical_expr::{
 use icesql_common::zones::{STRICT, Zone};
 use itertools::Itertools;
 
-use crate::time_zone;
+use crate::{time_zone, type_name};
 
 /// What a function takes and does.
 #[derive(Debug)]
@@ -51,7 +51,7 @@ impl Definition {
 
 /// The arguments of a call, for one batch.
 pub(super) struct Call<'a> {
-    name: &'a str,
+    pub(super) name: &'a str,
     pub(super) arguments: &'a [ColumnarValue],
     pub(super) rows: usize,
     pub(super) result: &'a DataType,
@@ -69,6 +69,14 @@ impl Call<'_> {
 
     pub(super) fn texts(&self, index: usize) -> Result<StringViewArray> {
         Ok(self.cast(index, &DataType::Utf8View)?.as_string_view().clone())
+    }
+
+    /// Whether the call has the constant `true` at this position.
+    pub(super) fn is_true(&self, index: usize) -> bool {
+        matches!(
+            self.arguments.get(index),
+            Some(ColumnarValue::Scalar(ScalarValue::Boolean(Some(true))))
+        )
     }
 
     /// An argument that must be the same for every row.
@@ -118,6 +126,9 @@ impl ScalarUDFImpl for Function {
     fn coerce_types(&self, arguments: &[DataType]) -> Result<Vec<DataType>> {
         let decoded = |data_type: &DataType| match data_type {
             DataType::Dictionary(_, values) => values.as_ref().clone(),
+            DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
+                DataType::List(Arc::clone(item))
+            }
             other => other.clone(),
         };
         Ok(arguments.iter().map(decoded).collect())
@@ -125,7 +136,8 @@ impl ScalarUDFImpl for Function {
 
     fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
         (self.definition.returns)(arguments, &self.zone).ok_or_else(|| {
-            let (takes, given) = (self.definition.takes, arguments.iter().join(", "));
+            let (takes, given) =
+                (self.definition.takes, arguments.iter().map(type_name).join(", "));
             plan_datafusion_err!("{} takes {takes}, not ({given})", self.name())
         })
     }
@@ -135,6 +147,9 @@ impl ScalarUDFImpl for Function {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        if call.number_rows == 0 {
+            return Ok(new_empty_array(call.return_type()).into());
+        }
         let is_constant = call.args.iter().all(|value| matches!(value, ColumnarValue::Scalar(_)));
         let values = (self.definition.run)(&Call {
             name: self.name(),

@@ -1,4 +1,4 @@
-//! icesql's scalar functions: those that replace DataFusion's, and those that it lacks.
+//! icesql's functions: those that replace DataFusion's, and those that it lacks.
 //!
 //! This crate serves `iceberg-datafusion`, and promises nothing to other users. It knows nothing of Iceberg.
 
@@ -8,10 +8,15 @@
 pub mod comparison;
 pub mod decimal;
 pub mod definition;
+mod dialect;
 pub mod float;
 pub mod json;
+pub mod kernels;
+pub mod library;
 pub mod replacements;
 pub mod time;
+mod type_name;
+pub mod uuid;
 pub mod variant;
 
 use std::sync::Arc;
@@ -19,6 +24,9 @@ use std::sync::Arc;
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::{FunctionRegistry, SessionState};
+
+pub use self::dialect::Dialect;
+pub use self::type_name::type_name;
 
 /// Adds the JSON and variant functions to a session, and replaces those of dates and times.
 pub fn register(state: &mut SessionState) -> Result<()> {

@@ -105,8 +105,9 @@ fn in_place_of(functions: HashMap<&str, &Arc<ScalarUDF>>, zone: &str) -> Vec<Arc
 }
 
 /// The functions that only type resolution puts into a plan.
-pub fn internal() -> [ScalarUDF; 5] {
+pub fn internal() -> [ScalarUDF; 7] {
     use super::time::arithmetic::{ADD_DAYS, ADD_INTERVAL, INTERVAL_PART};
-    [&cast::CAST, &cast::TRY_CAST, &ADD_DAYS, &ADD_INTERVAL, &INTERVAL_PART]
+    use super::uuid::{FROM_TEXT, TO_TEXT};
+    [&FROM_TEXT, &TO_TEXT, &cast::CAST, &cast::TRY_CAST, &ADD_DAYS, &ADD_INTERVAL, &INTERVAL_PART]
         .map(|definition| definition.in_zone("UTC"))
 }

@@ -4,12 +4,13 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::Transformed;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::OptimizerConfig;
+use datafusion::physical_expr::expressions::LambdaExpr;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use icesql_workarounds::rules::{self, LogicalRule, PhysicalRule};
 
@@ -69,6 +70,10 @@ const OPTIONAL_PHYSICAL: [&str; 11] = [
     "adaptive_filters",
 ];
 
+/// These renumber the columns of what they move, and lose track of a lambda's parameters among them.
+const MOVE_EXPRESSIONS: [&str; 4] =
+    ["FilterPushdown", "ProjectionPushdown", "PushdownSort", "FilterPushdown(Post)"];
+
 pub(super) fn select_logical(builder: &mut SessionStateBuilder) -> Result<()> {
     let rules = rules::logical(builder);
     rules.retain(|rule| !REMOVED_LOGICAL.contains(&rule.name()));
@@ -117,13 +122,28 @@ fn optional(
     }
 }
 
+fn has_lambda(plan: &Plan) -> Result<bool> {
+    plan.exists(|node| {
+        let search = node.apply_expressions(&mut |expr| {
+            Ok(if expr.exists(|part| Ok(part.is::<LambdaExpr>()))? {
+                TreeNodeRecursion::Stop
+            } else {
+                TreeNodeRecursion::Continue
+            })
+        });
+        Ok(search? == TreeNodeRecursion::Stop)
+    })
+}
+
 /// A physical rule that `SET icesql.optional_rewrites = false` switches off.
 #[derive(Debug)]
 struct Optional(PhysicalRule);
 
 impl PhysicalOptimizerRule for Optional {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        if rewrites_are_on(config) { self.0.optimize(plan, config) } else { Ok(plan) }
+        let runs = rewrites_are_on(config)
+            && !(MOVE_EXPRESSIONS.contains(&self.name()) && has_lambda(&plan)?);
+        if runs { self.0.optimize(plan, config) } else { Ok(plan) }
     }
 
     fn name(&self) -> &str {

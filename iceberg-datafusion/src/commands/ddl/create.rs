@@ -11,7 +11,7 @@ use iceberg_core::transaction::Transaction;
 use iceberg_core::{Error, Table, columnar};
 use itertools::Itertools;
 
-use super::columns;
+use super::{columns, like};
 use crate::commands::dml;
 use crate::error::{ErrorKind, error_at, external};
 use crate::names;
@@ -34,9 +34,25 @@ pub(super) async fn table(context: &StatementContext, statement: CreateTable) ->
 }
 
 async fn attempt(context: &StatementContext, statement: CreateTable) -> Result<String> {
-    let CreateTable { name, mode, columns, partitioning, location, properties, query } = statement;
+    let CreateTable {
+        name,
+        mode,
+        temporary,
+        like,
+        columns,
+        partitioning,
+        location,
+        properties,
+        query,
+    } = statement;
     let parts = names::parts(&name);
-    let name = lookup::full_name(context, &parts).await?;
+    if temporary && location.is_some() {
+        return plan_err!("a temporary table lies in memory, so it takes no LOCATION");
+    }
+    let name = match temporary {
+        true => lookup::temporary::to_create(context, &parts).await?,
+        false => lookup::full_name(context, &parts).await?,
+    };
     let exists = || Ok(format!("Table {} already exists", name.quoted()));
     let existing = match (lookup::exactly(context, name.clone()).await?, mode) {
         (Some(_), Mode::CreateIfAbsent) => return exists(),
@@ -68,8 +84,14 @@ async fn attempt(context: &StatementContext, statement: CreateTable) -> Result<S
         }
         _ => declared_fields(context, columns).await?,
     };
-    let schema = Schema::with_fresh_ids(fields).map_err(external)?;
-    let mut creation = TableCreation::new(schema.clone()).with_properties(properties);
+    let (schema, creation) = match like {
+        Some(model) => like::creation(context, model, partitioning.is_empty()).await?,
+        None => {
+            let schema = Schema::with_fresh_ids(fields).map_err(external)?;
+            (schema.clone(), TableCreation::new(schema))
+        }
+    };
+    let mut creation = creation.with_properties(properties);
     for field in partitioning {
         creation = creation.with_partition_field(columns::partition_term(&schema, field)?);
     }

@@ -1,6 +1,7 @@
 //! DESCRIBE, laid out as Spark does.
 
 use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::Field;
 use datafusion::common::TableReference;
 use datafusion::error::Result;
 use datafusion::logical_expr::LogicalPlan;
@@ -73,15 +74,18 @@ pub(super) async fn table(
 
 /// The columns of a query, under Iceberg's names for their types where it has any.
 pub(super) fn plan(plan: &LogicalPlan) -> Result<RecordBatch> {
-    let rows = plan.schema().fields().iter().map(|field| {
-        let ty = columnar::type_from_arrow(field, FormatVersion::V3);
-        let ty = ty.map_or_else(
-            |_| field.data_type().to_string().to_lowercase(),
-            |ty| render::type_sql(&ty),
-        );
-        [Some(field.name().clone()), Some(ty), None]
-    });
-    text_rows(COLUMNS, rows)
+    text_rows(
+        COLUMNS,
+        plan.schema()
+            .fields()
+            .iter()
+            .map(|field| [Some(field.name().clone()), Some(type_of(field)), None]),
+    )
+}
+
+pub(super) fn type_of(field: &Field) -> String {
+    let ty = columnar::type_from_arrow(field, FormatVersion::V3);
+    ty.map_or_else(|_| field.data_type().to_string().to_lowercase(), |ty| render::type_sql(&ty))
 }
 
 pub(super) async fn namespace(context: &StatementContext, name: &[Ident]) -> Result<RecordBatch> {

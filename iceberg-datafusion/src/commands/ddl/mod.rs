@@ -4,12 +4,15 @@ mod alter;
 pub(crate) mod columns;
 mod create;
 mod describe;
+mod like;
 mod show;
+mod summarize;
 mod views;
 
 use datafusion::error::Result;
 use datafusion::logical_expr::TableType;
 use datafusion::sql::sqlparser::ast::{Ident, ObjectName};
+use iceberg_core::catalog::{Catalog, Namespace, TableIdent};
 use iceberg_core::spec::Properties;
 use iceberg_core::{Error, Table, maintenance};
 
@@ -58,8 +61,15 @@ pub(crate) async fn execute(context: &StatementContext, statement: Ddl) -> Resul
                 .map_err(external)?;
             format!("Altered namespace {namespace}")
         }
-        Ddl::DropNamespace { name, if_exists } => {
+        Ddl::DropNamespace { name, if_exists, cascade } => {
             let (catalog, namespace) = lookup::namespace(context, &names::parts(&name)).await?;
+            if cascade {
+                if context.transaction().is_explicit() {
+                    return Err(ErrorKind::InTransaction
+                        .error("cannot drop a namespace inside a transaction"));
+                }
+                empty_namespace(catalog.as_ref(), &namespace).await?;
+            }
             match catalog.drop_namespace(&namespace).await {
                 Err(Error::NotFound { .. }) if if_exists => {
                     format!("There is no namespace {namespace}")
@@ -85,6 +95,12 @@ pub(crate) async fn execute(context: &StatementContext, statement: Ddl) -> Resul
             drop_table(context, &names::parts(&name), if_exists, purge).await?
         }
         Ddl::CreateView(view) => views::create(context, *view).await?,
+        Ddl::AlterView { name, set, remove } => {
+            views::alter(context, &names::parts(&name), set, &remove).await?
+        }
+        Ddl::RenameView { name, to } => {
+            views::rename(context, &names::parts(&name), &names::parts(&to)).await?
+        }
         Ddl::DropView { name, if_exists } => {
             views::drop(context, &names::parts(&name), if_exists).await?
         }
@@ -118,6 +134,27 @@ async fn ensure_namespace(name: &FullName, parts: &[Ident]) -> Result<()> {
     }
 }
 
+/// Drops all that a namespace holds, at any depth. As with DROP TABLE, the files of its tables stay.
+async fn empty_namespace(catalog: &dyn Catalog, namespace: &Namespace) -> Result<()> {
+    let unless_gone = |dropped| match dropped {
+        Err(Error::NotFound { .. }) => Ok(()),
+        dropped => Result::<(), _>::map_err(dropped, external),
+    };
+    let inner = listing::namespaces_under(catalog, Some(namespace)).await?;
+    for each in inner.iter().rev().chain([namespace]) {
+        for view in listing::views(catalog, each).await? {
+            unless_gone(catalog.drop_view(&view).await)?;
+        }
+        for table in listing::tables(catalog, each).await? {
+            unless_gone(catalog.drop_table(&table).await)?;
+        }
+        if each != namespace {
+            unless_gone(catalog.drop_namespace(each).await)?;
+        }
+    }
+    Ok(())
+}
+
 /// Drops a table or view that is registered with DataFusion. Tells whether there was one.
 async fn drop_local(
     context: &StatementContext,
@@ -141,7 +178,11 @@ async fn drop_table(
     if_exists: bool,
     purge: bool,
 ) -> Result<String> {
-    let name = lookup::full_name(context, parts).await?;
+    let (name, purge) = match lookup::temporary::find(context, parts).await? {
+        // That frees its memory. In a transaction its files must outlast a rollback.
+        Some(temporary) => (temporary, !context.transaction().is_explicit()),
+        None => (lookup::full_name(context, parts).await?, purge),
+    };
     let dropped = if purge {
         async {
             maintenance::drop_and_purge(&Table::load(name.catalog.clone(), &name.ident).await?)
@@ -164,7 +205,18 @@ async fn rename_table(
     to: &[Ident],
 ) -> Result<String> {
     let from = lookup::full_name(context, parts).await?;
-    // A short new name keeps the table in its catalog and namespace.
+    let new = new_name(context, &from, to).await?;
+    match from.catalog.rename_table(&from.ident, &new.ident).await {
+        Err(Error::NotFound { .. }) => no_such_table(context, &from, parts, if_exists).await,
+        renamed => {
+            renamed.map_err(external).map_err(|error| locate(error, names::span(to)))?;
+            Ok(format!("Renamed table {} to {}", from.quoted(), new.quoted()))
+        }
+    }
+}
+
+/// A short new name keeps a table or view in its catalog and namespace.
+async fn new_name(context: &StatementContext, from: &FullName, to: &[Ident]) -> Result<FullName> {
     let beside = context.at(CurrentNamespace {
         catalog: Some(from.catalog.clone()),
         namespace: from.ident.namespace().clone(),
@@ -173,20 +225,13 @@ async fn rename_table(
     if new.catalog.name() != from.catalog.name() {
         return Err(error_at(
             names::span(to),
-            "a table cannot be moved to another catalog; register_table adds it to one",
+            "nothing can be moved to another catalog; register_table adds a table to one",
         ));
     }
     if let Some(written) = to.last().filter(|_| new.ident == from.ident) {
-        new.ident =
-            iceberg_core::catalog::TableIdent::new(new.ident.namespace().clone(), &written.value);
+        new.ident = TableIdent::new(new.ident.namespace().clone(), &written.value);
     }
-    match from.catalog.rename_table(&from.ident, &new.ident).await {
-        Err(Error::NotFound { .. }) => no_such_table(context, &from, parts, if_exists).await,
-        renamed => {
-            renamed.map_err(external).map_err(|error| locate(error, names::span(to)))?;
-            Ok(format!("Renamed table {} to {}", from.quoted(), new.quoted()))
-        }
-    }
+    Ok(new)
 }
 
 async fn no_such_table(

@@ -9,11 +9,11 @@ use glob::{MatchOptions, Pattern};
 use iceberg_core::TableRead;
 use iceberg_core::catalog::Namespace;
 
-use super::describe;
+use super::{describe, summarize};
 use crate::error::error_at;
 use crate::names;
-use crate::planner::StatementContext;
 use crate::planner::lookup::{self, Found};
+use crate::planner::{StatementContext, functions};
 use crate::provider::listing;
 use crate::syntax::ast::ddl::{Listed, Show};
 use crate::syntax::ast::table_factor;
@@ -38,6 +38,16 @@ pub(crate) async fn show(context: &StatementContext, statement: Show) -> Result<
                 found.into_iter().filter(|name| wanted(name)).map(|name| [Some(name)]),
             )
         }
+        Show::Functions { pattern } => {
+            let forms = functions::forms(context.state(), context.dialect()).into_iter();
+            let wanted = forms.filter(|form| {
+                pattern.as_deref().is_none_or(|pattern| is_like(&form.name, pattern))
+            });
+            let rows = wanted
+                .map(|form| [form.name, form.usage, form.subject, form.description].map(Some));
+            text_rows(["function_name", "syntax_example", "subject", "description"], rows)
+        }
+        Show::Summary(query) => summarize::summarize(context, query).await,
         Show::CurrentNamespace => {
             let place = context.current();
             let row = [
@@ -143,6 +153,11 @@ async fn relations(
         if is_view == (what == Listed::Views) {
             rows.push((String::new(), name));
         }
+    }
+    if within.is_empty() && what == Listed::Tables {
+        rows.extend(
+            lookup::temporary::names(context).await?.into_iter().map(|name| (String::new(), name)),
+        );
     }
     rows.retain(|(_, name)| wanted(name));
     let columns: [(&str, ArrayRef); 3] = [

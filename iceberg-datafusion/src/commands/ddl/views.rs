@@ -1,4 +1,4 @@
-//! CREATE VIEW and DROP VIEW.
+//! CREATE, ALTER and DROP VIEW.
 
 use std::sync::Arc;
 
@@ -9,22 +9,26 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableType}
 use datafusion::sql::sqlparser::ast::Ident;
 use iceberg_core::Error;
 use iceberg_core::catalog::ViewDefinition;
-use iceberg_core::spec::{FormatVersion, Schema};
-use icesql_functions::time_zone;
+use iceberg_core::spec::{FormatVersion, Properties, Schema};
+use icesql_functions::{Dialect, time_zone};
 use itertools::Itertools;
 
 use super::{columns, create};
 use crate::error::{error_at, external};
 use crate::names;
 use crate::planner::StatementContext;
-use crate::planner::lookup::{self, Found};
+use crate::planner::lookup::{self, Found, FullName};
 use crate::syntax::ast::ddl::{CreateView, Mode};
-use crate::syntax::render::{VIEW_COLUMNS, VIEW_DIALECT};
+use crate::syntax::render::{SPARK_VIEW_COLUMNS, VIEW_COLUMNS};
 
 pub(super) async fn create(context: &StatementContext, statement: CreateView) -> Result<String> {
     let CreateView { name, mode, temporary: _, columns, mut properties, query, sql } = statement;
     let parts = names::parts(&name);
-    let name = lookup::full_name(context, &parts).await?;
+    let name = if mode == Mode::Replace {
+        existing(context, &parts).await?
+    } else {
+        lookup::full_name(context, &parts).await?
+    };
     let exists = || Ok(format!("View {} already exists", name.quoted()));
     let plan =
         context.in_view(name.quoted(), context.current().clone())?.plan_query(*query).await?;
@@ -37,10 +41,15 @@ pub(super) async fn create(context: &StatementContext, statement: CreateView) ->
             .schema()
             .iter()
             .all(|(qualifier, field)| qualifier.is_some() || names::is_plain(field.name()));
-    properties.insert(
-        VIEW_COLUMNS.to_owned(),
-        serde_json::json!(by_name.then_some(query_columns)).to_string(),
-    );
+    match context.dialect() {
+        Dialect::Spark => {
+            properties.insert(SPARK_VIEW_COLUMNS.to_owned(), query_columns.iter().join(","))
+        }
+        _ => properties.insert(
+            VIEW_COLUMNS.to_owned(),
+            serde_json::json!(by_name.then_some(query_columns)).to_string(),
+        ),
+    };
 
     let mut fields = create::fields_of(&renamed(plan, &columns)?, FormatVersion::V2)?;
     for (field, (_, comment)) in fields.iter_mut().zip(columns) {
@@ -49,7 +58,7 @@ pub(super) async fn create(context: &StatementContext, statement: CreateView) ->
     let place = context.current();
     let mut definition = ViewDefinition::new(
         sql,
-        VIEW_DIALECT,
+        context.dialect().name(),
         Schema::with_fresh_ids(fields).map_err(external)?,
         place.namespace.clone(),
     );
@@ -62,12 +71,18 @@ pub(super) async fn create(context: &StatementContext, statement: CreateView) ->
         .create_view(
             &name.ident,
             definition.with_properties(properties),
-            mode == Mode::CreateOrReplace,
+            matches!(mode, Mode::Replace | Mode::CreateOrReplace),
         )
         .await
     {
         Err(Error::AlreadyExists { .. }) if mode == Mode::CreateIfAbsent => exists(),
-        created => created.map_err(external).map(|()| format!("Created view {}", name.quoted())),
+        created => created.map_err(external).map(|()| {
+            format!(
+                "{} view {}",
+                if mode == Mode::Replace { "Altered" } else { "Created" },
+                name.quoted()
+            )
+        }),
     }
 }
 
@@ -92,7 +107,12 @@ pub(super) async fn create_temporary(
         {
             Some(name)
         }
-        (None, _) if context.sources().attached_table(written)?.is_none() => None,
+        (None, _)
+            if context.sources().attached_table(written)?.is_none()
+                && lookup::temporary::find(context, &parts).await?.is_none() =>
+        {
+            None
+        }
         _ => return refuse(format!("{name} already exists")),
     };
     let plan = renamed(context.for_kept_plan().plan_query(*query).await?, &columns)?;
@@ -137,6 +157,41 @@ fn renamed(plan: LogicalPlan, names: &[(Ident, Option<String>)]) -> Result<Logic
     LogicalPlanBuilder::from(plan).project(aliased)?.build()
 }
 
+/// The name of a view that must exist.
+async fn existing(context: &StatementContext, parts: &[Ident]) -> Result<FullName> {
+    let name = lookup::full_name(context, parts).await?;
+    match lookup::exactly(context, name.clone()).await? {
+        Some(Found::View { .. }) => Ok(name),
+        Some(_) => Err(error_at(
+            names::span(parts),
+            format!("{} is a table, not a view", names::dotted(parts)),
+        )),
+        None => Err(lookup::missing(context, "view", parts).await),
+    }
+}
+
+pub(super) async fn alter(
+    context: &StatementContext,
+    parts: &[Ident],
+    set: Properties,
+    remove: &[String],
+) -> Result<String> {
+    let name = existing(context, parts).await?;
+    name.catalog.update_view_properties(&name.ident, set, remove).await.map_err(external)?;
+    Ok(format!("Altered view {}", name.quoted()))
+}
+
+pub(super) async fn rename(
+    context: &StatementContext,
+    parts: &[Ident],
+    to: &[Ident],
+) -> Result<String> {
+    let from = existing(context, parts).await?;
+    let new = super::new_name(context, &from, to).await?;
+    from.catalog.rename_view(&from.ident, &new.ident).await.map_err(external)?;
+    Ok(format!("Renamed view {} to {}", from.quoted(), new.quoted()))
+}
+
 pub(super) async fn drop(
     context: &StatementContext,
     parts: &[Ident],
@@ -145,14 +200,11 @@ pub(super) async fn drop(
     let name = lookup::full_name(context, parts).await?;
     match name.catalog.drop_view(&name.ident).await {
         Err(Error::NotFound { .. } | Error::Unsupported(_)) => {
-            match lookup::exactly(context, name.clone()).await? {
-                Some(_) => Err(error_at(
-                    names::span(parts),
-                    format!("{} is a table, not a view", names::dotted(parts)),
-                )),
-                None if if_exists => Ok(format!("There is no view {}", name.quoted())),
-                None => Err(lookup::missing(context, "view", parts).await),
+            if if_exists && lookup::exactly(context, name.clone()).await?.is_none() {
+                return Ok(format!("There is no view {}", name.quoted()));
             }
+            existing(context, parts).await?;
+            Err(lookup::missing(context, "view", parts).await)
         }
         dropped => dropped.map_err(external).map(|()| format!("Dropped view {}", name.quoted())),
     }

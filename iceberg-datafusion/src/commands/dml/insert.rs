@@ -52,8 +52,9 @@ pub(super) async fn plan(
     context: &StatementContext,
     branch: &Branch,
     insert: &Insert,
+    planned: Option<LogicalPlan>,
 ) -> Result<Insertion> {
-    let Insert { table: _, overwrite, partition, columns, source } = insert;
+    let Insert { table: _, evolves: _, overwrite, partition, columns, source } = insert;
     let destination = Destination::new(&branch.table)?;
     let fields = branch.table.metadata().schema().fields();
     let fixed = static_partition(context, branch, partition).await?;
@@ -65,6 +66,8 @@ pub(super) async fn plan(
     // The columns that the query fills, in its order. BY NAME learns them from the query.
     let filled = match columns {
         InsertColumns::ByName => None,
+        // Evolution has checked that the names agree.
+        InsertColumns::ByPosition if planned.is_some() => None,
         InsertColumns::ByPosition => {
             Some((0..fields.len()).filter(|index| given[*index].is_none()).collect_vec())
         }
@@ -76,6 +79,7 @@ pub(super) async fn plan(
         return plan_err!("column {} is given twice", fields[*twice].name());
     }
     let query = match (&filled, values::rows_of(source)) {
+        _ if let Some(planned) = planned => planned,
         (Some(filled), Some(rows)) => {
             values::plan(context, &rows, &filled.iter().map(|at| &fields[*at]).collect_vec())
                 .await?

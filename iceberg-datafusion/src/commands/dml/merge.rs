@@ -21,7 +21,7 @@ use super::merge_source::{self, Key};
 use super::new_row;
 use super::target::{TargetRows, condition, is_subquery};
 use crate::provider::write::Destination;
-use crate::syntax::ast::{Merge, MergeAction, MergeClause, MergeKind};
+use crate::syntax::ast::{Merge, MergeAction, MergeClause, MergeKind, Verb};
 
 /// True in every source row, so null where the join found none.
 const IN_SOURCE: &str = "$in_source";
@@ -38,19 +38,29 @@ struct Clause {
 pub(super) async fn plan(
     target: &TargetRows<'_>,
     merge: &Merge,
+    planned: Option<LogicalPlan>,
     will_run: bool,
 ) -> Result<Changes> {
-    let Merge { table: _, alias: _, source, on, clauses: written_clauses } = merge;
+    let Merge { verb, evolves, table: _, alias: _, source, on, clauses: written_clauses } = merge;
     let (context, table) = (target.context, &target.branch.table);
-    let settings = Settings::of(table.metadata(), "merge")?;
-    let destination = Destination::new(table)?.moving_rows();
-    let mut source = qualified(context.plan_relation(source.clone()).await?, target)?;
+    let settings = Settings::of(table.metadata(), &format!("{verb:?}").to_lowercase())?;
+    let destination = if *verb == Verb::Delete {
+        Destination::for_deletes(table)
+    } else {
+        Destination::new(table)?
+    }
+    .moving_rows();
+    let source = match planned {
+        Some(planned) => planned,
+        None => context.plan_relation(source.clone()).await?,
+    };
+    let mut source = qualified(source, target)?;
     let source_schema = Arc::clone(source.schema());
     let both = source_schema.join(&target.schema)?;
     let on = condition(context, on, &both).await?;
     let mut clauses = Vec::new();
     for clause in written_clauses {
-        clauses.push(plan_clause(target, clause, &source_schema, &both).await?);
+        clauses.push(plan_clause(target, clause, *evolves, &source_schema, &both).await?);
     }
     let lineage = Lineage::of(&source)?;
     for row in clauses.iter().filter_map(|clause| clause.row.as_ref()) {
@@ -59,6 +69,20 @@ pub(super) async fn plan(
 
     let has = |kind| written_clauses.iter().any(|clause| clause.kind == kind);
     let keeps_target = has(MergeKind::NotMatchedBySource);
+    if *verb != Verb::Merge {
+        // WHERE also joins the other tables to each other, and their product must not be read whole.
+        let is_of_source = |part: &&Expr| {
+            let has_subquery = !matches!(part.exists(|expr| Ok(is_subquery(expr))), Ok(false));
+            part.column_refs().iter().all(|column| source_schema.has_column(column))
+                && !part.is_volatile()
+                && !has_subquery
+        };
+        if let Some(own) =
+            conjunction(split_conjunction(&on).into_iter().filter(is_of_source).cloned())
+        {
+            source = LogicalPlanBuilder::from(source).filter(own)?.build()?;
+        }
+    }
     let keys = if will_run && !keeps_target {
         keys(&on, &source_schema, &target.schema)?
     } else {
@@ -148,6 +172,7 @@ fn qualified(source: LogicalPlan, target: &TargetRows<'_>) -> Result<LogicalPlan
 async fn plan_clause(
     target: &TargetRows<'_>,
     clause: &MergeClause,
+    evolves: bool,
     source: &DFSchema,
     both: &DFSchema,
 ) -> Result<Clause> {
@@ -170,7 +195,15 @@ async fn plan_clause(
             Some(new_row::inserted(target, columns, values, schema).await?)
         }
         MergeAction::UpdateAll | MergeAction::InsertAll => {
-            Some(new_row::from_source(target.fields(), source)?)
+            let lacking = |field: &Field| match action {
+                _ if !evolves => {
+                    plan_err!("* needs column {}, which the source lacks", field.name())
+                }
+                MergeAction::UpdateAll => Ok(target.column(field.name())),
+                _ => Ok(new_row::with_defaults(std::slice::from_ref(field), vec![None], source)?
+                    .remove(0)),
+            };
+            Some(new_row::from_source(target.fields(), source, lacking)?)
         }
     };
     Ok(Clause { applies, row })

@@ -6,6 +6,7 @@
 mod changes;
 mod copy_on_write;
 mod delete_update;
+mod evolution;
 mod insert;
 mod lossy_text;
 mod merge;
@@ -67,7 +68,8 @@ pub(crate) async fn describe(context: &StatementContext, statement: &Dml) -> Res
 pub(crate) async fn explain(context: &StatementContext, statement: &Dml) -> Result<LogicalPlan> {
     let target = context.target(statement.table()).await?;
     let branch = Branch::new(context.transaction(), &target.table, target.branch.as_deref())?;
-    Ok(match plan(context, &target, &branch, statement, false).await? {
+    let (branch, source) = evolution::evolve(context, branch, statement).boxed().await?;
+    Ok(match plan(context, &target, &branch, statement, source, false).await? {
         Plan::Insert(insert) => insert.rows,
         Plan::Changes(changes) => changes.query,
         Plan::Truncate => {
@@ -82,12 +84,13 @@ enum Plan {
     Truncate,
 }
 
-/// Planning a MERGE reads its source, but only if it `will_run`.
+/// `source` is the plan of the statement's source, if that has been made. Planning a MERGE reads its source, but only if it `will_run`.
 fn plan<'a>(
     context: &'a StatementContext,
     target: &'a crate::planner::Target,
     branch: &'a Branch,
     statement: &'a Dml,
+    source: Option<LogicalPlan>,
     will_run: bool,
 ) -> BoxFuture<'a, Result<Plan>> {
     async move {
@@ -96,12 +99,14 @@ fn plan<'a>(
         };
         Ok(Plan::Changes(Box::new(match statement {
             Dml::Insert(insert) => {
-                return Ok(Plan::Insert(Box::new(insert::plan(context, branch, insert).await?)));
+                return Ok(Plan::Insert(Box::new(
+                    insert::plan(context, branch, insert, source).await?,
+                )));
             }
             Dml::Truncate(_) => return Ok(Plan::Truncate),
             Dml::Delete(delete) => delete_update::delete(&rows(&delete.alias)?, delete).await?,
             Dml::Update(update) => delete_update::update(&rows(&update.alias)?, update).await?,
-            Dml::Merge(merge) => merge::plan(&rows(&merge.alias)?, merge, will_run).await?,
+            Dml::Merge(merge) => merge::plan(&rows(&merge.alias)?, merge, source, will_run).await?,
         })))
     }
     .boxed()
@@ -114,7 +119,8 @@ async fn attempt(context: &StatementContext, statement: &Dml) -> Result<u64> {
     }
     let target = context.target(statement.table()).await?;
     let branch = Branch::new(context.transaction(), &target.table, target.branch.as_deref())?;
-    match plan(context, &target, &branch, statement, true).await? {
+    let (branch, source) = evolution::evolve(context, branch, statement).boxed().await?;
+    match plan(context, &target, &branch, statement, source, true).await? {
         Plan::Insert(insert) => insert.run(context.state(), &branch).boxed().await,
         Plan::Changes(changes) => changes.run(context.state(), &branch).boxed().await,
         Plan::Truncate => truncate(context, &branch).boxed().await,

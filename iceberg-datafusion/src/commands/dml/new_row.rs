@@ -55,15 +55,16 @@ pub(super) fn by_name(fields: &[Field], source: &DFSchema) -> Result<Vec<Option<
         .collect())
 }
 
-/// The row that `SET *` and `INSERT *` make. The source needs every column, and may have others.
-pub(super) fn from_source(fields: &[Field], source: &DFSchema) -> Result<Vec<Expr>> {
+/// The row that `SET *` and `INSERT *` make. The source may have other columns too.
+pub(super) fn from_source(
+    fields: &[Field],
+    source: &DFSchema,
+    lacking: impl Fn(&Field) -> Result<Expr>,
+) -> Result<Vec<Expr>> {
     let names = || source.fields().iter().map(|field| field.name().as_str());
     let value = |field: &Field| {
         let Some(name) = names::find(&Ident::new(field.name()), names())? else {
-            return Err(error_at(
-                Span::empty(),
-                format!("* needs column {}, which the source lacks", field.name()),
-            ));
+            return lacking(field);
         };
         assign(Expr::from(source.qualified_field_with_unqualified_name(name)?), source, field)
     };

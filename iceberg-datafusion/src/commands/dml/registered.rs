@@ -31,6 +31,7 @@ pub(super) async fn insert(
     let Dml::Insert(Insert {
         table: _,
         overwrite,
+        evolves: false,
         partition,
         columns: InsertColumns::ByPosition,
         source,

@@ -142,7 +142,8 @@ async fn filter(
     let rows =
         scan_files(&Branch::new(context.transaction(), table, None)?, Vec::new(), &[])?.build()?;
     let planned = async {
-        let condition = condition(context, &parse::expr(text)?, rows.schema()).await?;
+        let condition =
+            condition(context, &parse::expr(text, context.dialect())?, rows.schema()).await?;
         file_filter(context, &condition, rows.schema(), table.metadata().schema())
     };
     match planned.await {
@@ -172,7 +173,7 @@ fn strategy(table: &Table, arguments: &Arguments) -> Result<Strategy> {
 
 /// The keys of `WRITE ORDERED BY`, or `zorder(columns)`.
 fn sort_order(text: &str, schema: &Schema) -> Result<Strategy> {
-    let (is_zorder, keys) = parse::parse_all(text, |outer| {
+    let (is_zorder, keys) = parse::parse_all(text, icesql_functions::Dialect::Icesql, |outer| {
         let parser = &mut outer.parser;
         if parser.peek_nth_token_ref(1).token == Token::LParen && parser.eat("ZORDER") {
             return Ok((true, parser.list(parse::ddl::sort_key)?));

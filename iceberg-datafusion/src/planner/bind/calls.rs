@@ -10,12 +10,15 @@ use datafusion::functions_nested::expr_fn::array_element;
 use datafusion::logical_expr::{self, ExprSchemable, Operator, cast};
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr,
-    FunctionArgumentClause, FunctionArgumentList, FunctionArguments, Ident, UnaryOperator, Value,
+    FunctionArgumentClause, FunctionArgumentList, FunctionArguments, Ident, Spanned, UnaryOperator,
+    Value,
 };
+use icesql_functions::Dialect;
+use icesql_functions::library::Library;
 use icesql_rules::type_resolution::{UNIFYING, widen_date};
 use itertools::Itertools;
 
-use super::refuse;
+use super::{aggregate_clauses, refuse};
 use crate::error::error_at;
 use crate::names;
 
@@ -55,16 +58,8 @@ pub(super) fn check(call: &Function, state: &SessionState) -> Result<()> {
             return fail(&format!("cannot take {arg}; name the columns"));
         }
     }
-    let has_clause = call.over.is_some()
-        || call.filter.is_some()
-        || call.null_treatment.is_some()
-        || !call.within_group.is_empty()
-        || list.duplicate_treatment.is_some()
-        || !list.clauses.is_empty();
-    if has_clause && state.scalar_functions().contains_key(&name) {
-        return fail(
-            "is not an aggregate or window function, so it takes no DISTINCT, ORDER BY, FILTER or OVER",
-        );
+    if state.scalar_functions().contains_key(&name) {
+        refuse_clauses(call)?;
     }
     let function = state.aggregate_functions().get(&name);
     if !list.clauses.is_empty() && function.is_some_and(|it| it.supports_within_group_clause()) {
@@ -78,13 +73,88 @@ pub(super) fn check(call: &Function, state: &SessionState) -> Result<()> {
     Ok(())
 }
 
-/// Spark's `array(1, 2)` is DataFusion's `make_array(1, 2)`.
-pub(super) fn translate(call: &mut Function, state: &SessionState) {
-    if names::of_function(call) == "array" && !state.scalar_functions().contains_key("array") {
-        let span = names::span(&names::parts(&call.name));
-        call.name = vec![Ident::with_span(span, "make_array")].into();
+/// Fails if the call has a clause that only an aggregate or a window function takes.
+pub(super) fn refuse_clauses(call: &Function) -> Result<()> {
+    let has_inner = matches!(&call.args, FunctionArguments::List(list) if list.duplicate_treatment.is_some() || !list.clauses.is_empty());
+    if has_inner
+        || call.over.is_some()
+        || call.filter.is_some()
+        || call.null_treatment.is_some()
+        || !call.within_group.is_empty()
+    {
+        let message = format!(
+            "{} is not an aggregate or window function, so it takes no DISTINCT, ORDER BY, FILTER or OVER",
+            call.name
+        );
+        return Err(error_at(names::span(&names::parts(&call.name)), message));
     }
-    // DataFusion would take a number among an aggregate's sort keys for a position.
+    Ok(())
+}
+
+/// The arguments of a call, unless one has a name or is `*`.
+pub(super) fn arguments(call: &Function) -> Option<Vec<&Expr>> {
+    let FunctionArguments::List(list) = &call.args else {
+        return (call.args == FunctionArguments::None).then(Vec::new);
+    };
+    let plain = list.args.iter().map(|argument| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => Some(value),
+        _ => None,
+    });
+    plain.collect()
+}
+
+pub(super) fn arguments_mut(call: &mut Function) -> Option<Vec<&mut Expr>> {
+    let list = match &mut call.args {
+        FunctionArguments::List(list) => list,
+        other => return (*other == FunctionArguments::None).then(Vec::new),
+    };
+    let plain = list.args.iter_mut().map(|argument| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => Some(value),
+        _ => None,
+    });
+    plain.collect()
+}
+
+pub(super) fn set_arguments(call: &mut Function, values: Vec<Expr>) {
+    if let FunctionArguments::List(list) = &mut call.args {
+        list.args = values
+            .into_iter()
+            .map(|value| FunctionArg::Unnamed(FunctionArgExpr::Expr(value)))
+            .collect();
+    }
+}
+
+/// `name(values)`.
+pub(super) fn call(name: &str, values: impl IntoIterator<Item = Expr>) -> Expr {
+    let list =
+        FunctionArgumentList { duplicate_treatment: None, args: Vec::new(), clauses: Vec::new() };
+    let mut call = Function {
+        name: name.split('.').map(Ident::new).collect_vec().into(),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(list),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    };
+    set_arguments(&mut call, values.into_iter().collect());
+    Expr::Function(call)
+}
+
+pub(super) fn has_over(expr: &Expr) -> bool {
+    matches!(expr, Expr::Function(call) if call.over.is_some())
+}
+
+/// Whether the session has a function of this name, beside the library's.
+pub(super) fn is_registered(name: &str, state: &SessionState) -> bool {
+    state.scalar_functions().contains_key(name)
+        || state.aggregate_functions().contains_key(name)
+        || state.window_functions().contains_key(name)
+}
+
+/// DataFusion would take a number among an aggregate's sort keys for a position.
+pub(super) fn protect_sort_keys(call: &mut Function) {
     let FunctionArguments::List(list) = &mut call.args else { return };
     let inline = list.clauses.iter_mut().flat_map(|clause| match clause {
         FunctionArgumentClause::OrderBy(keys) => keys.as_mut_slice(),
@@ -100,6 +170,7 @@ pub(super) fn translate(call: &mut Function, state: &SessionState) {
 pub(super) fn keyword_as_column(expr: &mut Expr, state: &SessionState) {
     if let Expr::Function(call @ Function { args: FunctionArguments::None, .. }) = expr
         && !state.scalar_functions().contains_key(&names::of_function(call))
+        && Library::of(Dialect::Icesql).overloads(&names::of_function(call)).is_empty()
         && let [name] = names::parts(&call.name).as_slice()
     {
         *expr = Expr::Identifier(name.clone());
@@ -107,52 +178,29 @@ pub(super) fn keyword_as_column(expr: &mut Expr, state: &SessionState) {
 }
 
 pub(super) fn is_aggregate(expr: &Expr, state: &SessionState) -> bool {
-    matches!(expr, Expr::Function(call) if call.over.is_none() && state.aggregate_functions().contains_key(&names::of_function(call)))
+    matches!(expr, Expr::Function(call) if call.over.is_none() && aggregate_clauses::takes_them(&names::of_function(call), state))
 }
 
-/// Writes `time AT TIME ZONE zone` as `timezone(zone, time)`. DataFusion would make it a cast.
-pub(super) fn translate_at_time_zone(expr: &mut Expr) {
-    let Expr::AtTimeZone { timestamp, time_zone } = expr else { return };
-    let argument = |value: &Expr| FunctionArg::Unnamed(FunctionArgExpr::Expr(value.clone()));
-    *expr = Expr::Function(Function {
-        name: vec![Ident::new("timezone")].into(),
-        uses_odbc_syntax: false,
-        parameters: FunctionArguments::None,
-        args: FunctionArguments::List(FunctionArgumentList {
-            duplicate_treatment: None,
-            args: vec![argument(time_zone), argument(timestamp)],
-            clauses: Vec::new(),
-        }),
-        filter: None,
-        null_treatment: None,
-        over: None,
-        within_group: Vec::new(),
-    });
+/// Whether `expr` is a text such as `'$.a.b'`.
+pub(super) fn is_json_path(expr: &Expr) -> bool {
+    matches!(expr, Expr::Value(key) if matches!(&key.value, Value::SingleQuotedString(text) if text.starts_with("$.") || text.starts_with("$[")))
 }
 
-/// Refuses a path such as `$.a.b` where JSON functions take keys. They would find nothing, and give NULL.
+/// Refuses a path where JSON functions take keys. They would find nothing, and give NULL.
 pub(super) fn check_json_keys(expr: &Expr) -> Result<()> {
     const FUNCTIONS: [&str; 5] =
         ["json_get", "json_as_text", "json_contains", "json_len", "json_object_keys"];
-    let key = match expr {
-        Expr::BinaryOp { op: BinaryOperator::Arrow | BinaryOperator::LongArrow, right, .. } => {
-            right
-        }
-        Expr::Function(call @ Function { args: FunctionArguments::List(list), .. }) => {
-            let is_json =
-                || FUNCTIONS.iter().any(|name| names::of_function(call).starts_with(name));
-            match list.args.get(1) {
-                Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(key))) if is_json() => key,
-                _ => return Ok(()),
-            }
-        }
-        _ => return Ok(()),
-    };
-    let Expr::Value(key) = key else { return Ok(()) };
-    match &key.value {
-        Value::SingleQuotedString(text) if text.starts_with("$.") || text.starts_with("$[") => {
-            let message = "JSON functions take keys, not a path: write json_get_str(j, 'a', 'b') or j -> 'a' ->> 'b'";
-            Err(error_at(key.span, message))
+    let Expr::Function(call) = expr else { return Ok(()) };
+    match arguments(call).as_deref() {
+        Some([_, key, ..])
+            if is_json_path(key)
+                && FUNCTIONS.iter().any(|name| names::of_function(call).starts_with(name)) =>
+        {
+            let message = format!(
+                "{} takes keys, not a path: write json_get_str(j, 'a', 'b') or j ->> '$.a.b'",
+                call.name
+            );
+            Err(error_at(Spanned::span(*key), message))
         }
         _ => Ok(()),
     }
@@ -164,7 +212,6 @@ pub(super) fn check_json_keys(expr: &Expr) -> Result<()> {
 pub(super) fn fit_arguments(
     expr: logical_expr::Expr,
     schema: &DFSchema,
-    is_constant: impl Fn(&logical_expr::Expr) -> bool,
 ) -> Result<logical_expr::Expr> {
     use logical_expr::Expr::{AggregateFunction, ScalarFunction, WindowFunction};
     let typed = expr.transform_up(|mut part| {
@@ -206,7 +253,7 @@ pub(super) fn fit_arguments(
         {
             let is_text =
                 |it: &logical_expr::Expr| it.get_type(schema).is_ok_and(|it| it.is_string());
-            for text in arguments.iter_mut().filter(|it| is_constant(it) && is_text(it)) {
+            for text in arguments.iter_mut().filter(|it| it.as_literal().is_some() && is_text(it)) {
                 *text = cast(std::mem::take(text), to.clone());
             }
         }

@@ -109,7 +109,7 @@ impl Binder<'_> {
 }
 
 /// Marks a query whose rows could differ between two runs, so that all its uses read the same.
-fn computed_once(rows: Bound) -> Result<Bound> {
+pub(super) fn computed_once(rows: Bound) -> Result<Bound> {
     let search = rows.plan.apply_with_subqueries(|node| {
         Ok(match node {
             LogicalPlan::Limit(_) => TreeNodeRecursion::Stop,

@@ -1,32 +1,44 @@
 //! Binding an expression.
 //!
-//! Each name and subquery in it is bound here, and gives way to a *slot*: a stand-in column of the same type.
-//! DataFusion plans the rest, and then the slots are filled.
+//! Each name, subquery and call of the library in it is bound here, and gives way to a *slot*: a stand-in column of the
+//! same type. DataFusion plans the rest, and then the slots are filled.
 
 use std::collections::HashMap;
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Field};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::{DataFusionError, Result};
-use datafusion::logical_expr::{Expr, lit};
+use datafusion::logical_expr::{Expr, ExprSchemable, cast, lit};
 use datafusion::sql::planner::PlannerContext;
 use datafusion::sql::sqlparser::ast::{
-    self, AccessExpr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Subscript,
-    TypedString, Value, VisitMut, VisitorMut,
+    self, AccessExpr, Ident, TypedString, Value, VisitMut, VisitorMut,
 };
+use icesql_functions::Dialect;
+use icesql_rules::type_resolution;
 
 use super::outputs::Output;
 use super::scope::Scope;
-use super::{Binder, calls, numbers, placeholders, refuse, rows, volatile, windows};
-use crate::names;
-use crate::planner::parameters::has_parameter;
+use super::{Binder, calls, forms, numbers, placeholders, refuse, rows, volatile, windows};
+use crate::planner::parameters::has_placeholder;
 use crate::planner::relations::MARK;
 
 impl Binder<'_> {
     pub(super) fn expr(&mut self, expr: ast::Expr, scope: &Scope) -> Result<Expr> {
-        Visitor::new(self, scope, 0).bind(expr)
+        Visitor::new(self, scope).operand(expr)
+    }
+
+    /// An expression under the name that it has without an alias, and its final type.
+    pub(super) fn typed_expr(
+        &mut self,
+        expr: ast::Expr,
+        scope: &Scope,
+    ) -> Result<(Output, DataType)> {
+        let mut visitor = Visitor::new(self, scope);
+        let Typed { label, value, field } = visitor.typed(expr)?;
+        Ok((Output { table: None, name: label, expr: value }, field.data_type().clone()))
     }
 
     /// An item of a select list, under the name that it has without an alias.
@@ -36,7 +48,7 @@ impl Binder<'_> {
         }
         calls::keyword_as_column(&mut expr, self.planner.state());
         if let Some(parts) = path(&expr) {
-            let found = self.resolve(parts, scope, false)?;
+            let found = self.resolve(parts, scope, false, false)?;
             if found.parts == parts.len() {
                 return Ok(found.value);
             }
@@ -48,9 +60,9 @@ impl Binder<'_> {
             other => matches!(other, ast::Expr::CompoundIdentifier(_)),
         };
         // A name must not change with the values that are bound.
-        let written = has_parameter(&expr).then(|| expr.to_string());
-        let mut visitor = Visitor::new(self, scope, 0);
-        let planned = visitor.plan(expr)?;
+        let written = has_placeholder(&expr).then(|| expr.to_string());
+        let mut visitor = Visitor::new(self, scope);
+        let (planned, _) = visitor.plan(expr)?;
         let field = match &planned {
             Expr::ScalarFunction(call) if ends_in_field => call.args.last(),
             _ => None,
@@ -64,7 +76,7 @@ impl Binder<'_> {
 }
 
 /// The parts of an expression that is a name, and no variable such as `@x`.
-fn path(expr: &ast::Expr) -> Option<&[Ident]> {
+pub(super) fn path(expr: &ast::Expr) -> Option<&[Ident]> {
     let parts = match expr {
         ast::Expr::Identifier(name) => std::slice::from_ref(name),
         ast::Expr::CompoundIdentifier(parts) => parts,
@@ -77,53 +89,128 @@ fn path(expr: &ast::Expr) -> Option<&[Ident]> {
     parts.first().is_some_and(is_name).then_some(parts)
 }
 
+/// Takes an expression out of the tree.
+pub(super) fn take(expr: &mut ast::Expr) -> ast::Expr {
+    std::mem::replace(expr, ast::Expr::value(Value::Null))
+}
+
+/// A bound expression with the type that it will have once types are resolved.
+#[derive(Clone)]
+pub(super) struct Typed {
+    /// What DataFusion would call it.
+    pub(super) label: String,
+    pub(super) value: Expr,
+    pub(super) field: FieldRef,
+}
+
+impl Typed {
+    pub(super) fn data_type(&self) -> &DataType {
+        self.field.data_type()
+    }
+}
+
 pub(super) struct Visitor<'v, 'a> {
     pub(super) binder: &'v mut Binder<'a>,
     pub(super) scope: &'v Scope,
+    /// That of the part that is being visited. The body of a library function is in our own.
+    pub(super) dialect: Dialect,
     /// How many aggregate calls the visit is inside of.
-    aggregates: usize,
-    slots: Vec<Field>,
+    pub(super) aggregates: usize,
+    /// The parameters of the lambdas that the visit is inside of, innermost last.
+    pub(super) lambda_parameters: Vec<(Ident, Typed)>,
+    /// Whether slots must have their final types, which cost more to find.
+    pub(super) needs_final_types: bool,
     /// What each slot stands for, by its name.
-    values: HashMap<String, Expr>,
+    slots: HashMap<String, (Expr, FieldRef)>,
 }
 
 impl<'v, 'a> Visitor<'v, 'a> {
-    fn new(binder: &'v mut Binder<'a>, scope: &'v Scope, aggregates: usize) -> Self {
-        Self { binder, scope, aggregates, slots: Vec::new(), values: HashMap::new() }
-    }
-
-    fn bind(mut self, expr: ast::Expr) -> Result<Expr> {
-        let planned = self.plan(expr)?;
-        self.fill(planned)
+    fn new(binder: &'v mut Binder<'a>, scope: &'v Scope) -> Self {
+        Self {
+            dialect: binder.planner.dialect(),
+            binder,
+            scope,
+            aggregates: 0,
+            lambda_parameters: Vec::new(),
+            needs_final_types: false,
+            slots: HashMap::new(),
+        }
     }
 
     /// Binds a part of the expression that is being visited.
     pub(super) fn operand(&mut self, expr: ast::Expr) -> Result<Expr> {
-        Visitor::new(self.binder, self.scope, self.aggregates).bind(expr)
+        let (planned, _) = self.plan(expr)?;
+        self.fill(planned)
     }
 
-    fn plan(&mut self, mut expr: ast::Expr) -> Result<Expr> {
+    /// The same, with its final type.
+    pub(super) fn typed(&mut self, expr: ast::Expr) -> Result<Typed> {
+        let needed = std::mem::replace(&mut self.needs_final_types, true);
+        let planned = self.plan(expr);
+        self.needs_final_types = needed;
+        let (planned, schema) = planned?;
+        let resolved = type_resolution::resolve_expr(
+            &self.binder.planner.time_zone(),
+            planned.clone(),
+            &schema,
+        )?;
+        let (_, field) = resolved.to_field(&schema)?;
+        let label = planned.schema_name().to_string();
+        let value = as_final(planned, &field, &schema);
+        Ok(Typed { label, value: self.fill(value)?, field })
+    }
+
+    /// The same, for an expression in another dialect than the one being visited.
+    pub(super) fn typed_in(&mut self, dialect: Dialect, expr: ast::Expr) -> Result<Typed> {
+        let visited = std::mem::replace(&mut self.dialect, dialect);
+        let typed = self.typed(expr);
+        self.dialect = visited;
+        typed
+    }
+
+    /// The expression over its slots, and their schema.
+    fn plan(&mut self, mut expr: ast::Expr) -> Result<(Expr, DFSchema)> {
         if let ControlFlow::Break(error) = expr.visit(self) {
             return Err(error);
         }
-        let slots = std::mem::take(&mut self.slots).into();
-        let schema = DFSchema::from_unqualified_fields(slots, HashMap::new())?;
+        let mut used = HashMap::new();
+        let _ = ast::visit_expressions(&expr, |part| {
+            let first = match part {
+                ast::Expr::Identifier(name) => Some(name),
+                ast::Expr::CompoundIdentifier(parts) => parts.first(),
+                _ => None,
+            };
+            let slot = first.and_then(|name| self.slots.get_key_value(&name.value));
+            used.extend(slot.map(|(name, (_, field))| (name, Arc::clone(field))));
+            ControlFlow::<()>::Continue(())
+        });
+        let schema =
+            DFSchema::from_unqualified_fields(used.into_values().collect(), HashMap::new())?;
         let Binder { expressions, planner, .. } = &mut *self.binder;
         let planned = expressions.sql_to_expr(expr, &schema, &mut PlannerContext::new());
         let planned = placeholders::refine(planned.map_err(|error| planner.reword(error))?)?;
-        // A bound parameter stands in a slot.
-        let is_constant = |value: &Expr| {
-            let slot = value.try_as_col().and_then(|slot| self.values.get(&slot.name));
-            slot.unwrap_or(value).as_literal().is_some()
-        };
-        calls::fit_arguments(planned, &schema, is_constant)
+        let planned = planned.transform_up(|part| {
+            let slot = part.try_as_col().and_then(|slot| self.slots.get(&slot.name));
+            Ok(match (slot, &part) {
+                // The type of a call can depend on a constant.
+                (Some((constant @ Expr::Literal(..), _)), _) => Transformed::yes(constant.clone()),
+                (_, Expr::Literal(ScalarValue::Int64(Some(number)), _))
+                    if self.dialect == Dialect::Spark
+                        && let Ok(int) = i32::try_from(*number) =>
+                {
+                    Transformed::yes(lit(int))
+                }
+                _ => Transformed::no(part),
+            })
+        });
+        Ok((calls::fit_arguments(planned.data()?, &schema)?, schema))
     }
 
     fn fill(&mut self, planned: Expr) -> Result<Expr> {
         let filled = planned.transform_up(|part| {
             Ok(Transformed::yes(match part {
-                Expr::Column(slot) => match self.values.get(&slot.name) {
-                    Some(value) => value.clone(),
+                Expr::Column(slot) => match self.slots.get(&slot.name) {
+                    Some((value, _)) => value.clone(),
                     None => Expr::Column(slot),
                 },
                 Expr::Alias(alias) => *alias.expr,
@@ -141,74 +228,75 @@ impl<'v, 'a> Visitor<'v, 'a> {
 
     /// A slot for `value`. DataFusion names the expression after `label`.
     pub(super) fn slot(&mut self, mut label: String, value: Expr, field: &Field) -> Ident {
-        while self.values.get(&label).is_some_and(|taken| *taken != value) {
+        let is_other = |(taken, own): &(Expr, FieldRef)| {
+            *taken != value || own.data_type() != field.data_type()
+        };
+        while self.slots.get(&label).is_some_and(is_other) {
             label = format!("{label}#{}", self.slots.len());
         }
-        if self.values.insert(label.clone(), value).is_none() {
-            self.slots.push(field.clone().with_name(&label).with_nullable(true));
-        }
+        let field = Arc::new(field.clone().with_name(&label).with_nullable(true));
+        self.slots.insert(label.clone(), (value, field));
         Ident::with_quote(MARK, label)
     }
 
-    /// A slot for a column, followed by the exact names of its fields. Also gives the type at the end.
-    fn name(&mut self, parts: &[Ident]) -> Result<(ast::Expr, Option<DataType>)> {
-        let prefers_outputs = self.scope.prefers_outputs && self.aggregates == 0;
-        let found = self.binder.resolve(parts, self.scope, prefers_outputs)?;
-        let Output { table, name, expr } = found.value;
-        let label = table.map_or_else(|| name.clone(), |table| format!("{table}.{name}"));
-        let slot = self.slot(label, expr, &found.field);
-        let mut fields = parts[found.parts..].to_vec();
-        let data_type = Some(found.field.data_type().clone());
-        let data_type = fields.iter_mut().try_fold(data_type, field_type)?;
-        let bound = match fields.is_empty() {
-            true => ast::Expr::Identifier(slot),
-            false => ast::Expr::CompoundIdentifier([vec![slot], fields].concat()),
-        };
-        Ok((bound, data_type))
+    /// A node of the syntax tree for a bound value. Some functions need to see text while they are planned.
+    pub(super) fn node(&mut self, Typed { label, value, field }: Typed) -> ast::Expr {
+        match value.as_literal() {
+            Some(ScalarValue::Utf8(Some(text))) => {
+                ast::Expr::value(Value::SingleQuotedString(text.clone()))
+            }
+            _ => ast::Expr::Identifier(self.slot(label, value, &field)),
+        }
     }
 
-    /// A node of the syntax tree for a parameter's value. Some functions need to see a literal while they are planned.
-    fn parameter(&mut self, name: String, value: &ScalarValue) -> ast::Expr {
-        match (value, value.try_as_str()) {
-            (_, Some(Some(text))) => ast::Expr::value(Value::SingleQuotedString(text.to_owned())),
-            (ScalarValue::Int64(Some(number)), _) => {
-                ast::Expr::value(Value::Number(number.to_string(), false))
-            }
-            _ => {
-                let field = Field::new(&name, value.data_type(), true);
-                ast::Expr::Identifier(self.slot(name, lit(value.clone()), &field))
-            }
-        }
+    /// Such a node for a constant.
+    pub(super) fn constant(&mut self, label: String, value: ScalarValue) -> ast::Expr {
+        let value = value.try_as_str().flatten().map_or_else(|| value.clone(), ScalarValue::from);
+        let field = Arc::new(Field::new(&label, value.data_type(), true));
+        self.node(Typed { label, value: lit(value), field })
     }
 
     /// Binds the top of `expr`.
     fn enter(&mut self, expr: &mut ast::Expr) -> Result<()> {
-        if let Some(value) = self.binder.planner.parameters().value(expr)? {
-            *expr = self.parameter(expr.to_string(), value);
+        if let Some(value) = self.binder.planner.value_of(expr)? {
+            *expr = match value {
+                // The bounds of a window's frame must be literals.
+                ScalarValue::Int64(Some(number)) => {
+                    ast::Expr::value(Value::Number(number.to_string(), false))
+                }
+                _ => self.constant(expr.to_string(), value.clone()),
+            };
             return Ok(());
         }
         let state = self.binder.planner.state();
         calls::keyword_as_column(expr, state);
+        forms::translate(expr, self.dialect)?;
         if let ast::Expr::Function(call) = expr {
             calls::check(call, state)?;
-            calls::translate(call, state);
+            calls::protect_sort_keys(call);
             call.over.iter_mut().try_for_each(|over| windows::write_out(over, self.scope))?;
         }
-        calls::translate_at_time_zone(expr);
-        calls::translate_any(expr);
-        if let Some(comparison) = rows::spelled_out(expr) {
+        match self.dialect {
+            Dialect::Spark => self.as_in_spark(expr)?,
+            Dialect::Trino => self.as_in_trino(expr)?,
+            _ => {}
+        }
+        // Spark compares rows as structs.
+        if let Some(comparison) = rows::spelled_out(expr).filter(|_| self.dialect != Dialect::Spark)
+        {
             *expr = comparison;
         }
-        calls::check_json_keys(expr)?;
-        unsupported(expr).map_or(Ok(()), |form| refuse(true, form))?;
-        self.subquery(expr)?;
-        if let Some(parts) = path(expr) {
-            *expr = self.name(parts)?.0;
+        self.higher_order_call(expr)?;
+        if self.dialect == Dialect::Icesql {
+            numbers::choose_types(expr);
         }
+        self.library_call(expr)?;
+        calls::translate_any(expr);
+        calls::check_json_keys(expr)?;
+        forms::unsupported(expr).map_or(Ok(()), |form| refuse(true, form))?;
+        self.subquery(expr)?;
+        self.access(expr)?;
         match expr {
-            ast::Expr::CompoundFieldAccess { root, access_chain } => {
-                self.access(root, access_chain)?;
-            }
             // A literal keeps its digits, here too.
             ast::Expr::TypedString(TypedString {
                 data_type: ast::DataType::Timestamp(precision @ None, _),
@@ -226,54 +314,21 @@ impl<'v, 'a> Visitor<'v, 'a> {
             }
             // `array_has(doubles, 0.1)` would fail before the types of a plan are resolved.
             ast::Expr::Function(call) if self.takes_list_of_floats(call) => {
-                numbers::make_inexact(expr);
+                numbers::make_inexact(expr)
             }
-            _ => numbers::choose_types(expr),
+            _ => numbers::make_doubles(expr),
         }
         self.aggregates += usize::from(calls::is_aggregate(expr, state));
         Ok(())
     }
+}
 
-    fn takes_list_of_floats(&self, call: &Function) -> bool {
-        let FunctionArguments::List(list) = &call.args else { return false };
-        let element = |argument: &FunctionArg| {
-            let FunctionArg::Unnamed(FunctionArgExpr::Expr(name)) = argument else { return None };
-            let parts = path(name)?;
-            let found = self.binder.resolve(parts, self.scope, false).ok()?;
-            let column = Some(found.field.data_type().clone());
-            element_type(
-                parts[found.parts..].to_vec().iter_mut().try_fold(column, field_type).ok()?,
-            )
-        };
-        list.args.len() > 1 && list.args.iter().filter_map(element).any(|it| it.is_floating())
-    }
-
-    /// Binds `a.b[1].c`. DataFusion takes a field after a subscript only as `['c']`, so it is made that.
-    fn access(&mut self, root: &mut ast::Expr, chain: &mut Vec<AccessExpr>) -> Result<()> {
-        let mut data_type = None;
-        let field = |access: &AccessExpr| match access {
-            AccessExpr::Dot(ast::Expr::Identifier(field)) => Some(field.clone()),
-            _ => None,
-        };
-        if let Some(first) = path(root) {
-            let fields: Vec<Ident> = chain.iter().map_while(field).collect();
-            chain.drain(..fields.len());
-            (*root, data_type) = self.name(&[first, &fields].concat())?;
-        }
-        for access in chain {
-            data_type = match (field(access), &*access) {
-                (Some(mut field), _) => {
-                    let data_type = field_type(data_type, &mut field)?;
-                    let key = Value::SingleQuotedString(field.value).with_span(field.span);
-                    *access =
-                        AccessExpr::Subscript(Subscript::Index { index: ast::Expr::Value(key) });
-                    data_type
-                }
-                (None, AccessExpr::Subscript(Subscript::Index { .. })) => element_type(data_type),
-                _ => None,
-            };
-        }
-        Ok(())
+/// Until types are resolved, a `CASE` or a column of a `UNION` has the type of its first branch. A cast to the final
+/// one lets what is planned over it count on that.
+pub(super) fn as_final(value: Expr, field: &Field, schema: &DFSchema) -> Expr {
+    match value.get_type(schema) {
+        Ok(own) if own == *field.data_type() => value,
+        _ => cast(value, field.data_type().clone()),
     }
 }
 
@@ -289,47 +344,5 @@ impl VisitorMut for Visitor<'_, '_> {
         self.aggregates -= usize::from(calls::is_aggregate(expr, state));
         numbers::make_signed(expr, state);
         ControlFlow::Continue(())
-    }
-}
-
-/// The name of a form that the parser accepts, but that has no meaning here.
-fn unsupported(expr: &ast::Expr) -> Option<&'static str> {
-    Some(match expr {
-        // DataFusion would take the pattern for a regular expression.
-        ast::Expr::SimilarTo { .. } => "SIMILAR TO (write LIKE or ~)",
-        ast::Expr::RLike { .. } => "RLIKE or REGEXP (write ~)",
-        ast::Expr::Collate { .. } => "COLLATE",
-        ast::Expr::Convert { .. } => "CONVERT (write CAST)",
-        ast::Expr::InUnnest { .. } => "IN UNNEST (write array_has)",
-        ast::Expr::IsNormalized { .. } => "IS NORMALIZED",
-        ast::Expr::MatchAgainst { .. } => "MATCH ... AGAINST",
-        ast::Expr::MemberOf(_) => "MEMBER OF (write array_has)",
-        ast::Expr::OuterJoin(_) => "(+) (write LEFT JOIN)",
-        ast::Expr::Prefixed { .. } => "a character set before a string",
-        ast::Expr::Prior(_) => "PRIOR",
-        _ => return None,
-    })
-}
-
-/// Respells `field` as in the struct `parent`, and gives its type. The keys of a map keep their case.
-fn field_type(parent: Option<DataType>, field: &mut Ident) -> Result<Option<DataType>> {
-    let Some(DataType::Struct(fields)) = parent else {
-        *field = names::exact(&field.value, field.span);
-        return Ok(element_type(parent));
-    };
-    let name = names::require("field", field, fields.iter().map(|field| field.name().as_str()))?;
-    *field = names::exact(name, field.span);
-    Ok(fields.find(name).map(|(_, field)| field.data_type().clone()))
-}
-
-/// The type that a subscript of a list or map gives.
-fn element_type(parent: Option<DataType>) -> Option<DataType> {
-    match parent? {
-        DataType::List(element) | DataType::LargeList(element) => Some(element.data_type().clone()),
-        DataType::Map(entry, _) => match entry.data_type() {
-            DataType::Struct(pair) => pair.last().map(|value| value.data_type().clone()),
-            _ => None,
-        },
-        _ => None,
     }
 }

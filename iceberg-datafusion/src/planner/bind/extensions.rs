@@ -32,7 +32,9 @@ impl Binder<'_> {
         if is_plain && ignored_clauses::check(&factor).is_ok() {
             return Ok(Err(factor));
         }
-        for planner in self.planner.state().relation_planners() {
+        // The binder has a meaning for some of the clauses that a stock session refuses.
+        let planners = self.planner.state().relation_planners().iter();
+        for planner in planners.filter(|planner| !Arc::ptr_eq(planner, &ignored_clauses::PLANNER)) {
             let planned =
                 match planner.plan_relation(factor, &mut Context { binder: self, beside })? {
                     RelationPlanning::Planned(planned) => planned,

@@ -2,14 +2,18 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::DataType;
 use datafusion::catalog::TableProvider;
 use datafusion::common::{DFSchema, TableReference, plan_err};
 use datafusion::datasource::provider_as_source;
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::Unnest;
 use datafusion::logical_expr::planner::ContextProvider;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder};
-use datafusion::sql::sqlparser::ast::{self, Ident, TableAlias, TableFactor, TableFunctionArgs};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, cast};
+use datafusion::sql::sqlparser::ast::{
+    Ident, NullInclusion, TableAlias, TableFactor, TableFunctionArgs,
+};
+use icesql_functions::Dialect;
 use icesql_rules::type_resolution;
 use icesql_workarounds::ignored_clauses;
 use itertools::Itertools;
@@ -18,7 +22,7 @@ use super::columns::{Bound, Visibility};
 use super::outputs::Output;
 use super::scope::Scope;
 use super::select::Clauses;
-use super::{Binder, grouping, refuse, subqueries, unnest};
+use super::{Binder, grouping, refuse, subqueries};
 use crate::error::{error_at, locate};
 use crate::names;
 use crate::planner::relations::{self, Source};
@@ -30,9 +34,25 @@ const SERIES: [&str; 2] = ["generate_series", "range"];
 impl Binder<'_> {
     /// Binds one item. `beside` are the items to its left.
     pub(super) fn factor(&mut self, factor: TableFactor, beside: &[&Bound]) -> Result<Bound> {
-        let factor = match self.extension(factor, beside)? {
+        let mut factor = match self.extension(factor, beside)? {
             Ok(planned) => return Ok(planned),
             Err(factor) => factor,
+        };
+        if let Some(generator) = self.generator_of(&factor) {
+            let rows = self.lateral(beside, |it| {
+                let outputs = it.generate(&generator, false, &Scope::empty())?;
+                outputs.iter().try_for_each(|it| {
+                    grouping::refuse_aggregates(&it.expr, "FROM", &DFSchema::empty())
+                })?;
+                it.without_input(outputs)
+            })?;
+            return generator.alias.iter().try_fold(rows, aliased);
+        }
+        let sample = match &mut factor {
+            TableFactor::Table { sample, .. } | TableFactor::Derived { sample, .. } => {
+                sample.take()
+            }
+            _ => None,
         };
         ignored_clauses::check(&factor)?;
         let (rows, alias) = match factor {
@@ -62,15 +82,49 @@ impl Binder<'_> {
                 rows.columns.retain(|column| alias.is_none() || column.is_shown());
                 (rows, alias)
             }
-            TableFactor::UNNEST { array_exprs, alias, .. } => {
-                (self.lateral(beside, |it| it.unnest_item(array_exprs))?, alias)
+            TableFactor::Pivot {
+                table,
+                aggregate_functions,
+                value_column,
+                value_source,
+                default_on_null,
+                alias,
+            } => {
+                let input = self.factor(*table, &[])?;
+                (
+                    self.pivot(
+                        input,
+                        aggregate_functions,
+                        value_column,
+                        value_source,
+                        default_on_null,
+                    )?,
+                    alias,
+                )
+            }
+            TableFactor::Unpivot { table, value, name, columns, null_inclusion, alias } => {
+                let input = self.factor(*table, &[])?;
+                (
+                    self.unpivot(
+                        input,
+                        value,
+                        name,
+                        columns,
+                        null_inclusion == Some(NullInclusion::IncludeNulls),
+                    )?,
+                    alias,
+                )
             }
             _ => return plan_err!("this kind of table is not supported in a FROM clause"),
         };
-        match alias {
-            Some(alias) => aliased(rows, &alias),
-            None => Ok(rows),
-        }
+        let rows = match sample {
+            Some(_) if matches!(rows.plan, LogicalPlan::Subquery(_)) => {
+                return plan_err!("TABLESAMPLE of a lateral item is not supported");
+            }
+            Some(sample) => self.sample(rows, sample)?,
+            None => rows,
+        };
+        alias.iter().try_fold(rows, aliased)
     }
 
     /// The table, view or file that a placeholder stands for.
@@ -116,22 +170,6 @@ impl Binder<'_> {
         Ok(Bound { plan: LogicalPlan::Subquery(subquery), columns: rows.columns })
     }
 
-    fn unnest_item(&mut self, lists: Vec<ast::Expr>) -> Result<Bound> {
-        let (scope, mut outputs) = (Scope::empty(), Vec::new());
-        for list in lists {
-            let Output { name, expr, .. } = self.named_expr(list, &scope)?;
-            grouping::refuse_aggregates(&expr, "FROM", &scope.schema)?;
-            let data_type = expr.get_type(&scope.schema)?;
-            if !data_type.is_nested() {
-                return plan_err!("UNNEST needs a list or a struct, not {data_type}");
-            }
-            let (name, expr) = (format!("UNNEST({name})"), Expr::Unnest(Unnest::new(expr)));
-            outputs
-                .extend(unnest::struct_fields(Output { table: None, name, expr }, &scope.schema)?);
-        }
-        self.without_input(outputs)
-    }
-
     fn without_input(&mut self, outputs: Vec<Output>) -> Result<Bound> {
         let one_row = LogicalPlanBuilder::empty(true).build()?;
         self.plan_clauses(one_row, Clauses::new(outputs, None), &Scope::empty())
@@ -148,12 +186,10 @@ impl Binder<'_> {
             }
             written.push(value);
         }
-        if function == "unnest" {
-            return self.unnest_item(written);
-        }
         let values = written.into_iter().map(|value| self.row_expr(value, "FROM", &Scope::empty()));
         let values: Vec<_> = values.try_collect()?;
         let is_series = SERIES.contains(&function.as_str());
+        let is_sparks_range = function == "range" && self.planner.dialect() == Dialect::Spark;
         let varies = |part: &Expr| {
             matches!(part, Expr::OuterReferenceColumn(..))
                 || subqueries::subquery_of(part).is_some()
@@ -164,7 +200,11 @@ impl Binder<'_> {
                 return Err(error_at(names::span(name), message));
             };
             let expr = Expr::Unnest(Unnest::new(list.call(values)));
-            let output = Output { table: Some(table), name: "value".to_owned(), expr };
+            let output = Output {
+                table: Some(table),
+                name: if is_sparks_range { "id" } else { "value" }.to_owned(),
+                expr,
+            };
             return self.without_input(vec![output]);
         }
 
@@ -173,6 +213,10 @@ impl Binder<'_> {
             .into_iter()
             .map(|it| type_resolution::resolve_expr(&zone, it, &DFSchema::empty()));
         let mut values: Vec<_> = resolved.try_collect()?;
+        if is_sparks_range {
+            // A fourth argument is the number of Spark's partitions.
+            values = values.into_iter().take(3).map(|value| cast(value, DataType::Int64)).collect();
+        }
         if is_series {
             type_resolution::series_bounds(&zone, &mut values)?;
         }
@@ -181,7 +225,12 @@ impl Binder<'_> {
         // DataFusion takes two scans of one name for the same thing.
         let scan = LogicalPlanBuilder::scan(table_functions::unique_name(&function), source, None)?;
         self.count_reads(1)?;
-        self.with_unique_names(Bound::of(scan.build()?).qualified(Some(&table)))
+        let mut rows = Bound::of(scan.build()?).qualified(Some(&table));
+        rows.columns
+            .iter_mut()
+            .filter(|_| is_sparks_range)
+            .for_each(|column| column.name = "id".to_owned());
+        self.with_unique_names(rows)
     }
 }
 

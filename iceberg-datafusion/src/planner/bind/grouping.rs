@@ -8,7 +8,7 @@ use datafusion::error::Result;
 use datafusion::functions_aggregate::expr_fn::count;
 use datafusion::functions_aggregate::grouping::Grouping;
 use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, lit};
-use datafusion::sql::sqlparser::ast::{self, GroupByExpr};
+use datafusion::sql::sqlparser::ast::{self, GroupByExpr, GroupByWithModifier as Modifier};
 use datafusion::sql::sqlparser::tokenizer::{Location, Span};
 use itertools::Itertools;
 
@@ -124,11 +124,9 @@ impl Binder<'_> {
         scope: &Scope,
     ) -> Result<Option<GroupingSets>> {
         let (GroupByExpr::All(modifiers) | GroupByExpr::Expressions(_, modifiers)) = &group_by;
-        refuse(
-            !modifiers.is_empty(),
-            "a modifier after GROUP BY (write GROUP BY ROLLUP (...) or CUBE (...))",
-        )?;
+        let modifiers = modifiers.clone();
         let GroupByExpr::Expressions(items, _) = group_by else {
+            refuse(!modifiers.is_empty(), "a modifier after GROUP BY ALL")?;
             let values = scope.outputs.iter().map(|output| &output.expr);
             let keys =
                 values.filter(|it| !has_aggregate(it, &scope.schema) && !windows::has_call(it));
@@ -139,6 +137,23 @@ impl Binder<'_> {
             return Ok(None);
         }
         let mut groups = GroupingSets::total();
+        let terms = |items: Vec<ast::Expr>| items.into_iter().map(|item| vec![item]).collect();
+        let items = match modifiers.as_slice() {
+            [] => items,
+            [Modifier::Rollup] => vec![ast::Expr::Rollup(terms(items))],
+            [Modifier::Cube] if 1 << items.len().min(30) <= MAX_GROUPING_SETS => {
+                vec![ast::Expr::Cube(terms(items))]
+            }
+            [Modifier::GroupingSets(sets)] => {
+                // The items only fix the order of the keys, for `grouping_id()`.
+                self.group_keys(items, &mut groups, scope)?;
+                vec![sets.clone()]
+            }
+            [Modifier::Cube] => {
+                return plan_err!("GROUP BY has more than {MAX_GROUPING_SETS} grouping sets");
+            }
+            _ => return plan_err!("this modifier after GROUP BY is not supported"),
+        };
         for item in items {
             let mut bind = |terms: Vec<Vec<ast::Expr>>| -> Result<Vec<Vec<usize>>> {
                 terms.into_iter().map(|term| self.group_keys(term, &mut groups, scope)).collect()
@@ -162,6 +177,9 @@ impl Binder<'_> {
             let union =
                 |(old, new): (&Vec<_>, &Vec<_>)| old.iter().chain(new).copied().unique().collect();
             groups.sets = pairs.map(union).collect();
+        }
+        if !(0..groups.keys.len()).all(|key| groups.sets.iter().any(|set| set.contains(&key))) {
+            return plan_err!("each key of GROUP BY must be in one of its GROUPING SETS");
         }
         Ok(Some(groups))
     }
@@ -310,6 +328,10 @@ impl Results<'_> {
         if let Expr::AggregateFunction(call) = &mut call
             && call.func.inner().is::<Grouping>()
         {
+            // This is `grouping_id()`, which is about all keys.
+            if call.params.args == [lit("*")] {
+                call.params.args.clone_from(&self.groups.keys);
+            }
             for argument in &mut call.params.args {
                 let Some(at) = self.groups.position(argument) else {
                     return plan_err!("each argument of grouping must be a key of GROUP BY");

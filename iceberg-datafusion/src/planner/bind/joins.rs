@@ -5,15 +5,19 @@ use std::sync::Arc;
 use datafusion::common::{JoinType, NullEquality, plan_err};
 use datafusion::error::Result;
 use datafusion::functions::core::expr_fn::coalesce;
-use datafusion::logical_expr::{self, Expr, LogicalPlan, LogicalPlanBuilder, Operator, lit};
-use datafusion::sql::sqlparser::ast::{Ident, Join, JoinConstraint, JoinOperator, TableWithJoins};
+use datafusion::logical_expr::{
+    self, Expr, LogicalPlan, LogicalPlanBuilder, Operator, binary_expr, lit,
+};
+use datafusion::sql::sqlparser::ast::{
+    BinaryOperator, Ident, Join, JoinConstraint, JoinOperator, TableWithJoins,
+};
 use datafusion::sql::sqlparser::tokenizer::Span;
 use icesql_workarounds::tree::balanced;
 use itertools::Itertools;
 
 use super::columns::{Binding, Bound, Visibility};
 use super::scope::{self, Scope};
-use super::{Binder, select};
+use super::{Binder, refuse, rows, select};
 use crate::error::error_at;
 use crate::names;
 
@@ -26,6 +30,12 @@ impl Binder<'_> {
         };
         let mut left = self.joins(first, &[])?;
         for item in items {
+            if let Some(generator) =
+                self.generator_of(&item.relation).filter(|_| item.joins.is_empty())
+            {
+                left = self.expand(left, &generator, false)?;
+                continue;
+            }
             let right = self.joins(item, &[&left])?;
             left = joined(left, JoinType::Inner, right, None)?;
         }
@@ -39,11 +49,39 @@ impl Binder<'_> {
     }
 
     pub(super) fn join(&mut self, left: Bound, join: Join, beside: &[&Bound]) -> Result<Bound> {
-        let Join { relation, global: _, join_operator } = join;
-        let (kind, constraint) = kind_of(join_operator)?;
+        // The parser knows no plain ASOF, so such a join comes marked as GLOBAL.
+        let Join { relation, global: mut is_asof, join_operator } = join;
+        let (kind, constraint, nearest) = match join_operator {
+            JoinOperator::AsOf { match_condition, constraint } => {
+                (JoinType::Left, constraint, Some(match_condition))
+            }
+            other => kind_of(other).map(|(kind, constraint)| (kind, constraint, None))?,
+        };
+        is_asof |= nearest.is_some();
+        let takes_all = match &constraint {
+            JoinConstraint::On(condition) => condition.to_string().eq_ignore_ascii_case("true"),
+            other => *other == JoinConstraint::None && kind == JoinType::Inner,
+        };
+        if let Some(generator) = self.generator_of(&relation)
+            && takes_all
+            && !is_asof
+            && beside.is_empty()
+            && matches!(kind, JoinType::Inner | JoinType::Left)
+        {
+            return self.expand(left, &generator, kind == JoinType::Left);
+        }
         let right = self.factor(relation, &[beside, &[&left]].concat())?;
+        refuse(is_asof && matches!(right.plan, LogicalPlan::Subquery(_)), "a lateral ASOF JOIN")?;
+        let constraint = match (constraint, nearest) {
+            (constraint, None) => constraint,
+            (JoinConstraint::None, Some(nearest)) => JoinConstraint::On(nearest),
+            (JoinConstraint::On(keys), Some(nearest)) => {
+                JoinConstraint::On(rows::binary(keys, BinaryOperator::And, nearest))
+            }
+            (_, Some(_)) => return plan_err!("MATCH_CONDITION takes its keys after ON"),
+        };
         let keys = match constraint {
-            JoinConstraint::None if kind == JoinType::Inner => {
+            JoinConstraint::None if kind == JoinType::Inner && !is_asof => {
                 return joined(left, kind, right, None);
             }
             JoinConstraint::None => return plan_err!("this join needs ON or USING"),
@@ -51,7 +89,14 @@ impl Binder<'_> {
                 let scope = Scope::of_all(&[&left, &right])?;
                 let condition = self.row_expr(condition, "ON", &scope)?;
                 select::check_condition(&condition, "ON", &scope.schema)?;
-                return joined(left, kind, right, Some(condition));
+                return if is_asof {
+                    self.asof_join(left, kind, right, Some(condition))
+                } else {
+                    joined(left, kind, right, Some(condition))
+                };
+            }
+            JoinConstraint::Natural if is_asof => {
+                return plan_err!("an ASOF JOIN needs ON or USING");
             }
             JoinConstraint::Using(keys) => {
                 let single = |key| names::parts(key).into_iter().exactly_one().ok();
@@ -67,7 +112,7 @@ impl Binder<'_> {
                     .collect()
             }
         };
-        self.join_using(left, kind, right, &keys)
+        self.join_using(left, kind, right, &keys, is_asof)
     }
 
     /// Each key becomes one column, which comes first and has the value of a side that has the row.
@@ -77,11 +122,17 @@ impl Binder<'_> {
         kind: JoinType,
         mut right: Bound,
         keys: &[Ident],
+        is_asof: bool,
     ) -> Result<Bound> {
         let (mut equalities, mut names, mut values) = (Vec::new(), Vec::new(), Vec::new());
         for key in keys {
             let (of_left, of_right) = (take_key(key, &mut left)?, take_key(key, &mut right)?);
-            equalities.push(of_left.expr().eq(of_right.expr()));
+            let is_time = is_asof && equalities.len() + 1 == keys.len();
+            equalities.push(binary_expr(
+                of_left.expr(),
+                if is_time { Operator::GtEq } else { Operator::Eq },
+                of_right.expr(),
+            ));
             let (name, value) = match kind {
                 JoinType::Full => (&of_left.name, coalesce(vec![of_left.expr(), of_right.expr()])),
                 JoinType::Right | JoinType::RightSemi | JoinType::RightAnti => {
@@ -93,7 +144,20 @@ impl Binder<'_> {
             values.push(value);
         }
         let condition = balanced(equalities, Operator::And).unwrap_or(lit(true));
-        let rows = joined(left, kind, right, Some(condition))?;
+        let rows = if is_asof {
+            self.asof_join(left, kind, right, Some(condition))?
+        } else {
+            joined(left, kind, right, Some(condition))?
+        };
+        if is_asof {
+            // That join has columns of its own, where the left side's keys were.
+            let key = |name: &String| {
+                rows.columns
+                    .iter()
+                    .find(|it| it.visibility == Visibility::Merged && it.name == *name)
+            };
+            values = names.iter().filter_map(key).map(Binding::expr).collect();
+        }
         let plan = self.compute(rows.plan, &mut values)?;
         let merged = names.into_iter().zip(values.iter().filter_map(Expr::try_as_col));
         let merged = merged.map(|(name, column)| Binding::new(None, name, column.clone()));
@@ -149,8 +213,7 @@ fn kind_of(operator: JoinOperator) -> Result<(JoinType, JoinConstraint)> {
         RightSemi(on) => (JoinType::RightSemi, on),
         RightAnti(on) => (JoinType::RightAnti, on),
         CrossApply | OuterApply => return plan_err!("APPLY is not supported; write LATERAL"),
-        AsOf { .. } => return plan_err!("ASOF JOIN is not supported"),
-        StraightJoin(_) | ArrayJoin | LeftArrayJoin | InnerArrayJoin => {
+        AsOf { .. } | StraightJoin(_) | ArrayJoin | LeftArrayJoin | InnerArrayJoin => {
             return plan_err!("this kind of join is not supported");
         }
     })

@@ -16,27 +16,39 @@
 //!
 //! DataFusion's planner sees only single expressions, whose names and subqueries are already bound.
 
+mod aggregate_clauses;
+mod asof;
 mod calls;
 mod columns;
 mod ctes;
 mod exprs;
 mod extensions;
+mod forms;
 mod from;
+mod generators;
 mod grouping;
 mod input_order;
 mod joins;
+mod lambdas;
+mod library;
 mod numbers;
 mod outputs;
+mod paths;
 mod pipes;
+mod pivots;
 mod placeholders;
 mod query;
+mod row_subqueries;
 mod rows;
+mod samples;
 mod scope;
 mod select;
 mod set_operations;
+mod spark;
 mod subqueries;
 #[cfg(test)]
 mod tests;
+mod trino;
 mod unnest;
 mod volatile;
 mod windows;
@@ -68,6 +80,8 @@ pub(super) struct Binder<'a> {
     ctes: Vec<Cte>,
     /// How many tables and SELECTs the query has so far, with its views and WITH queries written out.
     reads: usize,
+    /// How many operations were written into the plan more than once.
+    copied: usize,
 }
 
 impl<'a> Binder<'a> {
@@ -81,6 +95,7 @@ impl<'a> Binder<'a> {
             outer: Vec::new(),
             ctes: Vec::new(),
             reads: 0,
+            copied: 0,
         }
     }
 

@@ -15,16 +15,21 @@ use crate::names;
 
 const MAX_DECIMAL_DIGITS: usize = 38;
 
-/// Turns `expr`, or the numbers that it divides, into doubles where they should be.
+/// Turns the numbers that `expr` divides or averages into doubles.
 pub(super) fn choose_types(expr: &mut Expr) {
     match expr {
         Expr::BinaryOp { op: BinaryOperator::Divide, .. } => make_inexact(expr),
         Expr::Function(call) if is_average(call) => make_inexact(expr),
-        _ => make_double_if(expr, |digits| {
-            let significant = digits.trim_start_matches('0').bytes().filter(u8::is_ascii_digit);
-            digits.contains(['e', 'E']) || significant.count() > MAX_DECIMAL_DIGITS
-        }),
+        _ => {}
     }
+}
+
+/// Turns `expr` into a double if it is a number that is no decimal.
+pub(super) fn make_doubles(expr: &mut Expr) {
+    make_double_if(expr, |digits| {
+        let significant = digits.trim_start_matches('0').bytes().filter(u8::is_ascii_digit);
+        digits.contains(['e', 'E']) || significant.count() > MAX_DECIMAL_DIGITS
+    });
 }
 
 /// Makes a rank or a length a BIGINT. DataFusion refuses `-rank()` before type resolution.

@@ -1,12 +1,15 @@
 //! The select list: its items, their names, and `*`.
 
-use datafusion::common::TableReference;
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::{Column, TableReference};
 use datafusion::error::Result;
+use datafusion::functions::core::expr_fn::get_field;
 use datafusion::logical_expr::Expr;
 use datafusion::sql::sqlparser::ast::{
     self, ExcludeSelectItem, Ident, SelectItem, SelectItemQualifiedWildcardKind as Qualifier,
     Value, WildcardAdditionalOptions,
 };
+use icesql_functions::type_name;
 use itertools::Itertools;
 
 use super::columns::{Binding, Visibility};
@@ -32,13 +35,12 @@ impl From<&Binding> for Output {
 
 impl Binder<'_> {
     pub(super) fn outputs(&mut self, items: Vec<SelectItem>, scope: &Scope) -> Result<Vec<Output>> {
-        let mut outputs = Vec::new();
+        let (mut outputs, mut generators) = (Vec::new(), 0);
         for item in items {
-            let output = match item {
-                SelectItem::UnnamedExpr(expr) => self.named_expr(expr, scope)?,
-                SelectItem::ExprWithAlias { expr, alias } => {
-                    Output { table: None, name: alias.value, expr: self.expr(expr, scope)? }
-                }
+            let (expr, aliases) = match item {
+                SelectItem::UnnamedExpr(expr) => (expr, Vec::new()),
+                SelectItem::ExprWithAlias { expr, alias } => (expr, vec![alias]),
+                SelectItem::ExprWithAliases { expr, aliases } => (expr, aliases),
                 SelectItem::Wildcard(options) => {
                     outputs.extend(self.wildcard(&[], options, scope)?);
                     continue;
@@ -47,16 +49,81 @@ impl Binder<'_> {
                     outputs.extend(self.wildcard(&names::parts(&table), options, scope)?);
                     continue;
                 }
-                SelectItem::QualifiedWildcard(Qualifier::Expr(_), _) => {
-                    return refuse(true, "* after an expression").map(|()| outputs);
-                }
-                SelectItem::ExprWithAliases { .. } => {
-                    return refuse(true, "a list of aliases for one item").map(|()| outputs);
+                SelectItem::QualifiedWildcard(Qualifier::Expr(row), options) => {
+                    outputs.extend(self.fields(row, options, scope)?);
+                    continue;
                 }
             };
-            outputs.extend(unnest::struct_fields(output, &scope.schema)?);
+            let mut columns = match self.generator_in(&expr) {
+                Some(generator) => {
+                    generators += 1;
+                    refuse(
+                        generators > 1,
+                        "a second explode in one select list (write LATERAL VIEW)",
+                    )?;
+                    self.generate(&generator, false, scope)?
+                }
+                None => {
+                    let output = match aliases.first() {
+                        Some(alias) => Output {
+                            table: None,
+                            name: alias.value.clone(),
+                            expr: self.expr(expr, scope)?,
+                        },
+                        None => self.named_expr(expr, scope)?,
+                    };
+                    let is_whole = aliases.len() == 1;
+                    let columns = unnest::struct_fields(output.clone(), &scope.schema)?;
+                    // The fields of an unnested struct keep their names under one alias.
+                    if is_whole && columns.iter().any(|column| column.expr != output.expr) {
+                        outputs.extend(columns);
+                        continue;
+                    }
+                    columns
+                }
+            };
+            if !aliases.is_empty() && aliases.len() != columns.len() {
+                let message = format!(
+                    "this item gives {} columns, but has {} aliases",
+                    columns.len(),
+                    aliases.len()
+                );
+                return Err(error_at(names::span(&aliases), message));
+            }
+            for (column, alias) in columns.iter_mut().zip(aliases) {
+                column.name = alias.value;
+                scope.aliases.borrow_mut().push(column.clone());
+            }
+            outputs.extend(columns);
         }
         Ok(outputs)
+    }
+
+    /// The columns of `row.*`, where that is a struct.
+    fn fields(
+        &mut self,
+        row: ast::Expr,
+        options: WildcardAdditionalOptions,
+        scope: &Scope,
+    ) -> Result<Vec<Output>> {
+        let (Output { name, expr, .. }, data_type) = self.typed_expr(row, scope)?;
+        let DataType::Struct(fields) = &data_type else {
+            return Err(error_at(
+                options.wildcard_token.0.span,
+                format!("{name} is {}, which has no fields", type_name(&data_type)),
+            ));
+        };
+        // They are chosen as the columns of a table are.
+        let bindings = fields.iter().map(|field| {
+            Binding::new(None, field.name().clone(), Column::new_unqualified(field.name()))
+        });
+        let bindings = bindings.collect_vec();
+        let value = |field: &Binding| Output {
+            expr: get_field(expr.clone(), field.name.as_str()),
+            ..field.into()
+        };
+        fields.iter().try_for_each(|_| self.count_copied(&expr))?;
+        self.chosen(bindings.iter().collect(), options, scope, value)
     }
 
     /// The columns of `*` or `table.*`.
@@ -65,6 +132,25 @@ impl Binder<'_> {
         table: &[Ident],
         options: WildcardAdditionalOptions,
         scope: &Scope,
+    ) -> Result<Vec<Output>> {
+        let mut columns = scope.columns_of(table);
+        if columns.is_empty() && !table.is_empty() {
+            if self.resolve(table, scope, false, false).is_err() {
+                return Err(self.unknown_table("table or alias", table, scope));
+            }
+            return self.fields(ast::Expr::CompoundIdentifier(table.to_vec()), options, scope);
+        }
+        columns.retain(|column| column.visibility != Visibility::Hidden);
+        self.chosen(columns, options, scope, |column| column.into())
+    }
+
+    /// Applies what follows a `*`, such as EXCLUDE and REPLACE.
+    fn chosen(
+        &mut self,
+        mut columns: Vec<&Binding>,
+        options: WildcardAdditionalOptions,
+        scope: &Scope,
+        output: impl Fn(&Binding) -> Output,
     ) -> Result<Vec<Output>> {
         let WildcardAdditionalOptions {
             wildcard_token,
@@ -78,12 +164,6 @@ impl Binder<'_> {
         refuse(opt_ilike.is_some(), "ILIKE after *")?;
         refuse(opt_rename.is_some(), "RENAME after *")?;
         refuse(opt_alias.is_some(), "an alias for *")?;
-        let mut columns = scope.columns_of(table);
-        if columns.is_empty() && !table.is_empty() {
-            return Err(self.unknown_table("table or alias", table, scope));
-        }
-        columns.retain(|column| column.visibility != Visibility::Hidden);
-
         let excluded = match opt_exclude {
             Some(ExcludeSelectItem::Single(name)) => vec![name],
             Some(ExcludeSelectItem::Multiple(names)) => names,
@@ -94,9 +174,10 @@ impl Binder<'_> {
         });
         for name in excluded.iter().map(names::parts).chain(excepted.map(|name| vec![name])) {
             let Some((name, own_table)) = name.split_last() else { continue };
-            let of_table = scope.columns_of(if own_table.is_empty() { table } else { own_table });
-            let is_of_table =
-                |column: &Binding| of_table.iter().any(|it| it.column == column.column);
+            let of_table = scope.columns_of(own_table);
+            let is_of_table = |column: &Binding| {
+                own_table.is_empty() || of_table.iter().any(|it| it.column == column.column)
+            };
             let known = columns.iter().copied().filter(|column| is_of_table(column));
             let name = names::require("column", name, known.map(|column| column.name.as_str()))?;
             columns.retain(|column| column.name != name || !is_of_table(column));
@@ -105,7 +186,7 @@ impl Binder<'_> {
             return Err(error_at(wildcard_token.0.span, "* gives no column here"));
         }
 
-        let mut outputs = columns.iter().map(|&column| Output::from(column)).collect_vec();
+        let mut outputs = columns.iter().map(|&column| output(column)).collect_vec();
         for item in opt_replace.into_iter().flat_map(|replace| replace.items) {
             let known = columns.iter().map(|column| column.name.as_str());
             let name = names::require("column", &item.column_name, known)?;

@@ -2,11 +2,13 @@
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, LogicalPlanBuilder, lit};
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder, cast, lit};
+use datafusion::sql::sqlparser::ast::helpers::attached_token::AttachedToken;
 use datafusion::sql::sqlparser::ast::{
-    self, Fetch, LimitClause, OrderBy, OrderByKind, Query, SetExpr,
+    self, Fetch, LimitClause, OrderBy, OrderByExpr, OrderByKind, Query, SetExpr,
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
+use icesql_functions::Dialect;
 use itertools::Itertools;
 
 use super::columns::Bound;
@@ -40,6 +42,13 @@ impl Binder<'_> {
         let order_by = match order_by {
             None => Vec::new(),
             Some(OrderBy { kind: OrderByKind::Expressions(keys), interpolate: None }) => keys,
+            Some(OrderBy { kind: OrderByKind::All(options), interpolate: None }) => {
+                vec![OrderByExpr {
+                    expr: ast::Expr::Wildcard(AttachedToken::empty()),
+                    options,
+                    with_fill: None,
+                }]
+            }
             Some(_) => {
                 return Err(error_at(Span::empty(), "this form of ORDER BY is not supported"));
             }
@@ -97,7 +106,14 @@ impl Binder<'_> {
             rows.push(cells.try_collect()?);
         }
         let plan = values::plan(rows, &self.planner.time_zone())?;
-        self.with_unique_names(Bound::of(plan).qualified(None))
+        let mut rows = Bound::of(plan).qualified(None);
+        if self.planner.dialect() == Dialect::Spark {
+            rows.columns
+                .iter_mut()
+                .zip(1..)
+                .for_each(|(column, number)| column.name = format!("col{number}"));
+        }
+        self.with_unique_names(rows)
     }
 
     fn limit_clause(
@@ -128,7 +144,12 @@ impl Binder<'_> {
         if let Some(count) = &count {
             self.planner.parameters().expect(count, Some(DataType::Int64));
         }
-        count.map(|count| self.row_expr(count, "LIMIT or OFFSET", &Scope::empty())).transpose()
+        let count = count
+            .map(|count| self.row_expr(count, "LIMIT or OFFSET", &Scope::empty()))
+            .transpose()?;
+        // The value of a variable may be text.
+        let is_text = |count: &Expr| count.as_literal().is_some_and(|it| it.try_as_str().is_some());
+        Ok(count.map(|count| if is_text(&count) { cast(count, DataType::Int64) } else { count }))
     }
 
     pub(super) fn limit(

@@ -8,10 +8,7 @@ use datafusion::sql::sqlparser::ast::BinaryOperator::{
     self, And, Eq, Gt, GtEq, Lt, LtEq, NotEq, Or,
 };
 use datafusion::sql::sqlparser::ast::helpers::attached_token::AttachedToken;
-use datafusion::sql::sqlparser::ast::{
-    CaseWhen, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, UnaryOperator,
-    Value, visit_expressions,
-};
+use datafusion::sql::sqlparser::ast::{CaseWhen, Expr, UnaryOperator, Value, visit_expressions};
 use itertools::Itertools;
 
 use crate::names;
@@ -59,19 +56,11 @@ pub(super) fn spelled_out(expr: &Expr) -> Option<Expr> {
 }
 
 /// The fields of `(a, b)` or `ROW(a, b)`, in any number of parentheses.
-fn fields(expr: &Expr) -> Option<Vec<&Expr>> {
+pub(super) fn fields(expr: &Expr) -> Option<Vec<&Expr>> {
     match expr {
         Expr::Nested(inner) => fields(inner),
         Expr::Tuple(fields) => Some(fields.iter().collect()),
-        Expr::Function(call @ Function { args: FunctionArguments::List(list), .. })
-            if names::of_function(call) == "row" =>
-        {
-            let fields = list.args.iter().map(|argument| match argument {
-                FunctionArg::Unnamed(FunctionArgExpr::Expr(field)) => Some(field),
-                _ => None,
-            });
-            fields.collect()
-        }
+        Expr::Function(call) if names::of_function(call) == "row" => super::calls::arguments(call),
         _ => None,
     }
 }
@@ -148,18 +137,18 @@ fn is_in(row: &Expr, list: &[Expr]) -> Option<Expr> {
     })
 }
 
-fn all(tests: impl Iterator<Item = Expr>) -> Option<Expr> {
+pub(super) fn all(tests: impl Iterator<Item = Expr>) -> Option<Expr> {
     tests.tree_reduce(|left, right| binary(left, And, right))
 }
 
-fn any(tests: impl Iterator<Item = Expr>) -> Option<Expr> {
+pub(super) fn any(tests: impl Iterator<Item = Expr>) -> Option<Expr> {
     tests.tree_reduce(|left, right| binary(left, Or, right))
 }
 
-fn negated_if(negated: bool, test: Expr) -> Expr {
+pub(super) fn negated_if(negated: bool, test: Expr) -> Expr {
     if negated { Expr::UnaryOp { op: UnaryOperator::Not, expr: Box::new(test) } } else { test }
 }
 
-fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
+pub(super) fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
     Expr::BinaryOp { left: Box::new(left), op, right: Box::new(right) }
 }

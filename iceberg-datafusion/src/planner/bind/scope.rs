@@ -1,6 +1,6 @@
 //! What the expressions of one SELECT can see, and finding a column there by name.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -9,13 +9,15 @@ use datafusion::arrow::datatypes::{Field, FieldRef};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{DFSchema, DFSchemaRef, TableReference};
 use datafusion::error::{DataFusionError, Result};
-use datafusion::logical_expr::{Expr, ExprSchemable, Subquery};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Subquery};
 use datafusion::sql::sqlparser::ast::{Ident, Query, WindowSpec};
+use icesql_functions::Dialect;
+use icesql_rules::type_resolution;
 use itertools::Itertools;
 
 use super::columns::{Binding, Bound, Visibility};
 use super::outputs::Output;
-use super::{Binder, contains, subqueries};
+use super::{Binder, contains, exprs, subqueries, volatile};
 use crate::error::{error_at, hinted};
 use crate::names;
 
@@ -26,6 +28,10 @@ const MAX_QUALIFIER_PARTS: usize = 3;
 pub(super) struct Scope {
     pub(super) columns: Rc<[Binding]>,
     pub(super) schema: DFSchemaRef,
+    /// The plans that give the rows, and their schema once types are resolved.
+    pub(super) inputs: Rc<(Vec<LogicalPlan>, OnceCell<DFSchema>)>,
+    /// The items of the select list so far that have an alias, for later ones and for WHERE.
+    pub(super) aliases: Rc<RefCell<Vec<Output>>>,
     /// The select list, for the clauses that come after it.
     pub(super) outputs: Rc<[Output]>,
     /// Whether an output wins over a column of its name, outside aggregates.
@@ -41,6 +47,8 @@ impl Scope {
         Self {
             columns,
             schema,
+            inputs: Rc::default(),
+            aliases: Rc::default(),
             outputs: Rc::default(),
             prefers_outputs: false,
             windows: Rc::default(),
@@ -53,18 +61,66 @@ impl Scope {
     }
 
     pub(super) fn of(input: &Bound) -> Self {
-        Self::new(input.columns.as_slice().into(), Arc::clone(input.plan.schema()))
+        let inputs = Rc::new((vec![input.plan.clone()], OnceCell::new()));
+        Self {
+            inputs,
+            ..Self::new(input.columns.as_slice().into(), Arc::clone(input.plan.schema()))
+        }
     }
 
     pub(super) fn of_all(inputs: &[&Bound]) -> Result<Self> {
         let mut schemas = inputs.iter().map(|input| input.plan.schema());
         let schema = schemas.try_fold(DFSchema::empty(), |all, next| all.join(next))?;
         let columns = inputs.iter().flat_map(|input| &input.columns).cloned().collect();
-        Ok(Self::new(columns, Arc::new(schema)))
+        let inputs =
+            Rc::new((inputs.iter().map(|input| input.plan.clone()).collect(), OnceCell::new()));
+        Ok(Self { inputs, ..Self::new(columns, Arc::new(schema)) })
     }
 
     pub(super) fn of_schema(schema: DFSchemaRef) -> Self {
         Self::new(Binding::all_of(&schema).into(), schema)
+    }
+
+    /// What an expression over these columns gives once types are resolved.
+    pub(super) fn final_field(&self, expr: &Expr, zone: &str) -> Result<FieldRef> {
+        let (plans, resolved) = self.inputs.as_ref();
+        let schema = match resolved.get() {
+            _ if plans.is_empty() => self.schema.as_ref(),
+            Some(schema) => schema,
+            None => {
+                let add = |all: DFSchema, plan: &LogicalPlan| {
+                    all.join(type_resolution::resolve_query(zone, plan.clone())?.schema())
+                };
+                let schema = plans.iter().try_fold(DFSchema::empty(), add)?;
+                resolved.get_or_init(|| schema)
+            }
+        };
+        Ok(type_resolution::resolve_expr(zone, volatile::untagged(expr.clone()), schema)?
+            .to_field(schema)?
+            .1)
+    }
+
+    /// The earlier item of the select list that has this alias.
+    fn alias(&self, name: &Ident) -> Result<Option<Output>> {
+        let aliases = self.aliases.borrow();
+        let found = aliases.iter().filter(|it| names::matches(name, &it.name)).at_most_one();
+        let found = found.map_err(|_| {
+            error_at(name.span, format!("several columns of the select list are called {name}"))
+        })?;
+        let varies = |part: &Expr| {
+            subqueries::subquery_of(part).is_some_and(|it| {
+                !matches!(subqueries::has(&it.subquery, Expr::is_volatile_node), Ok(false))
+            })
+        };
+        if found.is_some_and(|it| contains(&it.expr, varies)) {
+            return Err(error_at(
+                name.span,
+                format!(
+                    "{name} could have another value each time that it is computed; select it in a subquery"
+                ),
+            ));
+        }
+        Ok(found.cloned())
     }
 
     /// The columns of the tables that `qualifier` can mean. An empty one means all.
@@ -144,7 +200,7 @@ impl Scope {
     }
 
     /// An expression over this scope's columns, as a subquery refers to it.
-    fn seen_from_subquery(&self, expr: Expr, name: &Ident) -> Result<Expr> {
+    pub(super) fn seen_from_subquery(&self, expr: Expr, name: &Ident) -> Result<Expr> {
         let is_tied_here = |part: &Expr| {
             matches!(part, Expr::WindowFunction(_) | Expr::Unnest(_))
                 || matches!(part, Expr::AggregateFunction(_)) && !part.any_column_refs()
@@ -192,24 +248,45 @@ pub(super) struct Resolved {
 }
 
 impl Binder<'_> {
-    /// Resolves `[table.]column[.field..]` in `scope`, or else in the queries around it.
+    /// Resolves `[table.]column[.field..]` in `scope`, or else in the queries around it, or else as an earlier alias.
     pub(super) fn resolve(
         &self,
         parts: &[Ident],
         scope: &Scope,
         prefers_outputs: bool,
+        needs_final_type: bool,
     ) -> Result<Resolved> {
         let mut without_fields = None;
-        for (depth, scope) in self.scopes(scope).enumerate() {
-            for length in (0..parts.len().min(MAX_QUALIFIER_PARTS + 1)).rev() {
+        let mut places = self
+            .scopes(scope)
+            .enumerate()
+            .map(|(depth, scope)| (depth, scope, false))
+            .collect_vec();
+        // Only in Spark does an alias hide a column of a query further out.
+        places.insert(
+            if self.planner.dialect() == Dialect::Spark { 1 } else { places.len() },
+            (0, scope, true),
+        );
+        for (depth, scope, is_alias) in places {
+            for length in
+                (0..parts.len().min(if is_alias { 1 } else { MAX_QUALIFIER_PARTS + 1 })).rev()
+            {
                 let (qualifier, name) = (&parts[..length], &parts[length]);
-                let found = scope.find(qualifier, name, prefers_outputs && depth == 0)?;
+                let found = if is_alias {
+                    scope.alias(name)?
+                } else {
+                    scope.find(qualifier, name, prefers_outputs && depth == 0)?
+                };
                 let Some(mut value) = found else { continue };
-                let (_, field) = value.expr.to_field(scope.schema.as_ref())?;
+                let field = match needs_final_type {
+                    true => scope.final_field(&value.expr, &self.planner.time_zone())?,
+                    false => value.expr.to_field(scope.schema.as_ref())?.1,
+                };
                 if let Expr::Column(column) = &mut value.expr {
                     let span = datafusion::common::Span::try_from_sqlparser_span(name.span);
                     span.into_iter().for_each(|span| column.spans_mut().add_span(span));
                 }
+                value.expr = exprs::as_final(value.expr, &field, &scope.schema);
                 if depth > 0 {
                     value.expr = scope.seen_from_subquery(value.expr, name)?;
                 }

@@ -2,6 +2,7 @@
 //! WHERE, GROUP BY, HAVING, windows, QUALIFY, `unnest`, the select list, DISTINCT and ORDER BY.
 
 use std::collections::HashSet;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType;
@@ -11,14 +12,17 @@ use datafusion::logical_expr::{
     Distinct, Expr, ExprSchemable, Filter, LogicalPlan, Sort, SortExpr, ident,
 };
 use datafusion::sql::sqlparser::ast::{self, OrderByExpr, Select, SelectFlavor, SelectItem};
+use icesql_functions::Dialect;
 use itertools::Itertools;
 
 use super::columns::{Binding, Bound, project, replace};
 use super::grouping::{self, GroupingSets};
 use super::outputs::{self, Output};
+use super::row_subqueries::without_unknown;
 use super::scope::Scope;
 use super::volatile::{are_alike, untagged};
-use super::{Binder, contains, refuse, windows};
+use super::{Binder, contains, exprs, refuse, windows};
+use crate::names;
 
 /// The clauses after WHERE. Each step of the plan replaces the parts of them that it computes by columns.
 #[derive(Default)]
@@ -48,7 +52,11 @@ impl Clauses {
 }
 
 impl Binder<'_> {
-    pub(super) fn select(&mut self, select: Select, order_by: Vec<OrderByExpr>) -> Result<Bound> {
+    pub(super) fn select(
+        &mut self,
+        select: Select,
+        mut order_by: Vec<OrderByExpr>,
+    ) -> Result<Bound> {
         let Select {
             select_token: _,
             optimizer_hints: _,
@@ -79,24 +87,48 @@ impl Binder<'_> {
         refuse(top.is_some(), "TOP (write LIMIT)")?;
         refuse(select_modifiers.is_some() || value_table_mode.is_some(), "this form of SELECT")?;
         refuse(exclude.is_some(), "EXCLUDE after the select list")?;
-        refuse(!lateral_views.is_empty(), "LATERAL VIEW (write UNNEST in FROM)")?;
         refuse(prewhere.is_some(), "PREWHERE")?;
         refuse(!connect_by.is_empty(), "CONNECT BY")?;
-        refuse(!cluster_by.is_empty(), "CLUSTER BY")?;
-        refuse(!distribute_by.is_empty(), "DISTRIBUTE BY")?;
-        refuse(!sort_by.is_empty(), "SORT BY (write ORDER BY)")?;
+        if self.planner.dialect() != Dialect::Spark {
+            refuse(!cluster_by.is_empty(), "CLUSTER BY")?;
+            refuse(!distribute_by.is_empty(), "DISTRIBUTE BY")?;
+            refuse(!sort_by.is_empty(), "SORT BY (write ORDER BY)")?;
+        } else if order_by.is_empty() {
+            // They order the rows within each of Spark's partitions, and here all rows are in one.
+            order_by = cluster_by
+                .into_iter()
+                .map(|expr| OrderByExpr { expr, options: Default::default(), with_fill: None })
+                .chain(sort_by)
+                .collect();
+        }
         if flavor == SelectFlavor::FromFirstNoSelect {
             projection = vec![SelectItem::Wildcard(Default::default())];
         }
 
         self.count_reads(1)?;
         let mut input = self.from(from)?;
-        if let Some(condition) = selection {
+        for view in lateral_views {
+            input = self.lateral_view(input, view)?;
+        }
+        let mut selection = selection;
+        if let Some(condition) =
+            selection.take_if(|condition| !self.needs_alias(condition, &projection, &input))
+        {
             input = self.filter(input, condition)?;
         }
         let mut scope = Scope::of(&input);
         scope.windows = windows::define(named_window)?.into();
         let outputs = self.outputs(projection, &scope)?;
+        if let Some(condition) = selection {
+            // WHERE would compute such a value anew.
+            scope.aliases.borrow_mut().retain(|alias| !alias.expr.is_volatile());
+            input.plan = filter(
+                input.plan,
+                without_unknown(self.row_expr(condition, "WHERE", &scope)?),
+                "WHERE",
+            )?;
+        }
+        scope.aliases.take();
         scope.outputs = outputs.as_slice().into();
         let mut groups = self.group_by(group_by, &scope)?;
         let aggregates = |output: &Output| grouping::has_aggregate(&output.expr, &scope.schema);
@@ -118,12 +150,33 @@ impl Binder<'_> {
             }
         }
         clauses.order = self.order_by(order_by, &clauses, &scope)?;
+        distribute_by
+            .into_iter()
+            .try_for_each(|key| self.key(key, "DISTRIBUTE BY", &clauses, &scope).map(drop))?;
         self.plan_clauses(input.plan, clauses, &scope)
+    }
+
+    /// Whether a condition has a name that is an alias of the select list, and no column.
+    fn needs_alias(&self, condition: &ast::Expr, items: &[SelectItem], input: &Bound) -> bool {
+        let is_alias = |name| {
+            items.iter().any(|item| matches!(item, SelectItem::ExprWithAlias { alias, .. } if names::matches(name, &alias.value)))
+        };
+        let mut used = Vec::new();
+        let _ = ast::visit_expressions(condition, |part| {
+            used.extend(exprs::path(part).map(|parts| parts[0].clone()));
+            ControlFlow::<()>::Continue(())
+        });
+        used.iter().any(|name| {
+            is_alias(name)
+                && self
+                    .resolve(std::slice::from_ref(name), &Scope::of(input), false, false)
+                    .is_err()
+        })
     }
 
     /// Applies a WHERE clause.
     pub(super) fn filter(&mut self, input: Bound, condition: ast::Expr) -> Result<Bound> {
-        let condition = self.row_expr(condition, "WHERE", &Scope::of(&input))?;
+        let condition = without_unknown(self.row_expr(condition, "WHERE", &Scope::of(&input))?);
         Ok(Bound { plan: filter(input.plan, condition, "WHERE")?, columns: input.columns })
     }
 
@@ -158,13 +211,28 @@ impl Binder<'_> {
         clauses: &Clauses,
         scope: &Scope,
     ) -> Result<Vec<SortExpr>> {
-        let key = |OrderByExpr { expr, options, with_fill }| {
+        let mut order = Vec::new();
+        for OrderByExpr { expr, options, with_fill } in keys {
             refuse(with_fill.is_some(), "WITH FILL")?;
             let ascends = options.asc.unwrap_or(true);
             let nulls_first = options.nulls_first.unwrap_or(self.planner.nulls_first(ascends));
-            Ok(self.key(expr, "ORDER BY", clauses, scope)?.sort(ascends, nulls_first))
-        };
-        keys.into_iter().map(key).collect()
+            let keys = match expr {
+                // This is ORDER BY ALL.
+                ast::Expr::Wildcard(_) => {
+                    scope.outputs.iter().map(|output| output.expr.clone()).collect()
+                }
+                expr => vec![self.key(expr, "ORDER BY", clauses, scope)?],
+            };
+            for key in keys {
+                let key = if self.planner.dialect() == Dialect::Spark {
+                    self.spark_sort_key(key, scope)?
+                } else {
+                    key
+                };
+                order.push(key.sort(ascends, nulls_first));
+            }
+        }
+        Ok(order)
     }
 
     /// A key of ORDER BY or DISTINCT ON. Only here does an output win over a column of its name.
@@ -186,7 +254,11 @@ impl Binder<'_> {
         if let Some(output) = output {
             return Ok(output.expr.clone());
         }
-        let key = self.later_expr(key, clauses, scope)?;
+        // In Spark and Trino it wins inside an expression too.
+        let key = match self.planner.dialect() {
+            Dialect::Icesql => self.later_expr(key, clauses, scope)?,
+            _ => self.expr(key, &Scope { prefers_outputs: true, ..scope.clone() })?,
+        };
         let same = scope.outputs.iter().find(|output| are_alike(&output.expr, &key));
         Ok(same.map_or(key, |output| output.expr.clone()))
     }

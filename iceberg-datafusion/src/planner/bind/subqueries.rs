@@ -16,8 +16,9 @@ use datafusion::sql::sqlparser::tokenizer::Span;
 use icesql_rules::type_resolution;
 use itertools::Itertools;
 
-use super::contains;
-use super::exprs::Visitor;
+use super::columns::Bound;
+use super::exprs::{Visitor, as_final};
+use super::{contains, refuse, rows};
 use crate::error::error_at;
 pub(super) use icesql_rules::decorrelate::subquery_of;
 
@@ -30,11 +31,26 @@ impl Visitor<'_, '_> {
                 let (subquery, field) = self.column(query)?;
                 // The name of an internal column may end in a number, which is none of the user's business.
                 let name = field.name().rsplit_once('#').map_or(field.name().as_str(), |it| it.0);
-                (name.to_owned(), Expr::ScalarSubquery(subquery), Arc::clone(&field))
+                let mut typed = Arc::clone(&field);
+                let value = Expr::ScalarSubquery(subquery);
+                if self.needs_final_types {
+                    typed = self.scope.final_field(&value, &self.binder.planner.time_zone())?;
+                }
+                (name.to_owned(), as_final(value, &typed, &self.scope.schema), typed)
             }
             ast::Expr::Exists { subquery, negated } => {
                 let test = Expr::Exists(Exists::new(self.rows(subquery)?, *negated));
                 (if *negated { "NOT EXISTS" } else { "EXISTS" }.to_owned(), test, boolean())
+            }
+            ast::Expr::InSubquery { expr, subquery, negated }
+                if let Some(row) = rows::fields(expr).filter(|row| row.len() > 1) =>
+            {
+                let test = self.row_in(row.into_iter().cloned().collect(), subquery)?;
+                (
+                    "IN".to_owned(),
+                    if *negated { Expr::Not(Box::new(test)) } else { test },
+                    boolean(),
+                )
             }
             ast::Expr::InSubquery { expr, subquery, negated } => {
                 let (value, subquery) = self.compared(expr, subquery)?;
@@ -57,14 +73,21 @@ impl Visitor<'_, '_> {
         Ok(())
     }
 
-    fn rows(&mut self, query: &Query) -> Result<Subquery> {
-        if let Some(known) = self.scope.subqueries.borrow().get(query) {
-            return Ok(known.clone());
-        }
+    pub(super) fn bind_subquery(&mut self, query: &Query) -> Result<Bound> {
+        refuse(!self.lambda_parameters.is_empty(), "a subquery in a lambda")?;
         self.binder.outer.push(self.scope.clone());
         let bound = self.binder.query(query.clone());
         self.binder.outer.pop();
-        let subquery = as_subquery(bound?.plan)?;
+        bound
+    }
+
+    fn rows(&mut self, query: &Query) -> Result<Subquery> {
+        if let Some(known) =
+            self.scope.subqueries.borrow().get(query).filter(|_| self.lambda_parameters.is_empty())
+        {
+            return Ok(known.clone());
+        }
+        let subquery = as_subquery(self.bind_subquery(query)?.plan)?;
         if !has(&subquery.subquery, Expr::is_volatile_node)? {
             self.scope.subqueries.borrow_mut().insert(query.clone(), subquery.clone());
         }

@@ -13,8 +13,13 @@ use crate::syntax::parse;
 
 /// `t (a, b)` and `u (a, c)` are in scope.
 async fn bind(query: &str) -> Result<LogicalPlan> {
-    let sources = Sources { storage: Default::default(), catalogs: Vec::new(), tables: Vec::new() };
-    let environment = Environment { sources, type_planner: None, temporary_views: Arc::default() };
+    let sources = Sources::new(Default::default());
+    let environment = Environment {
+        sources,
+        type_planner: None,
+        temporary_views: Arc::default(),
+        variables: Default::default(),
+    };
     let state = SessionContext::new().state();
     let context = StatementContext::new(
         environment,
@@ -23,7 +28,7 @@ async fn bind(query: &str) -> Result<LogicalPlan> {
         CurrentNamespace::default(),
     );
     let sql = format!("WITH t (a, b) AS (VALUES (1, 2)), u (a, c) AS (VALUES (1, 3)) {query}");
-    context.plan_query(*parse::query(&sql)?).await
+    context.plan_query(*parse::query(&sql, Default::default())?).await
 }
 
 #[tokio::test]

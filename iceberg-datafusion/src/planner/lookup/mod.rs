@@ -1,10 +1,11 @@
 //! From a dotted name to a table, view or namespace.
 //!
-//! A name is looked for among the tables attached by location, then among the DataFusion session's
+//! A name is looked for among temporary tables and those attached by location, then among the DataFusion session's
 //! own, and then in an Iceberg catalog. Exact spellings are tried before any listing is asked for,
 //! so the usual statement costs the catalog one request a table.
 
 mod advice;
+pub(crate) mod temporary;
 
 use std::sync::Arc;
 
@@ -21,6 +22,7 @@ use super::{CurrentNamespace, StatementContext, information_schema, versions};
 use crate::error::{ErrorKind, external, hinted, locate};
 use crate::names;
 use crate::provider::listing;
+use crate::provider::transaction::TEMPORARY;
 
 /// What a name in a FROM clause stands for.
 pub(crate) enum Found {
@@ -59,6 +61,9 @@ impl FullName {
 
     /// The name as SQL.
     pub(crate) fn quoted(&self) -> String {
+        if self.catalog.name() == TEMPORARY {
+            return names::quote(self.ident.name());
+        }
         let levels = self.ident.namespace().levels().iter().map(String::as_str);
         let parts: Vec<String> = [self.catalog.name()]
             .into_iter()
@@ -100,6 +105,9 @@ pub(crate) fn find<'a>(
         readings.extend(versions::split_suffix(parts).map(|(table, suffix)| (table, Some(suffix))));
         if !context.is_in_view() {
             for (table, suffix) in &readings {
+                if let Some(name) = temporary::find(context, table).await? {
+                    return load_table(context, name, suffix).await.map_err(external);
+                }
                 if let Some(found) = attached(context, table, suffix).await? {
                     return Ok(Some(found));
                 }
@@ -119,7 +127,10 @@ pub(crate) fn find<'a>(
 /// The error for creating, dropping or renaming a name that is the session's and not a catalog's.
 async fn refuse_local(context: &StatementContext, parts: &[Ident]) -> Result<()> {
     let is_attached = matches!(parts, [name] if context.sources().attached_table(name)?.is_some());
-    if !is_attached && in_datafusion(context, parts).await?.is_none() {
+    if !is_attached
+        && temporary::find(context, parts).await?.is_none()
+        && in_datafusion(context, parts).await?.is_none()
+    {
         return Ok(());
     }
     let message = format!("{} is a table of this session, not of a catalog", names::dotted(parts));
@@ -165,11 +176,8 @@ pub(crate) async fn in_datafusion(
     }
     // A provider need not list what it has, so an unlisted name is asked for as DataFusion would.
     let spelling = |ident: &Ident, known: Vec<String>| -> Result<String> {
-        let unlisted = if ident.quote_style.is_some() {
-            ident.value.clone()
-        } else {
-            ident.value.to_lowercase()
-        };
+        let unlisted =
+            if names::is_exact(ident) { ident.value.clone() } else { ident.value.to_lowercase() };
         Ok(names::find(ident, known.iter().map(String::as_str))?.map_or(unlisted, str::to_owned))
     };
     let catalog_name = spelling(&catalog, state.catalog_list().catalog_names())?;
@@ -314,7 +322,7 @@ pub(crate) async fn full_name(context: &StatementContext, parts: &[Ident]) -> Re
 async fn respell(catalog: &Arc<dyn Catalog>, levels: &[Ident], name: &Ident) -> Result<FullName> {
     let namespace = spell_namespace(catalog, levels).await?;
     let mut spelling = name.value.clone();
-    if name.quote_style.is_none() {
+    if !names::is_exact(name) {
         let known = listing::relation_names(catalog.as_ref(), &namespace).await?;
         spelling =
             names::find(name, known.iter().map(String::as_str))?.map_or(spelling, str::to_owned);
@@ -359,7 +367,7 @@ pub(crate) async fn require_namespace(
 
 async fn spell_namespace(catalog: &Arc<dyn Catalog>, levels: &[Ident]) -> Result<Namespace> {
     let written = Namespace::new(levels.iter().map(|level| &level.value));
-    if levels.iter().all(|level| level.quote_style.is_some())
+    if levels.iter().all(names::is_exact)
         || listing::has_namespace(catalog.as_ref(), &written).await?
     {
         return Ok(written);

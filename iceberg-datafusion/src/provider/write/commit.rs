@@ -21,6 +21,7 @@ use datafusion::physical_plan::{
 };
 use futures::StreamExt;
 use iceberg_core::Table;
+use iceberg_core::commit::SchemaChange;
 use iceberg_core::expr::{Predicate, Rows};
 use iceberg_core::manifest::DataFile;
 use iceberg_core::scan::{FileScanTask, Version};
@@ -38,6 +39,8 @@ pub(crate) struct Branch {
     transaction: Arc<Transaction>,
     pub(crate) table: Table,
     name: String,
+    /// If `table` has fields that are yet to be committed: the table without them, and how they are added.
+    evolution: Option<Box<(Table, Vec<SchemaChange>)>>,
 }
 
 impl Branch {
@@ -67,7 +70,26 @@ impl Branch {
             transaction: Arc::clone(transaction),
             table: table.clone(),
             name: name.to_owned(),
+            evolution: None,
         })
+    }
+
+    /// The branch with a schema that has these changes. They are committed together with its rows.
+    pub(crate) fn evolved(self, changes: Vec<SchemaChange>) -> Result<Self> {
+        if changes.is_empty() {
+            return Ok(self);
+        }
+        let evolved = Self { evolution: Some(Box::new((self.table.clone(), changes))), ..self };
+        Ok(Self { table: evolved.begin()?.table().clone(), ..evolved })
+    }
+
+    fn begin(&self) -> Result<table_changes::Transaction> {
+        let Some((base, changes)) = self.evolution.as_deref() else {
+            return Ok(table_changes::Transaction::new(&self.table));
+        };
+        let mut transaction = table_changes::Transaction::new(base);
+        transaction.alter_schema(changes.clone()).map_err(external)?;
+        Ok(transaction)
     }
 
     pub(crate) fn version(&self) -> Version {
@@ -104,7 +126,7 @@ impl Branch {
         change: SnapshotChange,
         destination: &Destination,
     ) -> Result<Table> {
-        let mut changes = table_changes::Transaction::new(&self.table);
+        let mut changes = self.begin()?;
         changes.add(change);
         self.transaction.apply(changes, Some(&destination.new_files)).await.map_err(external)
     }

@@ -9,12 +9,14 @@ use iceberg_core::spec::{NullOrder, Properties, RefKind, SortDirection, Transfor
 pub(crate) enum Ddl {
     CreateNamespace { name: ObjectName, if_not_exists: bool, properties: Properties },
     AlterNamespace { name: ObjectName, set: Properties, remove: Vec<String> },
-    DropNamespace { name: ObjectName, if_exists: bool },
+    DropNamespace { name: ObjectName, if_exists: bool, cascade: bool },
     CreateTable(Box<CreateTable>),
     AlterTable { name: ObjectName, if_exists: bool, change: Box<Alter> },
     RenameTable { name: ObjectName, if_exists: bool, to: ObjectName },
     DropTable { name: ObjectName, if_exists: bool, purge: bool },
     CreateView(Box<CreateView>),
+    AlterView { name: ObjectName, set: Properties, remove: Vec<String> },
+    RenameView { name: ObjectName, to: ObjectName },
     DropView { name: ObjectName, if_exists: bool },
 }
 
@@ -31,6 +33,9 @@ pub(crate) enum Mode {
 pub(crate) struct CreateTable {
     pub(crate) name: ObjectName,
     pub(crate) mode: Mode,
+    pub(crate) temporary: bool,
+    /// The table whose definition it copies.
+    pub(crate) like: Option<ObjectName>,
     pub(crate) columns: Vec<(Ident, ColumnType)>,
     pub(crate) partitioning: Vec<PartitionField>,
     pub(crate) location: Option<String>,
@@ -143,6 +148,8 @@ pub(crate) struct SetRef {
 pub(crate) enum Show {
     List { what: Listed, within: Option<ObjectName>, pattern: Option<String> },
     CurrentNamespace,
+    Functions { pattern: Option<String> },
+    Summary(Box<Query>),
     Properties { table: ObjectName, key: Option<String> },
     Create(ObjectName),
     Columns(ObjectName),

@@ -7,6 +7,7 @@ use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast::{
     self, DataType, Expr, Ident, ObjectName, Query, TableFactor,
 };
+use icesql_functions::Dialect;
 
 use self::ddl::{Ddl, Mode, Show};
 
@@ -23,6 +24,7 @@ pub(crate) enum Statement {
     Call(Call),
     CopyTo(CopyTo),
     Use(Use),
+    Set(Setting),
     Attach {
         uri: String,
         name: Ident,
@@ -45,6 +47,19 @@ pub(crate) enum Statement {
     },
     /// `None` stands for `ALL`.
     Deallocate(Option<Ident>),
+}
+
+/// A change to the session that DataFusion has no part in.
+#[derive(Clone)]
+pub(crate) enum Setting {
+    Dialect(Dialect),
+    /// The query gives the value. With none, the variable is removed.
+    Variable {
+        name: Ident,
+        value: Option<Box<Query>>,
+    },
+    /// One of Spark's that holds already, or cannot change a result.
+    Unchanged,
 }
 
 /// `BEGIN`, `COMMIT` or `ROLLBACK`.
@@ -73,7 +88,11 @@ impl Statement {
             Self::Dml(Dml::Insert(_)) => "INSERT",
             Self::Dml(Dml::Delete(_)) => "DELETE",
             Self::Dml(Dml::Update(_)) => "UPDATE",
-            Self::Dml(Dml::Merge(_)) => "MERGE",
+            Self::Dml(Dml::Merge(merge)) => match merge.verb {
+                Verb::Merge => "MERGE",
+                Verb::Update => "UPDATE",
+                Verb::Delete => "DELETE",
+            },
             Self::Dml(Dml::Truncate(_)) => "TRUNCATE TABLE",
             Self::Ddl(Ddl::CreateNamespace { .. }) => "CREATE NAMESPACE",
             Self::Ddl(Ddl::AlterNamespace { .. }) => "ALTER NAMESPACE",
@@ -82,11 +101,14 @@ impl Statement {
             Self::Ddl(Ddl::CreateTable(_)) => "CREATE TABLE",
             Self::Ddl(Ddl::AlterTable { .. } | Ddl::RenameTable { .. }) => "ALTER TABLE",
             Self::Ddl(Ddl::DropTable { .. }) => "DROP TABLE",
+            Self::Ddl(Ddl::CreateView(view)) if view.mode == Mode::Replace => "ALTER VIEW",
             Self::Ddl(Ddl::CreateView(_)) => "CREATE VIEW",
+            Self::Ddl(Ddl::AlterView { .. } | Ddl::RenameView { .. }) => "ALTER VIEW",
             Self::Ddl(Ddl::DropView { .. }) => "DROP VIEW",
             Self::Show(_) => "SHOW",
             Self::Call(_) => "CALL",
             Self::Use(_) => "USE",
+            Self::Set(_) => "SET",
             Self::Attach { .. } => "ATTACH",
             Self::Detach(_) => "DETACH",
             Self::Transaction(TransactionControl::Begin { .. }) => "BEGIN",
@@ -150,6 +172,8 @@ impl Dml {
 pub(crate) struct Insert {
     pub(crate) table: ObjectName,
     pub(crate) overwrite: bool,
+    /// `WITH SCHEMA EVOLUTION`.
+    pub(crate) evolves: bool,
     /// `PARTITION (a = 1, b)`: a static partition has a value, a dynamic one has none.
     pub(crate) partition: Vec<(Ident, Option<Expr>)>,
     pub(crate) columns: InsertColumns,
@@ -192,12 +216,23 @@ pub(crate) struct Assignment {
 /// `MERGE INTO table [alias] USING source ON condition` and its `WHEN` clauses.
 #[derive(Debug, Clone)]
 pub(crate) struct Merge {
+    pub(crate) verb: Verb,
+    /// `WITH SCHEMA EVOLUTION`.
+    pub(crate) evolves: bool,
     pub(crate) table: ObjectName,
     pub(crate) alias: Option<Ident>,
     pub(crate) source: TableFactor,
     pub(crate) on: Expr,
     /// In the order written. The parser has checked that each action suits its kind.
     pub(crate) clauses: Vec<MergeClause>,
+}
+
+/// What a [`Merge`] was written as. `UPDATE .. FROM` and `DELETE .. USING` are one with a single `WHEN MATCHED`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Verb {
+    Merge,
+    Update,
+    Delete,
 }
 
 /// `WHEN kind [AND condition] THEN action`.

@@ -1,5 +1,5 @@
-//! sqlparser's generic dialect, with a bound on backtracking and three kinds of operator that bind
-//! as they do in PostgreSQL.
+//! sqlparser's generic dialect, with a bound on backtracking, Spark's quoting where that is asked for, and three
+//! kinds of operator that bind as they do in PostgreSQL.
 //!
 //! | Written | sqlparser reads | Here |
 //! | --- | --- | --- |
@@ -12,7 +12,10 @@ use std::cell::Cell;
 use std::collections::HashMap;
 
 use datafusion::error::Result;
-use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, Value};
+use datafusion::sql::sqlparser::ast::{
+    BinaryOperator, Expr, Interval, LambdaFunction, LambdaFunctionParameter, LambdaSyntax,
+    OneOrManyWithParens, Value,
+};
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, Precedence};
 use datafusion::sql::sqlparser::keywords::Keyword::{self, DISTINCT, FROM, IS, NOT};
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
@@ -29,6 +32,8 @@ const SET_OPERATORS: [Keyword; 4] =
 const QUERY_ENDINGS: [Keyword; 4] =
     [Keyword::ORDER, Keyword::LIMIT, Keyword::OFFSET, Keyword::FETCH];
 
+/// The arrow of a lambda, which binds less tightly than any other operator.
+pub(super) const LAMBDA: &str = "->";
 const IS_DISTINCT: &str = "IS DISTINCT FROM";
 const IS_NOT_DISTINCT: &str = "IS NOT DISTINCT FROM";
 
@@ -38,11 +43,16 @@ pub(super) struct IcebergDialect {
     /// something else, so its time doubles with each level. This is how many more operands it may try.
     tries_left: Cell<usize>,
     furthest: Cell<Span>,
+    is_spark: bool,
 }
 
 impl IcebergDialect {
-    pub(super) fn for_tokens(count: usize) -> Self {
-        Self { tries_left: Cell::new(20_000 + 8 * count), furthest: Cell::new(Span::empty()) }
+    pub(super) fn for_tokens(count: usize, dialect: icesql_functions::Dialect) -> Self {
+        Self {
+            tries_left: Cell::new(20_000 + 8 * count),
+            furthest: Cell::new(Span::empty()),
+            is_spark: dialect == icesql_functions::Dialect::Spark,
+        }
     }
 
     /// Fails if the parser was stopped, whatever it then made of the text.
@@ -75,6 +85,9 @@ impl Dialect for IcebergDialect {
         if self.tries_left.get() == 0 {
             return Some(Err(ParserError::RecursionLimitExceeded));
         }
+        if let Some(interval) = interval_of_several_units(parser, self.is_spark) {
+            return Some(Ok(interval));
+        }
         starts_set_operation(parser).then(|| parser.parse_query().map(Expr::Subquery))
     }
 
@@ -83,8 +96,16 @@ impl Dialect for IcebergDialect {
         &self,
         parser: &mut Parser,
         expr: &Expr,
-        _: u8,
+        precedence: u8,
     ) -> Option<Result<Expr, ParserError>> {
+        if parser.parse_keyword(Keyword::DIV) {
+            let (left, op) = (Box::new(expr.clone()), BinaryOperator::MyIntegerDivide);
+            return Some(parser.parse_subexpr(precedence).map(|right| Expr::BinaryOp {
+                left,
+                op,
+                right: Box::new(right),
+            }));
+        }
         let negated = is_keyword(&parser.peek_token_ref().token, &[NOT]);
         let mut ahead = tokens_ahead(parser).skip(usize::from(negated));
         if !is_keyword(ahead.next()?, &[Keyword::IN]) || *ahead.next()? != Token::LParen {
@@ -107,6 +128,7 @@ impl Dialect for IcebergDialect {
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
         match &parser.peek_token_ref().token {
             Token::StringConcat => Some(Ok(CONCATENATION)),
+            Token::CustomBinaryOperator(name) if name == LAMBDA => Some(Ok(1)),
             Token::CustomBinaryOperator(name) if name == IS_DISTINCT || name == IS_NOT_DISTINCT => {
                 Some(Ok(self.prec_value(Precedence::Is)))
             }
@@ -122,7 +144,7 @@ impl Dialect for IcebergDialect {
     }
 
     fn is_delimited_identifier_start(&self, c: char) -> bool {
-        GenericDialect.is_delimited_identifier_start(c)
+        if self.is_spark { c == '`' } else { GenericDialect.is_delimited_identifier_start(c) }
     }
 
     fn is_identifier_start(&self, c: char) -> bool {
@@ -135,6 +157,26 @@ impl Dialect for IcebergDialect {
 
     fn supports_map_literal_with_angle_brackets(&self) -> bool {
         true
+    }
+
+    fn supports_order_by_all(&self) -> bool {
+        true
+    }
+
+    fn supports_select_expr_star(&self) -> bool {
+        true
+    }
+
+    fn supports_string_literal_backslash_escape(&self) -> bool {
+        self.is_spark
+    }
+
+    fn supports_bang_not_operator(&self) -> bool {
+        self.is_spark
+    }
+
+    fn supports_table_sample_before_alias(&self) -> bool {
+        self.is_spark
     }
 
     // Every flag that the generic dialect sets.
@@ -175,6 +217,47 @@ fn starts_set_operation(parser: &Parser) -> bool {
     parser.get_current_token().token == Token::LParen
         && after_parentheses(tokens_ahead(parser))
             .is_some_and(|next| is_keyword(next, &SET_OPERATORS))
+}
+
+/// Reads `INTERVAL 5 DAYS 3 HOURS` as `INTERVAL '5 DAYS 3 HOURS'`. Only to Spark is a later sign no operator.
+fn interval_of_several_units(parser: &mut Parser, has_later_signs: bool) -> Option<Expr> {
+    const UNITS: [&str; 9] =
+        ["YEAR", "MONTH", "WEEK", "DAY", "HOUR", "MINUTE", "SECOND", "MILLISECOND", "MICROSECOND"];
+    let mut ahead = tokens_ahead(parser).peekable();
+    ahead.next().filter(|first| is_keyword(first, &[Keyword::INTERVAL]))?;
+    let (mut parts, mut length) = (Vec::new(), 1);
+    loop {
+        let sign = ahead.next_if(|it| {
+            matches!(it, Token::Minus | Token::Plus) && (has_later_signs || parts.is_empty())
+        });
+        match (ahead.next(), ahead.next()) {
+            (
+                Some(Token::Number(count, _) | Token::SingleQuotedString(count)),
+                Some(Token::Word(unit)),
+            ) if UNITS.contains(&unit.value.to_uppercase().trim_end_matches('S')) => {
+                parts.push(format!(
+                    "{}{count} {unit}",
+                    if sign == Some(&Token::Minus) { "-" } else { "" }
+                ));
+                length += 2 + usize::from(sign.is_some());
+            }
+            _ => break,
+        }
+    }
+    drop(ahead);
+    (parts.len() > 1).then(|| {
+        (0..length).for_each(|_| parser.advance_token());
+        let value = Box::new(Expr::value(Value::SingleQuotedString(parts.join(" "))));
+        let (leading_field, leading_precision, last_field, fractional_seconds_precision) =
+            (None, None, None, None);
+        Expr::Interval(Interval {
+            value,
+            leading_field,
+            leading_precision,
+            last_field,
+            fractional_seconds_precision,
+        })
+    })
 }
 
 fn tokens_ahead<'p>(parser: &'p Parser) -> impl Iterator<Item = &'p Token> {
@@ -257,14 +340,30 @@ pub(super) fn enclose_grouping_terms(tokens: Vec<TokenWithSpan>) -> Vec<TokenWit
     tokens.into_iter().enumerate().flat_map(with_added).collect()
 }
 
-/// Gives an operator that [`join_operators`] made the form that DataFusion plans.
+/// Gives an operator that was made of other tokens the form that the binder knows.
 pub(super) fn restore_operator(expr: &mut Expr) {
     let Expr::BinaryOp { left, op: BinaryOperator::Custom(name), right } = expr else { return };
-    let form = match name.as_str() {
-        IS_DISTINCT => Expr::IsDistinctFrom,
-        IS_NOT_DISTINCT => Expr::IsNotDistinctFrom,
+    let take = |side: &mut Expr| Box::new(std::mem::replace(side, Expr::value(Value::Null)));
+    *expr = match name.as_str() {
+        IS_DISTINCT => Expr::IsDistinctFrom(take(left), take(right)),
+        IS_NOT_DISTINCT => Expr::IsNotDistinctFrom(take(left), take(right)),
+        LAMBDA if let Some(parameters) = lambda_parameters(left) => {
+            let params = OneOrManyWithParens::Many(parameters);
+            Expr::Lambda(LambdaFunction { params, body: take(right), syntax: LambdaSyntax::Arrow })
+        }
         _ => return,
     };
-    let take = |side: &mut Expr| Box::new(std::mem::replace(side, Expr::value(Value::Null)));
-    *expr = form(take(left), take(right));
+}
+
+fn lambda_parameters(written: &Expr) -> Option<Vec<LambdaFunctionParameter>> {
+    match written {
+        Expr::Identifier(name) => {
+            Some(vec![LambdaFunctionParameter { name: name.clone(), data_type: None }])
+        }
+        Expr::Nested(only) => lambda_parameters(only),
+        Expr::Tuple(all) => {
+            Some(all.iter().map(lambda_parameters).collect::<Option<Vec<_>>>()?.concat())
+        }
+        _ => None,
+    }
 }

@@ -1,7 +1,7 @@
 //! INSERT, DELETE, UPDATE, MERGE and TRUNCATE, in Spark's forms.
 
 use datafusion::error::Result;
-use datafusion::sql::sqlparser::ast::{Expr, Ident};
+use datafusion::sql::sqlparser::ast::{Expr, Ident, ObjectName, Value};
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
@@ -9,8 +9,10 @@ use super::Words;
 use crate::error::error_at;
 use crate::syntax::ast::{
     Assignment, Delete, Dml, Insert, InsertColumns, Merge, MergeAction, MergeClause, MergeKind,
-    Update,
+    Update, Verb,
 };
+
+const EVOLUTION: &str = "WITH SCHEMA EVOLUTION";
 
 /// Parses the statement if it is one of these.
 pub(super) fn parse(parser: &mut Parser<'_>) -> Result<Option<Dml>> {
@@ -18,16 +20,24 @@ pub(super) fn parse(parser: &mut Parser<'_>) -> Result<Option<Dml>> {
         Dml::Insert(insert(parser)?)
     } else if parser.eat("DELETE") {
         parser.expect("FROM")?;
-        Dml::Delete(Delete {
-            table: parser.name()?,
-            alias: alias(parser)?,
-            condition: condition(parser, "WHERE")?,
-        })
+        let (table, alias) = (parser.name()?, alias(parser)?);
+        match parser.eat("USING") {
+            true => joined(parser, Verb::Delete, table, alias, MergeAction::Delete)?,
+            false => Dml::Delete(Delete { table, alias, condition: condition(parser, "WHERE")? }),
+        }
     } else if parser.eat("UPDATE") {
         let (table, alias) = (parser.name()?, alias(parser)?);
         parser.expect("SET")?;
         let assignments = parser.commas(assignment)?;
-        Dml::Update(Update { table, alias, assignments, condition: condition(parser, "WHERE")? })
+        match parser.eat("FROM") {
+            true => joined(parser, Verb::Update, table, alias, MergeAction::Update(assignments))?,
+            false => Dml::Update(Update {
+                table,
+                alias,
+                assignments,
+                condition: condition(parser, "WHERE")?,
+            }),
+        }
     } else if parser.eat("MERGE") {
         Dml::Merge(Box::new(merge(parser)?))
     } else if parser.eat("TRUNCATE") {
@@ -38,7 +48,22 @@ pub(super) fn parse(parser: &mut Parser<'_>) -> Result<Option<Dml>> {
     }))
 }
 
+/// The other tables and the condition of `UPDATE .. FROM` or `DELETE .. USING`.
+fn joined(
+    parser: &mut Parser<'_>,
+    verb: Verb,
+    table: ObjectName,
+    alias: Option<Ident>,
+    action: MergeAction,
+) -> Result<Dml> {
+    let source = parser.relations()?;
+    let on = condition(parser, "WHERE")?.unwrap_or(Expr::value(Value::Boolean(true)));
+    let clauses = vec![MergeClause { kind: MergeKind::Matched, condition: None, action }];
+    Ok(Dml::Merge(Box::new(Merge { verb, evolves: false, table, alias, source, on, clauses })))
+}
+
 fn insert(parser: &mut Parser<'_>) -> Result<Insert> {
+    let evolves = parser.eat(EVOLUTION);
     let overwrite = parser.eat("OVERWRITE");
     if !parser.eat("INTO") && !overwrite {
         return parser.unexpected("INTO or OVERWRITE");
@@ -64,10 +89,11 @@ fn insert(parser: &mut Parser<'_>) -> Result<Insert> {
     } else {
         InsertColumns::ByPosition
     };
-    Ok(Insert { table, overwrite, partition, columns, source: parser.query()? })
+    Ok(Insert { table, overwrite, evolves, partition, columns, source: parser.query()? })
 }
 
 fn merge(parser: &mut Parser<'_>) -> Result<Merge> {
+    let evolves = parser.eat(EVOLUTION);
     parser.expect("INTO")?;
     let (table, alias) = (parser.name()?, alias(parser)?);
     parser.expect("USING")?;
@@ -87,7 +113,7 @@ fn merge(parser: &mut Parser<'_>) -> Result<Merge> {
         }
         clauses.push(clause);
     }
-    Ok(Merge { table, alias, source, on, clauses })
+    Ok(Merge { verb: Verb::Merge, evolves, table, alias, source, on, clauses })
 }
 
 fn merge_clause(parser: &mut Parser<'_>) -> Result<MergeClause> {

@@ -77,7 +77,7 @@ pub(super) fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
     let mut open = Vec::new();
     // Prefixes and suffixes that nest without brackets, as in `INT[][]`.
     let mut run = 0;
-    let (mut parentheses, mut selects) = (0, 0);
+    let (mut parentheses, mut selects, mut pivots) = (0, 0, 0);
     let significant = tokens.iter().filter(|token| !matches!(token.token, Token::Whitespace(_)));
     for (previous, token) in significant.tuple_windows() {
         parentheses = if previous.token == Token::LParen { parentheses + 1 } else { 0 };
@@ -94,9 +94,17 @@ pub(super) fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
                     return Err(error_at(token.span, message));
                 }
             }
+            // Each wraps the item before it, with no bracket around that.
+            (PIVOT | UNPIVOT, _) if previous.token == Token::RParen => pivots += 1,
             (CASE, _) if previous.token != Token::Period => open.push(Opening::Case),
             (END, Some(Opening::Case)) => drop(open.pop()),
             _ => {}
+        }
+        if pivots > MAX_RELATIONS {
+            return Err(error_at(
+                token.span,
+                format!("the statement has more than {MAX_RELATIONS} PIVOTs and UNPIVOTs"),
+            ));
         }
         // Each takes kilobytes once it is parsed.
         selects += usize::from(keyword(token) == SELECT);
@@ -211,9 +219,6 @@ impl VisitorMut for Depth {
         match factor {
             TableFactor::NestedJoin { table_with_joins, .. } => {
                 at_most(1 + table_with_joins.joins.len(), MAX_RELATIONS, "tables in a FROM clause")
-            }
-            TableFactor::Pivot { .. } | TableFactor::Unpivot { .. } => {
-                ControlFlow::Break("PIVOT and UNPIVOT are not supported".to_owned())
             }
             _ => ControlFlow::Continue(()),
         }

@@ -7,48 +7,56 @@ pub(crate) mod ddl;
 mod dialect;
 mod dml;
 mod limits;
+mod settings;
+mod spark_tokens;
 #[cfg(test)]
 mod tests;
 mod time_travel;
+pub(crate) mod tokens;
 mod transactions;
 mod words;
 
 use std::num::NonZeroU16;
 
-use datafusion::arrow::array::timezone::Tz;
 use datafusion::common::internal_datafusion_err;
 use datafusion::error::Result;
 use datafusion::sql::parser::{DFParser, DFParserBuilder, Statement as DataFusionStatement};
 use datafusion::sql::sqlparser::ast::{self, Expr, Ident, Query, SetExpr, TableFactor};
-use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::parser::{Parser, ParserError};
-use datafusion::sql::sqlparser::tokenizer::{Span, Token, Tokenizer};
+use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::tokenizer::{Span, Token};
+use icesql_functions::Dialect;
 
 pub(crate) use self::limits::{MAX_NESTING, MAX_READS, check_plan, with_stack};
 pub(crate) use self::time_travel::{AsOf, take_clause};
+use self::tokens::Texts;
 pub(crate) use self::words::Words;
 use super::ast::{Call, Statement, Use};
 use crate::error::{ErrorKind, error_at, hinted};
 use crate::names;
 
 /// Parses one statement, which may end in a semicolon.
-pub(crate) fn statement(sql: &str) -> Result<Statement> {
-    parse_all(sql, |parser| any_statement(parser, sql))
+pub(crate) fn statement(sql: &str, dialect: Dialect, variables: Texts<'_>) -> Result<Statement> {
+    parse_with(sql, dialect, variables, |parser| any_statement(parser, sql, dialect))
 }
 
 /// Parses a query, such as that of a view.
-pub(crate) fn query(sql: &str) -> Result<Box<Query>> {
-    parse_all(sql, |parser| parser.parser.query())
+pub(crate) fn query(sql: &str, dialect: Dialect) -> Result<Box<Query>> {
+    query_with(sql, dialect, &|_| None)
+}
+
+/// Parses a query whose files may be named by variables.
+pub(crate) fn query_with(sql: &str, dialect: Dialect, variables: Texts<'_>) -> Result<Box<Query>> {
+    parse_with(sql, dialect, variables, |parser| parser.parser.query())
 }
 
 /// Parses an expression that was passed as text.
-pub(crate) fn expr(sql: &str) -> Result<Expr> {
-    parse_all(sql, |parser| parser.parser.expr())
+pub(crate) fn expr(sql: &str, dialect: Dialect) -> Result<Expr> {
+    parse_all(sql, dialect, |parser| parser.parser.expr())
 }
 
 /// Parses a dotted name that was passed as text, in a string at `span`.
 pub(crate) fn name_in_text(text: &str, span: Span) -> Result<Vec<Ident>> {
-    let parts = parse_all(text, |parser| parser.parser.path());
+    let parts = parse_all(text, Dialect::Icesql, |parser| parser.parser.path());
     let parts = parts.map_err(|_| {
         error_at(span, format!("'{text}' is not a name; put odd parts in double quotes"))
     })?;
@@ -58,15 +66,23 @@ pub(crate) fn name_in_text(text: &str, span: Span) -> Result<Vec<Ident>> {
 /// Parses all of a text.
 pub(crate) fn parse_all<T>(
     sql: &str,
+    dialect: Dialect,
     parse: impl FnOnce(&mut DFParser<'_>) -> Result<T>,
 ) -> Result<T> {
-    let mut tokens =
-        Tokenizer::new(&GenericDialect, sql).tokenize_with_location().map_err(ParserError::from)?;
-    dialect::join_operators(&mut tokens);
+    parse_with(sql, dialect, &|_| None, parse)
+}
+
+fn parse_with<T>(
+    sql: &str,
+    dialect: Dialect,
+    variables: Texts<'_>,
+    parse: impl FnOnce(&mut DFParser<'_>) -> Result<T>,
+) -> Result<T> {
+    let tokens = tokens::tokenize(sql, dialect, variables)?;
     limits::check_tokens(&tokens)?;
     let tokens = dialect::enclose_grouping_terms(tokens);
     with_stack(tokens.len(), || {
-        let dialect = dialect::IcebergDialect::for_tokens(tokens.len());
+        let dialect = dialect::IcebergDialect::for_tokens(tokens.len(), dialect);
         let rewritten = time_travel::rewrite(&dialect, tokens);
         dialect.check_effort()?;
         let (tokens, clauses) = rewritten?;
@@ -93,7 +109,7 @@ fn finish(parser: &mut Parser<'_>) -> Result<()> {
     }
 }
 
-fn any_statement(outer: &mut DFParser<'_>, sql: &str) -> Result<Statement> {
+fn any_statement(outer: &mut DFParser<'_>, sql: &str, dialect: Dialect) -> Result<Statement> {
     let parser = &mut outer.parser;
     let explains = ["INSERT", "DELETE", "UPDATE", "MERGE"]
         .iter()
@@ -104,7 +120,7 @@ fn any_statement(outer: &mut DFParser<'_>, sql: &str) -> Result<Statement> {
     } else if let Some(control) = transactions::parse(parser)? {
         Ok(Statement::Transaction(control))
     } else if parser.eat("PREPARE") {
-        prepare(outer, sql)
+        prepare(outer, sql, dialect)
     } else if parser.eat("EXECUTE") {
         let name = parser.parse_identifier()?;
         let arguments =
@@ -126,13 +142,8 @@ fn any_statement(outer: &mut DFParser<'_>, sql: &str) -> Result<Statement> {
         Ok(Statement::Call(Call { procedure, arguments: parser.list(argument)? }))
     } else if parser.eat("COPY") {
         copy::parse(parser).map(Statement::CopyTo)
-    } else if parser.eat("SET TIME ZONE") {
-        let span = parser.here();
-        let zone = parser.string()?;
-        zone.parse::<Tz>().map_err(|_| {
-            error_at(span, "a time zone is a name such as 'Europe/Oslo', or '+08:00'")
-        })?;
-        statement(&format!("SET datafusion.execution.time_zone = {}", names::literal(&zone)))
+    } else if let Some(setting) = settings::parse(parser)? {
+        Ok(setting)
     } else if parser.eat("USE CATALOG") || parser.eat("SET CATALOG") {
         Ok(Statement::Use(Use::Catalog(parser.parse_identifier()?)))
     } else if parser.eat("USE") {
@@ -149,7 +160,7 @@ fn any_statement(outer: &mut DFParser<'_>, sql: &str) -> Result<Statement> {
     }
 }
 
-fn prepare(outer: &mut DFParser<'_>, sql: &str) -> Result<Statement> {
+fn prepare(outer: &mut DFParser<'_>, sql: &str, dialect: Dialect) -> Result<Statement> {
     let parser = &mut outer.parser;
     let name = parser.parse_identifier()?;
     let types = match parser.next_is(&Token::LParen) {
@@ -163,25 +174,26 @@ fn prepare(outer: &mut DFParser<'_>, sql: &str) -> Result<Statement> {
     if parser.sees("PREPARE") {
         return Err(refusal());
     }
-    let statement = Box::new(any_statement(outer, sql)?);
+    let statement = Box::new(any_statement(outer, sql, dialect)?);
     if !matches!(statement.tag(), "SELECT" | "INSERT" | "UPDATE" | "DELETE" | "MERGE") {
         return Err(refusal());
     }
     Ok(Statement::Prepare {
         name,
-        parameters: parameter_count(sql)?.max(types.len()),
+        parameters: parameter_count(sql, dialect)?.max(types.len()),
         types,
         statement,
     })
 }
 
 /// The highest `$n` in a statement.
-pub(crate) fn parameter_count(sql: &str) -> Result<usize> {
+pub(crate) fn parameter_count(sql: &str, dialect: Dialect) -> Result<usize> {
     if !sql.contains('$') {
         return Ok(0);
     }
-    let tokens = Tokenizer::new(&GenericDialect, sql).tokenize().map_err(ParserError::from)?;
-    let numbers = tokens.iter().filter_map(|token| match token {
+    let mut tokens = Vec::new();
+    tokens::read(sql, dialect, &mut tokens)?;
+    let numbers = tokens.iter().filter_map(|token| match &token.token {
         Token::Placeholder(name) => parameter_number(name),
         _ => None,
     });
@@ -235,7 +247,6 @@ fn datafusion_statement(parser: &mut DFParser<'_>) -> Result<DataFusionStatement
                 ast::Statement::Query(_)
                 | ast::Statement::Set(_)
                 | ast::Statement::ShowVariable { .. }
-                | ast::Statement::ShowFunctions { .. }
                 | ast::Statement::CreateFunction(_)
                 | ast::Statement::DropFunction(_) => {}
                 _ => {
@@ -272,6 +283,7 @@ const STATEMENTS: &[&str] = &[
     "ATTACH",
     "BEGIN",
     "CALL",
+    "COMMENT",
     "COMMIT",
     "COPY",
     "CREATE",
@@ -292,6 +304,7 @@ const STATEMENTS: &[&str] = &[
     "SET",
     "SHOW",
     "START",
+    "SUMMARIZE",
     "TRUNCATE",
     "UPDATE",
     "USE",
@@ -301,10 +314,19 @@ const STATEMENTS: &[&str] = &[
 
 /// `SELECT * FROM relation`.
 pub(crate) fn select_all_from(relation: TableFactor) -> Result<Box<Query>> {
-    let mut query = self::query("SELECT * FROM t")?;
+    filled("SELECT * FROM t", |select| select.from[0].relation = relation)
+}
+
+/// `SELECT value`.
+fn select_value(value: Expr) -> Result<Box<Query>> {
+    filled("SELECT 1", |select| select.projection = vec![ast::SelectItem::UnnamedExpr(value)])
+}
+
+fn filled(template: &str, fill: impl FnOnce(&mut ast::Select)) -> Result<Box<Query>> {
+    let mut query = self::query(template, Dialect::Icesql)?;
     let SetExpr::Select(select) = query.body.as_mut() else {
         return Err(internal_datafusion_err!("not a SELECT"));
     };
-    select.from[0].relation = relation;
+    fill(select);
     Ok(query)
 }

@@ -1,6 +1,15 @@
-use super::{parameter_count, statement};
+use icesql_functions::Dialect;
+
 use crate::error::ErrorKind;
 use crate::syntax::ast::{Statement, TransactionControl};
+
+fn statement(sql: &str) -> datafusion::error::Result<Statement> {
+    super::statement(sql, Dialect::Icesql, &|_| None)
+}
+
+fn parameter_count(sql: &str) -> datafusion::error::Result<usize> {
+    super::parameter_count(sql, Dialect::Icesql)
+}
 
 fn error(sql: &str) -> (ErrorKind, String) {
     let error = statement(sql).map(|parsed| parsed.tag()).expect_err(sql);

@@ -1,7 +1,9 @@
 //! Small steps that all our parsers take.
 
 use datafusion::error::Result;
-use datafusion::sql::sqlparser::ast::{Expr, Ident, ObjectName, Query, TableFactor};
+use datafusion::sql::sqlparser::ast::{
+    Expr, Ident, Join, JoinConstraint, JoinOperator, ObjectName, Query, TableFactor, TableWithJoins,
+};
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Span, Token};
 
@@ -39,6 +41,8 @@ pub(crate) trait Words: Sized {
     fn query(&mut self) -> Result<Box<Query>>;
     /// One item of a FROM clause.
     fn relation(&mut self) -> Result<TableFactor>;
+    /// All items of a FROM clause, as one.
+    fn relations(&mut self) -> Result<TableFactor>;
     /// One or more items with commas between them.
     fn commas<T>(&mut self, item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>>;
     /// Any number of items in parentheses.
@@ -153,6 +157,25 @@ impl Words for Parser<'_> {
 
     fn relation(&mut self) -> Result<TableFactor> {
         let mut relation = self.parse_table_factor()?;
+        limits::check_tree(&mut relation)?;
+        Ok(relation)
+    }
+
+    fn relations(&mut self) -> Result<TableFactor> {
+        let whole = |item: TableWithJoins| match item.joins.is_empty() {
+            true => item.relation,
+            false => TableFactor::NestedJoin { table_with_joins: Box::new(item), alias: None },
+        };
+        let mut all = self.parse_table_and_joins()?;
+        while self.consume_token(&Token::Comma) {
+            let relation = whole(self.parse_table_and_joins()?);
+            all.joins.push(Join {
+                relation,
+                global: false,
+                join_operator: JoinOperator::CrossJoin(JoinConstraint::None),
+            });
+        }
+        let mut relation = whole(all);
         limits::check_tree(&mut relation)?;
         Ok(relation)
     }

@@ -8,9 +8,9 @@ use chrono::{DateTime, Datelike, FixedOffset, NaiveDate, NaiveTime, Timelike};
 use datafusion::arrow::array::{Array, ArrayRef, StringArray, StringBuilder};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::util::display::{ArrayFormatter, DurationFormat, FormatOptions};
-use datafusion::common::{exec_datafusion_err, exec_err};
+use datafusion::common::{ScalarValue, exec_datafusion_err, exec_err};
 use datafusion::error::Result;
-use icesql_common::zones::{counts, out_of_range, per_second};
+use icesql_common::zones::{Zone, counts, out_of_range, per_second};
 
 use super::pattern::{Case, Dialect, LastPattern, Part, Pattern, Token};
 use super::{NANOS, TIMESTAMP, is_instant, is_text, unit_of, working_type};
@@ -29,6 +29,15 @@ pub static TO_CHAR: Definition = Definition {
 
 pub static DATE_FORMAT: Definition =
     Definition { names: &["date_format"], run: |call| format(call, Dialect::Spark), ..TO_CHAR };
+
+/// `date_format` of a column.
+pub(crate) fn format_as_spark(values: &ArrayRef, pattern: &str, zone: Zone) -> Result<ArrayRef> {
+    let arguments = &[Arc::clone(values).into(), ScalarValue::from(pattern).into()];
+    format(
+        &Call { name: "date_format", arguments, rows: values.len(), result: &DataType::Utf8, zone },
+        Dialect::Spark,
+    )
+}
 
 /// A local time. A time of day has no date and no offset.
 struct Moment {

@@ -9,9 +9,12 @@ mod pattern;
 pub mod truncate;
 
 use datafusion::arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
+use icesql_common::zones::Zone;
 
 /// Seconds in a day.
 pub const DAY: i64 = 86_400;
+/// Microseconds in a second.
+pub const MICROS: i64 = 1_000_000;
 /// Nanoseconds in a second.
 pub const NANOS: i64 = 1_000_000_000;
 /// The type of `INTERVAL`.
@@ -46,4 +49,14 @@ pub fn unit_of(data_type: &DataType) -> TimeUnit {
 /// Whether values of a type are instants.
 pub fn is_instant(data_type: &DataType) -> bool {
     matches!(data_type, DataType::Timestamp(_, Some(_)))
+}
+
+/// The instant that a local time means to Spark, in microseconds: of two at which the clocks show it, the earlier.
+pub(crate) fn earlier_instant(zone: Zone, local: i64) -> Option<i64> {
+    local.checked_sub(earlier_offset(zone, local.div_euclid(MICROS)) * MICROS)
+}
+
+fn earlier_offset(zone: Zone, local: i64) -> i64 {
+    let before = zone.offset_at(local - DAY);
+    if zone.offset_at(local - before) == before { before } else { zone.offset_of_local(local) }
 }

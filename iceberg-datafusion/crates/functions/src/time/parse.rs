@@ -7,12 +7,12 @@ use chrono::{DateTime, NaiveDateTime, Weekday};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, Int64Array};
 use datafusion::arrow::compute::{cast, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, Int64Type, TimeUnit};
-use datafusion::common::exec_err;
+use datafusion::common::{ScalarValue, exec_err};
 use datafusion::error::Result;
 use icesql_common::zones::{STRICT, Zone, counts, out_of_range, per_second};
 
 use super::pattern::{Dialect, LastPattern, Part, Pattern, Token};
-use super::{NANOS, is_instant, is_text, unit_of, working_type};
+use super::{NANOS, earlier_offset, is_instant, is_text, unit_of, working_type};
 use crate::definition::{Call, Definition};
 
 pub static TO_TIMESTAMP: Definition = Definition {
@@ -93,6 +93,58 @@ pub static FROM_UNIXTIME: Definition = Definition {
     },
 };
 
+/// Each takes text, any patterns, and last an example of the type to give.
+pub(crate) static KERNELS: &[Definition] = &[
+    PARSE_TIME,
+    Definition {
+        names: &["spark_parse_time"],
+        run: |call| by_example(call, Reading { as_spark: true, gives_null: false }),
+        ..PARSE_TIME
+    },
+    Definition {
+        names: &["spark_try_parse_time"],
+        run: |call| by_example(call, Reading { as_spark: true, gives_null: true }),
+        ..PARSE_TIME
+    },
+];
+
+const PARSE_TIME: Definition = Definition {
+    names: &["try_parse_time"],
+    takes: "text and patterns",
+    returns: |types, _| {
+        types
+            .split_last()
+            .filter(|(_, texts)| texts.len() > 1 && suits(texts))
+            .map(|it| it.0.clone())
+    },
+    run: |call| by_example(call, Reading { as_spark: false, gives_null: true }),
+};
+
+#[derive(Clone, Copy, Default)]
+struct Reading {
+    /// Whether patterns are Spark's alone, and a local time that the clocks repeat means the earlier instant.
+    as_spark: bool,
+    /// Whether text that fits no pattern is NULL, and not an error.
+    gives_null: bool,
+}
+
+fn by_example(call: &Call, reading: Reading) -> Result<ArrayRef> {
+    let arguments = &call.arguments[..call.arguments.len() - 1];
+    read_by_patterns(&Call { arguments, ..*call }, call.result, reading)
+}
+
+/// Reads a column by one of Spark's patterns, with NULL for text that does not fit.
+pub(crate) fn parse_as_spark(
+    texts: ArrayRef,
+    pattern: &str,
+    to: &DataType,
+    zone: Zone,
+) -> Result<ArrayRef> {
+    let (rows, arguments) = (texts.len(), &[texts.into(), ScalarValue::from(pattern).into()]);
+    let call = Call { name: "from_json", arguments, rows, result: to, zone };
+    read_by_patterns(&call, to, Reading { as_spark: true, gives_null: true })
+}
+
 fn suits(types: &[DataType]) -> bool {
     match types {
         [] => false,
@@ -122,6 +174,18 @@ fn convert(call: &Call, to: &DataType) -> Result<ArrayRef> {
     if call.arguments.len() == 1 {
         return call.cast(0, to);
     }
+    read_by_patterns(call, to, Reading::default())
+}
+
+fn read_by_patterns(call: &Call, to: &DataType, reading: Reading) -> Result<ArrayRef> {
+    let compile = |text: &str| {
+        if reading.as_spark {
+            Pattern::new(text, Dialect::Spark)
+        } else {
+            Pattern::for_parsing(text)
+        }
+    };
+    let offset_of_local = if reading.as_spark { earlier_offset } else { Zone::offset_of_local };
     let (texts, unit) = (call.texts(0)?, unit_of(to));
     let patterns = (1..call.arguments.len()).map(|index| call.texts(index));
     let patterns = patterns.collect::<Result<Vec<_>>>()?;
@@ -132,9 +196,9 @@ fn convert(call: &Call, to: &DataType) -> Result<ArrayRef> {
             let Some(written) = patterns.is_valid(row).then(|| patterns.value(row)) else {
                 continue;
             };
-            let pattern = last.get(written, Pattern::for_parsing)?;
+            let pattern = last.get(written, compile)?;
             let Some(text) = text else { continue };
-            let Some((local, offset)) = parse(text, pattern, call.zone) else {
+            let Some((local, offset)) = parse(text, pattern, call.zone, offset_of_local) else {
                 failure = Some((text, written));
                 continue;
             };
@@ -144,7 +208,7 @@ fn convert(call: &Call, to: &DataType) -> Result<ArrayRef> {
             let count = seconds.checked_mul(units).and_then(|count| count.checked_add(fraction));
             return Ok(Some(count.ok_or_else(out_of_range)?));
         }
-        match failure {
+        match failure.filter(|_| !reading.gives_null) {
             Some((text, pattern)) => exec_err!("'{text}' is not a date or time like '{pattern}'"),
             None => Ok(None),
         }
@@ -155,7 +219,12 @@ fn convert(call: &Call, to: &DataType) -> Result<ArrayRef> {
 }
 
 /// The local time that `text` states, and its offset from UTC.
-fn parse(text: &str, pattern: &Pattern, mut zone: Zone) -> Option<(NaiveDateTime, i64)> {
+fn parse(
+    text: &str,
+    pattern: &Pattern,
+    mut zone: Zone,
+    offset_of_local: fn(Zone, i64) -> i64,
+) -> Option<(NaiveDateTime, i64)> {
     let mut fields = Parsed::new();
     let rest = match pattern {
         Pattern::Letters(dialect, tokens) => read_tokens(&mut fields, text, tokens, *dialect)?,
@@ -183,7 +252,7 @@ fn parse(text: &str, pattern: &Pattern, mut zone: Zone) -> Option<(NaiveDateTime
     }
     fill_in(&mut fields);
     let local = fields.to_naive_date().ok()?.and_time(fields.to_naive_time().ok()?);
-    let in_zone = || zone.offset_of_local(local.and_utc().timestamp());
+    let in_zone = || offset_of_local(zone, local.and_utc().timestamp());
     Some((local, fields.offset().map_or_else(in_zone, Into::into)))
 }
 

@@ -54,16 +54,16 @@ impl Period {
             "second" => Self::Fixed(NANOS),
             "minute" => Self::Fixed(60 * NANOS),
             "hour" => Self::Fixed(3600 * NANOS),
-            "day" => Self::DAY,
+            "day" | "dd" => Self::DAY,
             "week" => Self::Week,
-            "month" => Self::Months(1),
+            "month" | "mon" | "mm" => Self::Months(1),
             "quarter" => Self::Months(3),
-            "year" => Self::YEAR,
+            "year" | "yyyy" | "yy" => Self::YEAR,
             "decade" => Self::Months(120),
             _ => {
                 let known = "microsecond, millisecond, second, minute, hour, day, week, month, \
                              quarter, year and decade";
-                return exec_err!("date_trunc knows {known}, not '{name}'");
+                return exec_err!("the units are {known}, not '{name}'");
             }
         })
     }
@@ -114,7 +114,7 @@ fn month_number(date: NaiveDate) -> i32 {
 }
 
 /// A local time so many months later. A day that the month lacks becomes its last.
-pub(super) fn add_months(time: i64, months: i32, per_second: i64) -> Option<i64> {
+pub(crate) fn add_months(time: i64, months: i32, per_second: i64) -> Option<i64> {
     let (day, step) = (DAY * per_second, Months::new(months.unsigned_abs()));
     let date = date_of(time.div_euclid(day))?;
     let date =

@@ -13,18 +13,28 @@ use datafusion::logical_expr::{
 };
 use icesql_functions::definition::Definition;
 use icesql_functions::time::parse::{TO_TIMESTAMP, TO_UNIXTIME};
+use icesql_functions::uuid::{FROM_TEXT, TO_TEXT};
 use icesql_workarounds::cast_unwrapping::reorders;
 
-use super::uuids::{UUID, UUID_TEXT, uuid_literal};
+use super::uuids::{UUID, uuid_literal};
 use super::{float_literal, type_of};
 
 /// Changes what is about to be cast to `to`, so that the cast gives the right value.
-pub(super) fn prepare(operand: &mut Expr, to: &DataType, schema: &DFSchema) -> Result<bool> {
+pub(super) fn prepare(
+    zone: &str,
+    operand: &mut Expr,
+    to: &DataType,
+    is_try: bool,
+    schema: &DFSchema,
+) -> Result<bool> {
     let prepared = match to {
         DataType::Float32 | DataType::Float64 => float_literal(operand, to),
+        &UUID if operand.as_literal().is_none() && type_of(operand, schema).is_string() => {
+            Some(FROM_TEXT.call(zone, vec![operand.clone(), lit(is_try)]))
+        }
         &UUID => uuid_literal(operand)?,
         _ if to.is_string() && type_of(operand, schema) == UUID => {
-            Some(UUID_TEXT.call(vec![operand.clone()]))
+            Some(TO_TEXT.call(zone, vec![operand.clone()]))
         }
         _ => None,
     };

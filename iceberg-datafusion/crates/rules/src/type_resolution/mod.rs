@@ -63,19 +63,13 @@ const INEXACT: [&str; 2] = ["log", "power"];
 
 /// The functions that type resolution may put into a plan.
 pub fn functions() -> impl Iterator<Item = datafusion::logical_expr::ScalarUDF> {
-    [
-        casts::function(),
-        checked::function(),
-        times::LENGTH.clone(),
-        uuids::UUID_TEXT.clone(),
-        uuids::AS_UUID.clone(),
-    ]
-    .into_iter()
-    .chain(numbers::functions())
+    [casts::function(), checked::function(), times::LENGTH.clone(), uuids::AS_UUID.clone()]
+        .into_iter()
+        .chain(numbers::functions())
 }
 
 /// Resolves the types in the plan of a query in our own SQL.
-fn resolve_query(zone: &str, plan: LogicalPlan) -> Result<LogicalPlan> {
+pub fn resolve_query(zone: &str, plan: LogicalPlan) -> Result<LogicalPlan> {
     let plan = plan.transform_up_with_subqueries(|plan| {
         if !mentions(&plan, |expr| matches!(expr, Expr::Cast(_) | Expr::TryCast(_)))? {
             return Ok(Transformed::no(plan));
@@ -252,17 +246,19 @@ fn resolve_operands(zone: &str, mut expr: Expr, schema: &DFSchema) -> Result<Tra
             call.args.get_mut(1).is_some_and(plain_digits)
         }
         Expr::Cast(cast) => {
-            let is_prepared = casts::prepare(&mut cast.expr, cast.field.data_type(), schema)?;
+            let is_prepared =
+                casts::prepare(zone, &mut cast.expr, cast.field.data_type(), false, schema)?;
             match casts::as_opaque_udf(cast, schema)? {
                 Some(call) => return Ok(Transformed::yes(call)),
                 None => is_prepared,
             }
         }
-        Expr::TryCast(TryCast { expr, field }) => casts::prepare(expr, field.data_type(), schema)
-            .unwrap_or_else(|_| {
+        Expr::TryCast(TryCast { expr, field }) => {
+            casts::prepare(zone, expr, field.data_type(), true, schema).unwrap_or_else(|_| {
                 **expr = lit(ScalarValue::Null);
                 true
-            }),
+            })
+        }
         _ => false,
     };
     Ok(Transformed::new_transformed(expr, changed || is_refreshed))

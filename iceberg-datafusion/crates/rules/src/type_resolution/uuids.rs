@@ -2,7 +2,6 @@
 
 use std::sync::{Arc, LazyLock};
 
-use datafusion::arrow::array::{AsArray, StringViewArray};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use datafusion::common::tree_node::TreeNodeRecursion;
@@ -10,12 +9,11 @@ use datafusion::common::{ScalarValue, plan_datafusion_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, LogicalPlan, Projection, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
-    ScalarUDFImpl, Signature, Volatility, create_udf, lit,
+    ScalarUDFImpl, Signature, Volatility, lit,
 };
+pub(super) use icesql_functions::uuid::UUID;
 use icesql_workarounds::tree::{map_values, mentions};
 use uuid::Uuid;
-
-pub(super) const UUID: DataType = DataType::FixedSizeBinary(16);
 
 /// The UUID that `expr` spells, if it is a string literal.
 pub(super) fn uuid_literal(expr: &Expr) -> Result<Option<Expr>> {
@@ -25,17 +23,6 @@ pub(super) fn uuid_literal(expr: &Expr) -> Result<Option<Expr>> {
     let uuid = Uuid::try_parse(text).map_err(|_| plan_datafusion_err!("'{text}' is not a UUID"))?;
     Ok(Some(lit(ScalarValue::FixedSizeBinary(16, Some(uuid.as_bytes().to_vec())))))
 }
-
-/// The function behind `CAST(uuid AS STRING)`.
-pub(super) static UUID_TEXT: LazyLock<ScalarUDF> = LazyLock::new(|| {
-    let text = |bytes: Option<&[u8]>| Some(Uuid::from_slice(bytes?).ok()?.to_string());
-    let function = Arc::new(move |arguments: &[_]| {
-        map_values(&arguments[0], |uuids| {
-            Ok(Arc::new(uuids.as_fixed_size_binary().iter().map(text).collect::<StringViewArray>()))
-        })
-    });
-    create_udf("uuid_text", vec![UUID], DataType::Utf8View, Volatility::Immutable, function)
-});
 
 /// Marks the computed UUIDs among a query's columns, such as `max(id)`, which has lost its operand's mark.
 ///

@@ -2,7 +2,7 @@
 //!
 //! A relation planner refuses them. It comes after the application's own, which may support one.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use datafusion::common::plan_err;
 use datafusion::error::Result;
@@ -19,7 +19,7 @@ pub(super) const WORKAROUND: Workaround = Workaround {
         "https://github.com/apache/datafusion/blob/55.3.0/datafusion/sql/src/relation/mod.rs",
     ],
     fix: Fix::Session(|builder| {
-        builder.relation_planners().get_or_insert_default().push(Arc::new(RefuseIgnored));
+        builder.relation_planners().get_or_insert_default().push(Arc::clone(&PLANNER));
         Ok(())
     }),
     examples: &[
@@ -34,6 +34,9 @@ pub(super) const WORKAROUND: Workaround = Workaround {
         },
     ],
 };
+
+/// The planner that refuses them.
+pub static PLANNER: LazyLock<Arc<dyn RelationPlanner>> = LazyLock::new(|| Arc::new(RefuseIgnored));
 
 #[derive(Debug)]
 struct RefuseIgnored;

@@ -7,9 +7,9 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use iceberg_core::scan::Version;
 use iceberg_core::spec::{Properties, RefKind};
 
-use super::{PROPERTIES, columns, refine};
+use super::{NAMESPACE, PROPERTIES, columns, query_as_written, refine};
 use crate::error::error_at;
-use crate::syntax::ast::ddl::{Alter, ColumnChange, Ddl, Mode, Placement, SetRef};
+use crate::syntax::ast::ddl::{Alter, ColumnChange, CreateView, Ddl, Mode, Placement, SetRef};
 use crate::syntax::parse::Words;
 
 pub(super) fn namespace(parser: &mut Parser<'_>) -> Result<Ddl> {
@@ -23,6 +23,61 @@ pub(super) fn namespace(parser: &mut Parser<'_>) -> Result<Ddl> {
         _ => return parser.unexpected("SET PROPERTIES, UNSET PROPERTIES or SET LOCATION"),
     };
     Ok(Ddl::AlterNamespace { name, set, remove })
+}
+
+pub(super) fn view(parser: &mut Parser<'_>, sql: &str) -> Result<Ddl> {
+    let name = parser.name()?;
+    if parser.eat("RENAME TO") {
+        return Ok(Ddl::RenameView { name, to: parser.name()? });
+    }
+    if parser.eat("AS") {
+        let ((query, sql), columns, properties) =
+            (query_as_written(parser, sql)?, Vec::new(), Properties::new());
+        let view = CreateView {
+            name,
+            mode: Mode::Replace,
+            temporary: false,
+            columns,
+            properties,
+            query,
+            sql,
+        };
+        return Ok(Ddl::CreateView(Box::new(view)));
+    }
+    match properties(parser)? {
+        Some(Alter::SetProperties(set)) => Ok(Ddl::AlterView { name, set, remove: Vec::new() }),
+        Some(Alter::UnsetProperties(remove)) => {
+            Ok(Ddl::AlterView { name, set: Properties::new(), remove })
+        }
+        _ => parser.unexpected("AS, RENAME TO, SET TBLPROPERTIES or UNSET TBLPROPERTIES"),
+    }
+}
+
+/// What follows `COMMENT ON`, as the ALTER that does the same.
+pub(super) fn comment(parser: &mut Parser<'_>) -> Result<Ddl> {
+    let kinds = ["TABLE", "VIEW", "COLUMN"].into_iter().chain(NAMESPACE);
+    let Some(kind) = kinds.into_iter().find(|kind| parser.eat(kind)) else {
+        return parser.unexpected("TABLE, VIEW, COLUMN or NAMESPACE");
+    };
+    let mut path = parser.path()?;
+    parser.expect("IS")?;
+    let text = if parser.eat("NULL") { None } else { Some(parser.string()?) };
+    let set: Properties = text.iter().map(|text| ("comment".to_owned(), text.clone())).collect();
+    let remove = Vec::from_iter(text.is_none().then(|| "comment".to_owned()));
+    let change = match kind {
+        "TABLE" if remove.is_empty() => Alter::SetProperties(set),
+        "TABLE" => Alter::UnsetProperties(remove),
+        "COLUMN" if path.len() == 1 => {
+            return Err(error_at(path[0].span, "write the column after its table, as in t.column"));
+        }
+        "COLUMN" => Alter::Columns(vec![(
+            path.split_off(path.len() - 1),
+            ColumnChange::SetComment(text.unwrap_or_default()),
+        )]),
+        "VIEW" => return Ok(Ddl::AlterView { name: path.into(), set, remove }),
+        _ => return Ok(Ddl::AlterNamespace { name: path.into(), set, remove }),
+    };
+    Ok(Ddl::AlterTable { name: path.into(), if_exists: false, change: Box::new(change) })
 }
 
 pub(super) fn table(parser: &mut Parser<'_>) -> Result<Ddl> {

@@ -5,6 +5,7 @@ use datafusion::sql::sqlparser::ast::Ident;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use iceberg_core::spec::{Field, NullOrder, SortDirection, Transform, Type};
+use icesql_functions::Dialect;
 
 use crate::error::{error_at, hinted};
 use crate::names;
@@ -58,8 +59,13 @@ pub(super) fn refuse_constraint(parser: &Parser<'_>, phrases: &[&str]) -> Result
     Err(hinted(parser.here(), format!("Iceberg enforces no {phrase}"), Some(hint.to_owned())))
 }
 
-pub(crate) fn data_type(parser: &mut Parser<'_>) -> Result<Type> {
-    let mut types = Types { parser, closed_ahead: false, depth: 0 };
+pub(super) fn data_type(parser: &mut Parser<'_>) -> Result<Type> {
+    data_type_in(parser, Dialect::Icesql)
+}
+
+/// A type as a query names it. In Spark's, a `TIMESTAMP` is an instant.
+pub(crate) fn data_type_in(parser: &mut Parser<'_>, dialect: Dialect) -> Result<Type> {
+    let mut types = Types { parser, dialect, closed_ahead: false, depth: 0 };
     let ty = types.any()?;
     if types.closed_ahead {
         Err(error_at(parser.get_current_token().span, "syntax error: one > too many"))
@@ -70,6 +76,7 @@ pub(crate) fn data_type(parser: &mut Parser<'_>) -> Result<Type> {
 
 struct Types<'p, 'a> {
     parser: &'p mut Parser<'a>,
+    dialect: Dialect,
     /// `>>` is one token. After its first half has been used, this stands for the second.
     closed_ahead: bool,
     depth: usize,
@@ -84,6 +91,9 @@ impl Types<'_, '_> {
         let lower = name.value.to_lowercase();
         let mut ty = match lower.as_str() {
             "array" | "list" | "map" | "struct" => self.nested(&lower)?,
+            "timestamp" if self.dialect == Dialect::Spark => {
+                primitive(self.parser, &name, "timestamptz")?
+            }
             _ => primitive(self.parser, &name, &lower)?,
         };
         while !self.closed_ahead && self.parser.consume_tokens(&[Token::LBracket, Token::RBracket])

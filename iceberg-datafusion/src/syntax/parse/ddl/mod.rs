@@ -4,11 +4,12 @@ mod alter;
 mod columns;
 
 use datafusion::error::Result;
+use datafusion::sql::sqlparser::ast::Query;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use iceberg_core::spec::{Properties, Transform};
 
-pub(crate) use self::columns::data_type;
+pub(crate) use self::columns::data_type_in;
 use super::Words;
 use crate::error::error_at;
 use crate::sql_error::Offsets;
@@ -34,8 +35,13 @@ pub(crate) fn ddl(parser: &mut Parser<'_>, sql: &str) -> Result<Option<Ddl>> {
         if !parser.sees(verb) {
             continue;
         }
-        if parser.eat(&format!("{verb} TABLE")) {
-            return Ok(Some(Ddl::CreateTable(Box::new(create_table(parser, mode)?))));
+        for (noun, temporary) in [("TABLE", false), ("TEMP TABLE", true), ("TEMPORARY TABLE", true)]
+        {
+            if parser.eat(&format!("{verb} {noun}")) {
+                return Ok(Some(Ddl::CreateTable(Box::new(create_table(
+                    parser, mode, temporary,
+                )?))));
+            }
         }
         for (noun, temporary) in [("VIEW", false), ("TEMP VIEW", true), ("TEMPORARY VIEW", true)] {
             if mode != Mode::Replace && parser.eat(&format!("{verb} {noun}")) {
@@ -51,21 +57,14 @@ pub(crate) fn ddl(parser: &mut Parser<'_>, sql: &str) -> Result<Option<Ddl>> {
         alter::namespace(parser)?
     } else if eat_namespace(parser, "DROP") {
         let (if_exists, name) = (parser.eat("IF EXISTS"), parser.name()?);
-        if parser.sees("CASCADE") {
-            return Err(error_at(
-                parser.here(),
-                "CASCADE is not supported: drop the namespace's tables and views first",
-            ));
-        }
-        parser.eat("RESTRICT");
-        Ddl::DropNamespace { name, if_exists }
+        let cascade = !parser.eat("RESTRICT") && parser.eat("CASCADE");
+        Ddl::DropNamespace { name, if_exists, cascade }
     } else if parser.eat("ALTER TABLE") {
         alter::table(parser)?
-    } else if parser.sees("ALTER VIEW") {
-        return Err(error_at(
-            parser.here(),
-            "ALTER VIEW is not supported; use CREATE OR REPLACE VIEW",
-        ));
+    } else if parser.eat("ALTER VIEW") {
+        alter::view(parser, sql)?
+    } else if parser.eat("COMMENT ON") {
+        alter::comment(parser)?
     } else if parser.eat("DROP TABLE") {
         Ddl::DropTable {
             if_exists: parser.eat("IF EXISTS"),
@@ -121,10 +120,19 @@ fn create_namespace(parser: &mut Parser<'_>) -> Result<Ddl> {
     }
 }
 
-fn create_table(parser: &mut Parser<'_>, mode: Mode) -> Result<CreateTable> {
+fn create_table(parser: &mut Parser<'_>, mode: Mode, temporary: bool) -> Result<CreateTable> {
     let (mode, name) = (refine(parser, mode)?, parser.name()?);
     let mut columns = Vec::new();
-    if parser.next_is(&Token::LParen) {
+    let mut like = parser.eat("LIKE").then(|| parser.name()).transpose()?;
+    if like.is_none() && parser.consume_tokens(&[Token::LParen]) {
+        if parser.eat("LIKE") {
+            like = Some(parser.name()?);
+            parser.expect_token(&Token::RParen)?;
+        } else {
+            parser.prev_token();
+        }
+    }
+    if like.is_none() && parser.next_is(&Token::LParen) {
         columns = parser.list(|parser| {
             columns::refuse_constraint(parser, &["PRIMARY KEY", "FOREIGN KEY", "CONSTRAINT"])?;
             Ok((parser.parse_identifier()?, columns::column_type(parser)?))
@@ -157,8 +165,14 @@ fn create_table(parser: &mut Parser<'_>, mode: Mode) -> Result<CreateTable> {
             break;
         }
     }
-    let query = parser.eat("AS").then(|| parser.query()).transpose()?;
-    if query.is_none() && columns.is_empty() {
+    let query = (like.is_none() && parser.eat("AS")).then(|| parser.query()).transpose()?;
+    if like.is_some() && !columns.is_empty() {
+        return Err(error_at(
+            columns[0].0.span,
+            "LIKE gives all the columns, so PARTITIONED BY takes no type",
+        ));
+    }
+    if query.is_none() && like.is_none() && columns.is_empty() {
         return parser.unexpected("a list of columns, or AS and a query");
     }
     if query.is_none() && !parser.at_end() {
@@ -166,7 +180,17 @@ fn create_table(parser: &mut Parser<'_>, mode: Mode) -> Result<CreateTable> {
             "PARTITIONED BY, LOCATION, COMMENT, TBLPROPERTIES, AS or the end of the statement",
         );
     }
-    Ok(CreateTable { name, mode, columns, partitioning, location, properties, query })
+    Ok(CreateTable {
+        name,
+        mode,
+        temporary,
+        like,
+        columns,
+        partitioning,
+        location,
+        properties,
+        query,
+    })
 }
 
 fn create_view(
@@ -188,6 +212,11 @@ fn create_view(
     let mut properties = Properties::new();
     while comment_or_properties(parser, &mut properties)? {}
     parser.expect("AS")?;
+    let (query, sql) = query_as_written(parser, sql)?;
+    Ok(CreateView { name, mode, temporary, columns, properties, query, sql })
+}
+
+fn query_as_written(parser: &mut Parser<'_>, sql: &str) -> Result<(Box<Query>, String)> {
     let mut offsets = Offsets::new(sql);
     let start = offsets.advance_to(parser.here().start);
     let query = parser.query()?;
@@ -196,15 +225,7 @@ fn create_view(
     } else {
         offsets.advance_to(parser.here().start)
     };
-    Ok(CreateView {
-        name,
-        mode,
-        temporary,
-        columns,
-        properties,
-        query,
-        sql: sql[start..end].trim_end().to_owned(),
-    })
+    Ok((query, sql[start..end].trim_end().to_owned()))
 }
 
 /// Parses the statement if it is a SHOW or DESCRIBE of ours.
@@ -230,6 +251,18 @@ pub(crate) fn show(parser: &mut Parser<'_>) -> Result<Option<Show>> {
         "SHOW CURRENT DATABASE",
     ]) {
         Show::CurrentNamespace
+    } else if parser.eat("SHOW FUNCTIONS") {
+        Show::Functions {
+            pattern: (parser.eat("LIKE") || !parser.at_end())
+                .then(|| parser.string())
+                .transpose()?,
+        }
+    } else if parser.eat("SUMMARIZE") {
+        Show::Summary(if starts_query(parser) {
+            parser.query()?
+        } else {
+            super::select_all_from(parser.relation()?)?
+        })
     } else if parser.eat("SHOW TBLPROPERTIES") {
         let table = parser.name()?;
         let mut key = None;
@@ -259,9 +292,7 @@ fn describe(parser: &mut Parser<'_>) -> Result<Show> {
         eat_before_more(parser, &["EXTENDED"]);
         return Ok(Show::DescribeNamespace(parser.name()?));
     }
-    if eat_before_more(parser, &["QUERY"])
-        || ["SELECT", "WITH", "VALUES", "FROM"].iter().any(|word| parser.sees(word))
-    {
+    if eat_before_more(parser, &["QUERY"]) || starts_query(parser) {
         return Ok(Show::DescribeQuery(parser.query()?));
     }
     eat_before_more(parser, &["TABLE", "VIEW"]);
@@ -274,4 +305,8 @@ fn describe(parser: &mut Parser<'_>) -> Result<Show> {
     }
     // A file, a table function, or a table as of some version.
     Ok(Show::DescribeQuery(super::select_all_from(parser.relation()?)?))
+}
+
+fn starts_query(parser: &Parser<'_>) -> bool {
+    ["SELECT", "WITH", "VALUES", "FROM"].iter().any(|word| parser.sees(word))
 }

@@ -1,0 +1,170 @@
+//! From text to tokens, and the changes to them that let sqlparser read what it otherwise would not.
+//!
+//! Afterwards all dialects have the same tokens. A name in `"` matches exactly, and one in backticks as if unquoted.
+
+use datafusion::error::Result;
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::parser::ParserError;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
+use icesql_functions::{Dialect, library};
+
+use super::dialect::{self, IcebergDialect};
+use super::spark_tokens;
+use crate::error::error_at;
+
+const BLANK: Token = Token::Whitespace(Whitespace::Space);
+
+/// The text of a variable, by its name. `None` if there is no such variable, or it is not text.
+pub(crate) type Texts<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// Adds the tokens of `sql` to `tokens`, up to any error.
+pub(crate) fn read(
+    sql: &str,
+    dialect: Dialect,
+    tokens: &mut Vec<TokenWithSpan>,
+) -> Result<(), ParserError> {
+    let rules = IcebergDialect::for_tokens(0, dialect);
+    Ok(Tokenizer::new(&rules, sql)
+        .with_unescape(dialect != Dialect::Spark)
+        .tokenize_with_location_into_buf(tokens)?)
+}
+
+pub(super) fn tokenize(
+    sql: &str,
+    dialect: Dialect,
+    variables: Texts<'_>,
+) -> Result<Vec<TokenWithSpan>> {
+    let mut all = Vec::new();
+    read(sql, dialect, &mut all)?;
+    dialect::join_operators(&mut all);
+    let mut tokens: Vec<_> =
+        all.iter_mut().filter(|it| !matches!(it.token, Token::Whitespace(_))).collect();
+    if dialect == Dialect::Spark {
+        spark_tokens::normalize(&mut tokens);
+        tokens.retain(|it| it.token != BLANK);
+    } else {
+        let quote = if dialect == Dialect::Trino { '`' } else { '"' };
+        for token in &mut tokens {
+            if let Token::Word(word) = &mut token.token {
+                word.quote_style = word.quote_style.map(|_| quote);
+            }
+        }
+    }
+    mark_asof_joins(&mut tokens)?;
+    rewrite_in_calls(&mut tokens, variables);
+    Ok(all)
+}
+
+fn keyword(tokens: &[&mut TokenWithSpan], at: usize) -> Keyword {
+    match tokens.get(at).map(|it| &it.token) {
+        Some(Token::Word(word)) => word.keyword,
+        _ => Keyword::NoKeyword,
+    }
+}
+
+/// sqlparser knows only Snowflake's `ASOF JOIN .. MATCH_CONDITION`. Any other gets the mark of a `GLOBAL` join.
+fn mark_asof_joins(tokens: &mut [&mut TokenWithSpan]) -> Result<()> {
+    use Keyword::*;
+    for at in 0..tokens.len() {
+        if !matches!(
+            keyword(tokens, at + 1),
+            JOIN | LEFT | INNER | RIGHT | FULL | CROSS | NATURAL | SEMI | ANTI
+        ) {
+            continue;
+        }
+        match keyword(tokens, at) {
+            GLOBAL
+                if !matches!(keyword(tokens, at.saturating_sub(1)), FROM | JOIN | AS)
+                    && tokens[at.saturating_sub(1)].token != Token::Period =>
+            {
+                return Err(error_at(tokens[at].span, "GLOBAL JOIN is not supported"));
+            }
+            ASOF => {
+                let mut depth = 0;
+                let condition = (at..tokens.len()).find(|&next| {
+                    depth += i32::from(tokens[next].token == Token::LParen)
+                        - i32::from(tokens[next].token == Token::RParen);
+                    depth == 0 && matches!(keyword(tokens, next), ON | USING | MATCH_CONDITION)
+                });
+                if condition.is_none_or(|next| keyword(tokens, next) != MATCH_CONDITION) {
+                    tokens[at].token = Token::make_keyword("GLOBAL");
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// An open bracket.
+struct Level {
+    /// Where the token before it is, which may be the name of a function.
+    name: usize,
+    /// How many arguments came before the current one, and where that starts.
+    position: usize,
+    start: usize,
+}
+
+/// The changes that depend on the call that a token is in.
+fn rewrite_in_calls(tokens: &mut [&mut TokenWithSpan], variables: Texts<'_>) {
+    use Keyword::*;
+    let mut levels: Vec<Level> = Vec::new();
+    for at in 1..tokens.len() {
+        let function = levels.last().map_or(NoKeyword, |level| keyword(tokens, level.name));
+        match (&tokens[at].token, levels.last_mut()) {
+            (Token::LParen | Token::LBracket | Token::LBrace, _) => {
+                levels.push(Level { name: at - 1, position: 0, start: at + 1 })
+            }
+            (Token::RParen | Token::RBracket | Token::RBrace, _) => drop(levels.pop()),
+            (Token::Comma, Some(level)) => {
+                (level.position, level.start) = (level.position + 1, at + 1)
+            }
+            (Token::Arrow, Some(level)) if are_parameters(&tokens[level.start..at]) => {
+                // Elsewhere `j -> 'a'` is the operator of JSON.
+                if let Token::Word(name) = &mut tokens[level.name].token
+                    && library::takes_lambda(&name.value.to_lowercase(), level.position)
+                {
+                    name.keyword = NoKeyword;
+                    tokens[at].token = Token::CustomBinaryOperator(dialect::LAMBDA.to_owned());
+                }
+            }
+            // `trim(BOTH FROM text)`
+            (Token::Word(word), _)
+                if word.keyword == FROM
+                    && function == TRIM
+                    && matches!(keyword(tokens, at - 1), BOTH | LEADING | TRAILING) =>
+            {
+                tokens[at].token = BLANK;
+            }
+            // Where the grammar takes a string and no expression, a variable's value is that string.
+            (Token::Placeholder(name), _) => {
+                let takes_string = match (keyword(tokens, 0), keyword(tokens, at - 1)) {
+                    (ATTACH, _)
+                    | (COPY, TO)
+                    | (SET, ZONE)
+                    | (COMMENT, IS)
+                    | (_, LOCATION | COMMENT | JOIN | DESCRIBE) => true,
+                    (MERGE | DELETE, USING) => true,
+                    (_, FROM) => !matches!(function, EXTRACT | SUBSTRING | SUBSTR | TRIM | OVERLAY),
+                    _ => function == TBLPROPERTIES,
+                };
+                if let Some(text) = variables(&name[1..]).filter(|_| takes_string) {
+                    tokens[at].token = Token::SingleQuotedString(text);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Whether tokens are `x` or `(x, y)`.
+fn are_parameters(tokens: &[&mut TokenWithSpan]) -> bool {
+    let is_part = |token: &&mut TokenWithSpan| matches!(token.token, Token::Word(_) | Token::Comma);
+    match tokens {
+        [only] => is_part(only),
+        [open, names @ .., close] => {
+            open.token == Token::LParen && close.token == Token::RParen && names.iter().all(is_part)
+        }
+        [] => false,
+    }
+}
