@@ -8,12 +8,13 @@ use std::time::Instant;
 use futures::{FutureExt, TryStreamExt};
 use iceberg_datafusion::arrow::array::{RecordBatch, UInt64Array};
 use iceberg_datafusion::datafusion::execution::SendableRecordBatchStream;
+use iceberg_datafusion::datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use iceberg_datafusion::{IcebergSession, Outcome};
 use tokio::runtime::Handle;
 
 use crate::error::{Error, Result};
 use crate::interrupt::Interrupts;
-use crate::output::{Format, Output};
+use crate::output::{self, Format, Output};
 use crate::progress::{Progress, Watcher};
 use crate::text::{self, note};
 
@@ -89,17 +90,30 @@ async fn execute(
 ) -> Result<()> {
     match session.execute(sql).await? {
         Outcome::Rows(rows) => print(rows, output, progress).await,
-        Outcome::Changed(rows) if output.format == Format::Table => {
+        Outcome::Bytes(mut pieces) => {
+            while let Some(piece) = pieces.try_next().await? {
+                if !output.is_redirected() {
+                    progress.hide();
+                }
+                output.write_file(&piece)?;
+                tokio::task::yield_now().await;
+            }
+            Ok(())
+        }
+        // A reader of Arrow stops after one stream, which should be the query's.
+        Outcome::Changed(rows) if matches!(output.format, Format::Table | Format::Arrow) => {
             progress.hide();
             note(&format!("{} affected", text::count(rows, "row")));
             Ok(())
         }
         Outcome::Changed(rows) => {
-            progress.hide();
-            output.print(&RecordBatch::try_from_iter([(
+            let count = RecordBatch::try_from_iter([(
                 "count",
                 Arc::new(UInt64Array::from(vec![rows])) as _,
-            )])?)
+            )])?;
+            let rows =
+                RecordBatchStreamAdapter::new(count.schema(), futures::stream::iter([Ok(count)]));
+            print(Box::pin(rows), output, progress).await
         }
         Outcome::Done(message) if output.format == Format::Table && io::stderr().is_terminal() => {
             progress.hide();
@@ -115,7 +129,9 @@ async fn print(
     output: &mut Output,
     progress: &Progress,
 ) -> Result<()> {
-    let mut printer = output.printer(rows.schema());
+    let Some(mut printer) = output.printer(rows.schema()) else {
+        return output::arrow::print(rows, output).await;
+    };
     let mut text = String::new();
     while let Some(batch) = rows.try_next().await? {
         printer.batch(&batch, &mut text)?;

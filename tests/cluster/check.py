@@ -128,7 +128,7 @@ def check_placement(setup: Setup) -> None:
     succeed([cluster.client], "CREATE TABLE t AS SELECT value AS id FROM range(10)")
     join = "SELECT a.id FROM t a LEFT JOIN t b ON a.id = b.id + 1 WHERE a.id > (SELECT min(id) FROM t)"
     plan = succeed([cluster.client], f"EXPLAIN ANALYZE {join}").stdout
-    require(0 < plan.find("RemoteExec") < plan.find("HashJoinExec"), f"the join ran on the client:\n{plan}")
+    require(0 < plan.find("Remote ") < plan.find("HashJoin "), f"the join ran on the client:\n{plan}")
 
     def writes() -> int:
         """The scheduler logs the plan of each job."""
@@ -265,7 +265,7 @@ def check_secrets(setup: Setup) -> None:
     shown, total = "", "SELECT sum(id) FROM default.kept"
     for flags in (lake, vending):
         require(query([cluster.client, *flags], total)[1] == ["4950"], f"a wrong sum through {flags[1]}")
-        shown += succeed([cluster.client, *flags], f"EXPLAIN ANALYZE {total}").stdout
+        shown += succeed([cluster.client, *flags], f"EXPLAIN ANALYZE VERBOSE {total}").stdout
     for write in ("INSERT INTO default.kept", "CREATE TABLE default.new PARTITIONED BY (bucket(4, id)) AS"):
         succeed([cluster.client, *vending], f"{write} SELECT id FROM default.kept")
         updates = catalog.commits.pop()["updates"]

@@ -66,6 +66,18 @@ async fn a_stock_context_reads_and_inserts_on_the_cluster() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn explain_analyze_draws_what_ran_on_the_cluster() {
+    let warehouse = Warehouse::default();
+    warehouse.run(TABLE).await;
+    let cluster = Cluster::new(deploy(IcebergCodec::new()).await, 3);
+    cluster.install(warehouse.session().context()).unwrap();
+    let plan = warehouse.run("EXPLAIN ANALYZE SELECT id FROM t WHERE id < 10").await.concat();
+    let (local, remote) = plan.split_once("Remote ").expect(&plan);
+    assert!(local.contains("|10 rows in "), "{plan}");
+    assert!(remote.contains("job=") && remote.contains("Scan demo.default.t"), "{plan}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_transaction_reads_its_own_writes_on_the_cluster() {
     let warehouse = Warehouse::default();
     warehouse.run(TABLE).await;
@@ -158,7 +170,8 @@ async fn the_plan_for_100_000_files_fits_one_message() {
     let cluster = Cluster::new(deploy(IcebergCodec::new()).await, PARTITIONS);
     cluster.install(warehouse.session().context()).unwrap();
     // Planning cannot tell which files match, so all are sent.
-    let plan = warehouse.run("EXPLAIN ANALYZE SELECT id FROM t WHERE id % 2 = 0 LIMIT 1").await;
+    let plan =
+        warehouse.run("EXPLAIN ANALYZE VERBOSE SELECT id FROM t WHERE id % 2 = 0 LIMIT 1").await;
     let plan = plan.concat();
     assert!(plan.contains(&format!("files_after_column_pruning={FILES}")), "{plan}");
     let (_, rest) = plan.split_once("plan_bytes=").unwrap();

@@ -9,6 +9,7 @@ mod containment;
 mod embedding;
 mod engine;
 mod examples;
+mod explain_analyze;
 mod faults;
 mod files;
 mod limits;

@@ -1,5 +1,6 @@
 //! The statements that are not queries. They write files, and hand their changes to the statement's transaction.
 
+pub(crate) mod analyze;
 mod compaction;
 pub(crate) mod copy;
 pub(crate) mod ddl;

@@ -62,6 +62,8 @@ pub(crate) struct StatementContext {
     views: Vec<String>,
     /// Whether the plan is kept for later statements, and so must follow its tables.
     kept: bool,
+    /// Whether the rows go into the columns of a table that exists.
+    loads: bool,
     attempt: Arc<Attempt>,
 }
 
@@ -103,6 +105,7 @@ impl StatementContext {
             current: CurrentNamespace::default(),
             views: Vec::new(),
             kept: false,
+            loads: false,
             attempt: Arc::default(),
         };
         context.at(current)
@@ -209,6 +212,15 @@ impl StatementContext {
     /// The context for a plan that later statements will run.
     pub(crate) fn for_kept_plan(&self) -> Self {
         Self { kept: true, ..self.clone() }
+    }
+
+    /// The context for a statement that stores rows in a table that exists.
+    pub(crate) fn for_load(&self) -> Self {
+        Self { loads: true, ..self.clone() }
+    }
+
+    pub(super) fn is_load(&self) -> bool {
+        self.loads
     }
 
     pub(super) fn is_kept(&self) -> bool {

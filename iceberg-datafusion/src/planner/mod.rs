@@ -10,6 +10,7 @@ mod bind;
 pub(crate) mod constant;
 mod context;
 mod context_provider;
+pub(crate) mod files;
 pub(crate) mod functions;
 mod information_schema;
 pub(crate) mod lookup;

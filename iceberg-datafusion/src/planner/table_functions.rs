@@ -1,6 +1,5 @@
 //! The table functions whose answers take I/O, and files named in a FROM clause.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use datafusion::common::TableReference;
@@ -10,14 +9,11 @@ use datafusion::sql::sqlparser::ast::{
 };
 use futures::FutureExt;
 use iceberg_core::Table;
-use iceberg_core::storage::Storage;
-use object_store::ObjectStore;
-use object_store::path::Path;
 
 use super::arguments::{Arguments, Kind, Parameter};
 use super::parameters::has_parameter;
 use super::relations::{self, Relation, Request, Source};
-use super::{StatementContext, constant, versions};
+use super::{StatementContext, files, versions};
 use crate::error::{ErrorKind, error_at, external};
 use crate::names;
 use crate::provider::changes;
@@ -47,7 +43,7 @@ pub(super) async fn load(context: &StatementContext, request: Request) -> Result
         (Some(function @ (APPENDS | CHANGES)), None) => {
             incremental(context, &name, function, arguments).await?
         }
-        (function, None) => file(context, &name, function, arguments).await?,
+        (function, None) => files::open(context, &name, function, arguments).await?,
     };
     // A file goes by its name without folder or extension.
     let stem = || {
@@ -123,50 +119,6 @@ async fn incremental(
         _ => changes::changes(table, from, to).await?,
     };
     Source::scan(unique_name(function), provider)
-}
-
-async fn file(
-    context: &StatementContext,
-    name: &Ident,
-    function: Option<&str>,
-    arguments: Vec<(Option<Ident>, Expr)>,
-) -> Result<Source> {
-    let mut location = function.is_none().then(|| name.value.clone());
-    let mut options = Vec::new();
-    for (option, value) in arguments {
-        let span = value.span();
-        let value = context.evaluate_argument(value).await?;
-        match option {
-            Some(option) => options.push((option.value.to_lowercase(), value)),
-            None if location.is_none() => location = Some(constant::text(&value)?),
-            None => {
-                return Err(error_at(
-                    span,
-                    "after the location, each argument needs a name, as in header => true",
-                ));
-            }
-        }
-    }
-    let location = location
-        .ok_or_else(|| error_at(name.span, format!("{name} needs the location of a file")))?;
-    if context.is_in_view() {
-        return Err(error_at(name.span, "a view can only read the tables of a catalog, not files"));
-    }
-    if std::fs::metadata(&location).is_ok_and(|found| !found.is_file() && !found.is_dir()) {
-        context.note_reads_once();
-    }
-    let connect = |properties| FileStores(context.sources().storage(properties));
-    let provider =
-        icesql_files::open(context.state(), function, &location, options, connect).await?;
-    Source::scan(unique_name(function.unwrap_or("file")), provider)
-}
-
-struct FileStores(Storage);
-
-impl icesql_files::Stores for FileStores {
-    fn resolve(&self, location: &str) -> Result<(Arc<dyn ObjectStore>, Path)> {
-        self.0.resolve(location).map_err(external)
-    }
 }
 
 /// A scan name that no other has. The arguments would do, but they may hold secrets.

@@ -21,7 +21,8 @@ use tracing::Instrument;
 use super::memory::LimitedPool;
 use super::prepared::Prepared;
 use super::{IcebergSession, Outcome};
-use crate::commands::{copy, ddl, dml, procedures};
+use crate::commands::copy::{self, Copied};
+use crate::commands::{analyze, ddl, dml, procedures};
 use crate::error::ErrorKind;
 use crate::planner::{CurrentNamespace, Parameters, StatementContext, lookup};
 use crate::syntax::ast::ddl::Ddl;
@@ -40,11 +41,12 @@ pub(super) fn execute<'a>(
                 run_in_datafusion(session, context, statement.clone()).await
             }
             Statement::Dml(statement) => {
-                dml::execute(context, statement).await.map(Outcome::Changed)
+                dml::execute(&context.for_load(), statement).await.map(Outcome::Changed)
             }
             Statement::ExplainDml(statement) => {
-                let plan =
-                    LogicalPlanBuilder::from(dml::explain(context, statement).boxed().await?);
+                let plan = LogicalPlanBuilder::from(
+                    dml::explain(&context.for_load(), statement).boxed().await?,
+                );
                 stream(context.state(), &plan.explain(false, false)?.build()?).await
             }
             Statement::Ddl(statement) => {
@@ -57,7 +59,12 @@ pub(super) fn execute<'a>(
                 procedures::call(context, call.clone()).boxed().await.map(rows)
             }
             Statement::CopyTo(statement) => {
-                copy::copy_to(context, statement.clone()).boxed().await.map(Outcome::Changed)
+                match copy::copy_to(context, statement.clone()).boxed().await? {
+                    Copied::Stored(rows) => Ok(Outcome::Changed(rows)),
+                    Copied::Pending(export, rows) => {
+                        export.encode(session.watch_rows(context, rows).boxed()).map(Outcome::Bytes)
+                    }
+                }
             }
             Statement::Set(setting) => {
                 session.apply_setting(context, setting).boxed().await?;
@@ -139,10 +146,10 @@ pub(super) fn describe<'a>(
                 )));
             }
             Statement::Dml(statement) => {
-                return dml::describe(context, statement).boxed().await.map(|()| None);
+                return dml::describe(&context.for_load(), statement).boxed().await.map(|()| None);
             }
             Statement::ExplainDml(statement) => {
-                return dml::describe(context, statement)
+                return dml::describe(&context.for_load(), statement)
                     .boxed()
                     .await
                     .map(|()| Some(LogicalPlan::explain_schema()));
@@ -207,7 +214,11 @@ async fn run_in_datafusion(
     context: &StatementContext,
     statement: DataFusionStatement,
 ) -> Result<Outcome> {
+    let draws_tree = analyze::is_plain(&statement);
     match context.plan_statement(statement).await? {
+        LogicalPlan::Analyze(plan) if draws_tree => {
+            analyze::run(context.state(), &plan).boxed().await.map(rows)
+        }
         plan @ LogicalPlan::Statement(PlanStatement::Execute(_)) => {
             let prepared =
                 session.context().execute_logical_plan(plan).await?.into_unoptimized_plan();

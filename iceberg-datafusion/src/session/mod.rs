@@ -74,6 +74,8 @@ pub enum Outcome {
     Rows(SendableRecordBatchStream),
     /// How many rows INSERT, UPDATE, DELETE, MERGE or COPY affected. Outside a transaction, the change is committed.
     Changed(u64),
+    /// The file that `COPY … TO STDOUT` gives, in pieces. Its query runs as they are read.
+    Bytes(futures::stream::BoxStream<'static, datafusion::error::Result<bytes::Bytes>>),
     /// A line for people that says what any other statement did, CREATE TABLE ... AS among them.
     Done(String),
 }
@@ -177,6 +179,7 @@ impl fmt::Debug for Outcome {
         match self {
             Self::Rows(rows) => f.debug_tuple("Rows").field(&rows.schema()).finish(),
             Self::Changed(rows) => f.debug_tuple("Changed").field(rows).finish(),
+            Self::Bytes(_) => f.write_str("Bytes"),
             Self::Done(message) => f.debug_tuple("Done").field(message).finish(),
         }
     }

@@ -24,7 +24,7 @@ pub(crate) const COMMANDS: &[[&str; 3]] = &[
     ["\\tree", "TABLE", "draw the metadata file, manifests and data files"],
     ["\\x", "[on|off]", "show one column a line"],
     ["\\rows", "N|all", "set how many rows a terminal shows"],
-    ["\\format", "FORMAT", "table, csv, jsonl, json, markdown or spreadsheet"],
+    ["\\format", "FORMAT", "table, csv, jsonl, json, markdown, spreadsheet or arrow"],
     ["\\timing", "[on|off]", "show how long each statement takes"],
     ["\\o", "[FILE]", "send results to a file, or back to the screen"],
     ["\\i", "FILE", "run a script"],

@@ -1,5 +1,6 @@
 //! Prints results.
 
+pub(crate) mod arrow;
 mod grid;
 mod markdown;
 mod table;
@@ -9,7 +10,6 @@ use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
 use clap::ValueEnum;
-use iceberg_datafusion::arrow::array::RecordBatch;
 use iceberg_datafusion::arrow::datatypes::SchemaRef;
 use iceberg_datafusion::arrow::util::display::FormatOptions;
 use icesql_files::encode::{self, EXACT, Printer};
@@ -31,6 +31,8 @@ pub(crate) enum Format {
     Markdown,
     /// CSV in which no text can be taken for a formula
     Spreadsheet,
+    /// An Arrow IPC stream
+    Arrow,
 }
 
 /// Values for people: times as SQL spells them.
@@ -84,8 +86,9 @@ impl Output {
         Colors::new(self.is_terminal())
     }
 
-    pub(crate) fn printer(&self, schema: SchemaRef) -> Box<dyn Printer> {
-        match self.format {
+    /// `None` for the format that is not text.
+    pub(crate) fn printer(&self, schema: SchemaRef) -> Option<Box<dyn Printer>> {
+        Some(match self.format {
             Format::Table => {
                 let screen =
                     self.width().map(|width| table::Screen { width, max_rows: self.max_rows });
@@ -96,15 +99,18 @@ impl Output {
             Format::Jsonl => encode::json_lines(&schema),
             Format::Json => encode::json_array(&schema),
             Format::Markdown => Box::new(markdown::Markdown::new(&schema)),
-        }
+            Format::Arrow => return None,
+        })
     }
 
-    /// Prints a result that is one batch.
-    pub(crate) fn print(&mut self, batch: &RecordBatch) -> Result<()> {
-        let (mut printer, mut text) = (self.printer(batch.schema()), String::new());
-        printer.batch(batch, &mut text)?;
-        printer.finish(&mut text)?;
-        self.write_result(&text)
+    /// Writes a piece of what `COPY … TO STDOUT` gives. A terminal gets only text, with control characters escaped.
+    pub(crate) fn write_file(&mut self, piece: &[u8]) -> Result<()> {
+        if !self.is_terminal() {
+            return self.write_bytes(piece);
+        }
+        let text = str::from_utf8(piece)
+            .map_err(|_| Error::failed("this output is binary; send it to a file or a pipe"))?;
+        self.write(&text::escape_lines(text))
     }
 
     /// Writes what a [`Printer`] made. Exact formats keep control characters, except on a terminal.
@@ -117,9 +123,13 @@ impl Output {
 
     /// Writes text whose users' parts are already escaped.
     pub(crate) fn write(&mut self, text: &str) -> Result<()> {
+        self.write_bytes(text.as_bytes())
+    }
+
+    fn write_bytes(&mut self, bytes: &[u8]) -> Result<()> {
         match &mut self.file {
-            Some(file) => file.write_all(text.as_bytes()),
-            None => io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()),
+            Some(file) => file.write_all(bytes),
+            None => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
         }
         .map_err(Error::Output)
     }

@@ -1,3 +1,7 @@
+use iceberg_datafusion::arrow::array::AsArray;
+use iceberg_datafusion::arrow::datatypes::Int32Type;
+use iceberg_datafusion::arrow::ipc::reader::StreamReader;
+
 use crate::sandbox::Sandbox;
 
 const TEXTS: &str =
@@ -100,4 +104,39 @@ fn ddl_prints_nothing_on_standard_output() {
     for format in ["table", "csv", "jsonl"] {
         assert_eq!(sandbox.print(format, "CREATE TABLE t (a INT); DROP TABLE t"), "");
     }
+}
+
+#[test]
+fn arrow_is_a_stream_of_the_querys_rows_alone() {
+    let sql = format!(
+        "CREATE TABLE t (n INT, s STRING); INSERT INTO t {TEXTS}; SELECT n FROM t ORDER BY n"
+    );
+    let output = Sandbox::new().command(&["--format", "arrow", "-c", &sql]).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    let batches =
+        StreamReader::try_new(output.stdout.as_slice(), None).unwrap().map(Result::unwrap);
+    let values = batches.flat_map(|batch| Vec::from_iter(batch["n"].as_primitive::<Int32Type>()));
+    assert_eq!(Vec::from_iter(values), [Some(-4), Some(1), Some(20), None]);
+}
+
+#[test]
+fn copy_to_standard_output_prints_the_file_and_no_count() {
+    let sandbox = Sandbox::new();
+    let copy = |rest: &str| format!("COPY (SELECT 1 AS a, 'x;y' AS b) TO {rest}");
+    assert_eq!(sandbox.print("json", &copy("STDOUT")), "a,b\n1,x;y\n");
+    assert_eq!(
+        sandbox.print("csv", &copy("'/dev/stdout' (DELIMITER ';', HEADER false)")),
+        "1;\"x;y\"\n"
+    );
+    assert_eq!(
+        sandbox.run(&["--read-only", "-c", &copy("STDOUT (FORMAT json)")]).ok(),
+        "{\"a\":1,\"b\":\"x;y\"}\n"
+    );
+    let parquet =
+        sandbox.command(&["-c", &copy("STDOUT (FORMAT parquet)")]).output().unwrap().stdout;
+    assert_eq!(
+        sandbox.write("f.parquet", parquet).print("csv", "FROM 'f.parquet'"),
+        "a,b\n1,x;y\n"
+    );
+    sandbox.run(&["-c", "COPY (SELECT 1 / value FROM range(2)) TO STDOUT"]).fails(1, "zero");
 }

@@ -47,9 +47,7 @@ async fn options_choose_the_format() {
     assert_eq!(folder.read("out"), "'=1;2\n");
     folder.refuses("COPY (SELECT 1) TO '@/out'", &["FORMAT csv"]).await;
     folder.refuses("COPY (SELECT 1) TO '@/out.parquet' (HEADER)", &["only to CSV"]).await;
-    folder
-        .refuses("COPY (SELECT 1) TO '@/out.csv' (PARTITION_BY a)", &["no option partition_by"])
-        .await;
+    folder.refuses("COPY (SELECT 1) TO '@/out.csv' (APPEND)", &["no option append"]).await;
     folder.refuses("COPY (SELECT 1) TO '@' (FORMAT csv)", &["not a regular file"]).await;
 }
 

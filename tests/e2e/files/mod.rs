@@ -1,15 +1,21 @@
 //! Files as people save them: read right, or refused with the line and the remedy.
 
+mod bad_records;
 mod copy;
 mod csv;
+mod declared;
 mod json;
 mod lossy_text;
+mod many_files;
+mod null_batches;
+mod partitions;
 
 use futures::TryStreamExt;
 use iceberg_core::spec::Properties;
 use iceberg_datafusion::{IcebergSession, Outcome, SessionOptions, SqlError};
 use icesql_files::encode;
 use tempfile::TempDir;
+use tests::run_script;
 
 /// A session and a folder, which SQL names as `@`.
 struct Folder {
@@ -26,7 +32,9 @@ impl Folder {
     }
 
     fn with(self, name: &str, contents: impl AsRef<[u8]>) -> Self {
-        std::fs::write(self.root.path().join(name), contents).unwrap();
+        let path = self.root.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, contents).unwrap();
         self
     }
 
@@ -49,6 +57,14 @@ impl Folder {
 
     async fn rows(&self, sql: &str) -> String {
         self.try_rows(sql).await.unwrap_or_else(|error| panic!("{sql}: {error}"))
+    }
+
+    /// The rows with `|` between values, and `@` for the folder.
+    async fn cells(&self, sql: &str) -> Vec<String> {
+        let root = self.root.path().to_str().unwrap();
+        let rows = run_script(&self.session, &sql.replace("'@", &format!("'{root}"))).await;
+        let rows = rows.unwrap_or_else(|error| panic!("{sql}: {error}"));
+        rows.iter().map(|row| row.join("|").replace(root, "@")).collect()
     }
 
     async fn refuses(&self, sql: &str, parts: &[&str]) {

@@ -97,9 +97,9 @@ impl Stock {
         (rows, manifests, paths.iter().filter(|path| path.contains("/data/")).count())
     }
 
-    /// A counter of the query's first scan, from EXPLAIN ANALYZE. It must be below a thousand.
+    /// A counter of the query's first scan, from EXPLAIN ANALYZE VERBOSE. It must be below a thousand.
     async fn counter(&self, sql: &str, name: &str) -> usize {
-        let plan = self.rows(&format!("EXPLAIN ANALYZE {sql}")).await.concat();
+        let plan = self.rows(&format!("EXPLAIN ANALYZE VERBOSE {sql}")).await.concat();
         let value = plan.split(&format!(" {name}=")).nth(1).unwrap_or_else(|| panic!("{plan}"));
         value.split([',', ']']).next().unwrap().parse().unwrap_or_else(|_| panic!("{plan}"))
     }

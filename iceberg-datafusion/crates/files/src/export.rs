@@ -3,7 +3,7 @@
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, SchemaRef};
 use bytes::Bytes;
-use datafusion::common::{Result, ScalarValue, plan_err};
+use datafusion::common::{GetExt, Result, ScalarValue, plan_err};
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
@@ -19,10 +19,10 @@ use super::{Format, StorageProperties};
 
 const ROW_GROUP_BYTES: usize = 128 << 20;
 
-/// A file that is to be written.
+/// The format of the files that are to be written.
 pub struct Export {
-    encoder: Encoder,
-    compression: FileCompressionType,
+    schema: SchemaRef,
+    target: String,
     options: Options,
 }
 
@@ -33,10 +33,10 @@ impl Export {
         target: &str,
         options: Vec<(String, ScalarValue)>,
     ) -> Result<Self> {
-        let known = ["format", "compression", "header", "delimiter"];
+        let known = ["format", "compression", "header", "delimiter", "partition_by"];
         let options = Options::new("COPY", options, &known)?;
-        let (encoder, compression) = Encoder::new(schema, target, &options)?;
-        Ok(Self { encoder, compression, options })
+        Encoder::new(schema.clone(), target, &options)?;
+        Ok(Self { schema, target: target.to_owned(), options })
     }
 
     /// The options that are for the file's storage.
@@ -44,13 +44,34 @@ impl Export {
         self.options.storage_properties()
     }
 
-    /// The file's contents.
-    pub fn encode(
-        self,
-        rows: BoxStream<'_, Result<RecordBatch>>,
-    ) -> Result<BoxStream<'_, Result<Bytes>>> {
-        self.compression.convert_to_compress_stream(self.encoder.encode_all(rows))
+    /// What the name of such a file ends in, such as `.csv.gz`.
+    pub fn extension(&self) -> Result<String> {
+        let (encoder, compression) =
+            Encoder::new(self.schema.clone(), &self.target, &self.options)?;
+        let format = match (encoder, format_name(&self.target, &self.options)?) {
+            (Encoder::Parquet(_), _) => "parquet".to_owned(),
+            (_, format) if format == "spreadsheet" => "csv".to_owned(),
+            (_, format) => format,
+        };
+        Ok(format!(".{format}{}", compression.get_ext()))
     }
+
+    /// The contents of one file.
+    pub fn encode<'a>(
+        &self,
+        rows: BoxStream<'a, Result<RecordBatch>>,
+    ) -> Result<BoxStream<'a, Result<Bytes>>> {
+        let (encoder, compression) =
+            Encoder::new(self.schema.clone(), &self.target, &self.options)?;
+        compression.convert_to_compress_stream(encoder.encode_all(rows))
+    }
+}
+
+fn format_name(target: &str, options: &Options) -> Result<String> {
+    Ok(options
+        .text("format")?
+        .unwrap_or_else(|| extension_and_compression(target).0)
+        .to_lowercase())
 }
 
 enum Encoder {
@@ -65,8 +86,8 @@ impl Encoder {
         target: &str,
         options: &Options,
     ) -> Result<(Self, FileCompressionType)> {
-        let (extension, by_name) = extension_and_compression(target);
-        let format = options.text("format")?.map_or(extension, |format| format.to_lowercase());
+        let (format, (_, by_name)) =
+            (format_name(target, options)?, extension_and_compression(target));
         let (header, delimiter) = (options.flag("header")?, options.character("delimiter")?);
         let is_csv = format == "spreadsheet" || Format::named(&format) == Some(Format::Csv);
         if !is_csv && (header.is_some() || delimiter.is_some()) {
@@ -83,6 +104,9 @@ impl Encoder {
             (_, Some(Format::Json)) => encode::json_lines(&schema),
             (_, Some(Format::Parquet)) if !by_name.is_compressed() => {
                 return Ok((Self::parquet(schema, options)?, FileCompressionType::UNCOMPRESSED));
+            }
+            (_, None) if options.text("format")?.is_some() => {
+                return plan_err!("FORMAT must be csv, tsv, json, parquet or spreadsheet");
             }
             _ => {
                 return plan_err!(

@@ -2,12 +2,19 @@
 //!
 //! This crate serves `iceberg-datafusion` and the shell, and promises nothing to other users. It knows nothing of Iceberg.
 
+mod batches;
 mod csv;
+mod declared;
 pub mod encode;
 mod export;
+mod faults;
+mod hive;
 mod json;
+mod null_type;
 mod options;
 mod parquet;
+mod partitioning;
+mod path_columns;
 mod source;
 mod text_table;
 mod values;
@@ -15,20 +22,26 @@ mod values;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use arrow::datatypes::Fields;
 use datafusion::catalog::TableProvider;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result, ScalarValue, plan_err};
 use datafusion::execution::SessionState;
 use icesql_common::progress::Stage;
+use icesql_common::zones::Zone;
 use object_store::ObjectStore;
 use object_store::path::Path;
 
 use self::csv::CsvFiles;
 use self::json::JsonFiles;
+pub use self::null_type::text_for_nulls;
 use self::options::Options;
+use self::parquet::ParquetTable;
+pub use self::partitioning::Partitioning;
+use self::path_columns::PathColumns;
 use self::source::SourceFile;
 pub use self::source::local_path;
-use self::text_table::{TextFiles, TextTable};
+use self::text_table::{Reading, TextFiles, TextTable};
 pub use crate::export::Export;
 
 /// Settings of an object store, such as `s3.region`.
@@ -80,37 +93,78 @@ impl Format {
     }
 }
 
-/// The files at `location` as a table, read by one of [`FUNCTIONS`] or else as their names say.
+/// The files to read, and how.
+#[derive(Default)]
+pub struct Request<'a> {
+    /// One of [`FUNCTIONS`]. Without one, the names of the files give the format.
+    pub function: Option<&'a str>,
+    /// Paths, URLs and globs.
+    pub locations: Vec<String>,
+    /// The options, but for the two below.
+    pub options: Vec<(String, ScalarValue)>,
+    /// The declared columns.
+    pub columns: Option<Fields>,
+    /// The declared types of the columns that folders give.
+    pub hive_types: Option<Fields>,
+    /// Whether what is null in every row has the type `Null`, which any column can store, rather than text.
+    pub keeps_null_type: bool,
+}
+
+/// Files as a table.
+pub struct Opened {
+    /// The columns of the files, and then those of their paths.
+    pub table: Arc<dyn TableProvider>,
+    /// How many columns come from the paths.
+    pub path_columns: usize,
+    /// Whether the caller must still convert to the declared columns, as for Parquet, which has types of its own.
+    pub unconverted: bool,
+}
+
+/// Finds the files and their columns.
 pub async fn open<S: Stores>(
     state: &SessionState,
-    function: Option<&str>,
-    location: &str,
-    options: Vec<(String, ScalarValue)>,
+    request: Request<'_>,
     connect: impl FnOnce(StorageProperties) -> S,
-) -> Result<Arc<dyn TableProvider>> {
+) -> Result<Opened> {
+    let Request { function, locations, options, columns, hive_types, keeps_null_type } = request;
     let format = function.and_then(|function| Format::named(function.strip_prefix("read_")?));
-    let known = match format {
+    let own = match format {
         Some(Format::Csv) => csv::OPTIONS,
         Some(Format::Json) => json::OPTIONS,
         Some(Format::Parquet) | None => &[],
     };
-    let options = Options::new(function.unwrap_or(location), options, known)?;
+    let known = [own, &["columns", "filename", "hive_partitioning", "hive_types"]].concat();
+    let options = Options::new(function.unwrap_or("a file"), options, &known)?;
     let storage = connect(options.storage_properties());
-    let files = source::list(&storage, location).await?;
+    let files = source::list(&storage, &locations).await?;
     let format = format.map_or_else(|| Format::of_files(&files), Ok)?;
+    let zone = Zone::named(&icesql_functions::time_zone(state.config_options()))?;
+    let paths = PathColumns::new(&files, &options, hive_types.as_ref(), zone)?;
+    let path_columns = paths.fields().len();
     if format == Format::Parquet {
-        return parquet::provider(state, &storage, location, &files).await;
+        let table =
+            parquet::provider(state, &storage, &files, paths, columns.as_ref(), keeps_null_type)
+                .await?;
+        return Ok(Opened { table, path_columns, unconverted: columns.is_some() });
     }
-    let (compression, size) = (options.compression()?, source::total_size(&files));
+    let reading = Reading::new(&options, columns, keeps_null_type, files.len(), zone)?;
+    let (compression, size, on_error) =
+        (options.compression()?, source::total_size(&files), reading.on_error);
     let files = files.into_iter().map(|file| file.with_compression(compression)).collect();
     let stage = Stage::begin("bytes sampled for column types", Some(size));
     let sampled = blocking(move || -> Result<Arc<dyn TextFiles>> {
         Ok(match format {
-            Format::Csv => Arc::new(CsvFiles::sample(files, &options, &stage)?),
-            _ => Arc::new(JsonFiles::sample(files, &options, &stage)?),
+            Format::Csv => Arc::new(CsvFiles::sample(files, &options, &reading, &stage)?),
+            _ => Arc::new(JsonFiles::sample(files, &options, &reading, &stage)?),
         })
     });
-    text_table::provider(sampled.await?, size, state.config().target_partitions())
+    let table = Arc::new(TextTable::new(sampled.await?, paths, on_error, size)?);
+    Ok(Opened { table, path_columns, unconverted: false })
+}
+
+/// Whether a table that [`open`] gave may have the type `Null` where [`Request::keeps_null_type`] asked for it.
+pub fn may_keep_null_type(table: &dyn TableProvider) -> bool {
+    is_text(table) || table.is::<ParquetTable>()
 }
 
 /// Whether a table that [`open`] gave is of CSV or JSON files.

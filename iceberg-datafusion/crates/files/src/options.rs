@@ -59,6 +59,18 @@ impl Options {
         self.get(name, "true or false", |value| value.to_string().to_lowercase().parse().ok())
     }
 
+    /// The name of a column to add: the option's text, or for `true` the option's own name.
+    pub(super) fn name_or_flag(&self, name: &str) -> Result<Option<String>> {
+        let choice = self.get(name, "true, false or the name of a column", |value| match value {
+            ScalarValue::Boolean(flag) => Some((*flag)?.then(|| name.to_owned())),
+            _ => value
+                .try_as_str()?
+                .filter(|text| !text.is_empty())
+                .map(|text| Some(text.to_owned())),
+        });
+        choice.map(Option::flatten)
+    }
+
     pub(super) fn count(&self, name: &str) -> Result<Option<usize>> {
         self.get(name, "a whole number, or 'all'", |value| match value.to_string().as_str() {
             "all" => Some(usize::MAX),

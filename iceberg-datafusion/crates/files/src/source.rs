@@ -1,11 +1,11 @@
 //! Finds the files that a location names, and opens them as text.
 
-use std::io::{self, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
-use datafusion::common::{Result, exec_datafusion_err, exec_err, plan_datafusion_err};
+use datafusion::common::{Result, exec_datafusion_err, exec_err, plan_datafusion_err, plan_err};
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -13,6 +13,7 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use glob::{MatchOptions, Pattern};
 use icesql_common::progress::Stage;
+use itertools::Itertools;
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
 use tempfile::NamedTempFile;
@@ -111,7 +112,12 @@ impl SourceFile {
             })
         };
         let stored = open().map_err(|error| unreadable(&self.name, error))?;
-        let bytes = self.compression.convert_read(Metered(stored, stage.clone()))?;
+        let mut stored = BufReader::new(Metered(stored, stage.clone()));
+        // No codec takes an empty file, whatever its name says.
+        let is_empty = stored.fill_buf().map_err(|error| unreadable(&self.name, error))?.is_empty();
+        let compression =
+            if is_empty { FileCompressionType::UNCOMPRESSED } else { self.compression };
+        let bytes = compression.convert_read(stored)?;
         let encoding = encoding.filter(|&encoding| encoding != encoding_rs::UTF_8);
         Ok(DecodeReaderBytesBuilder::new()
             .encoding(encoding)
@@ -158,8 +164,20 @@ impl Read for Download {
     }
 }
 
-/// One file, or those that a glob matches, in the order of their names. Never none.
-pub(super) async fn list(storage: &dyn Stores, location: &str) -> Result<Vec<SourceFile>> {
+/// The files of each location in turn. Never none.
+pub(super) async fn list(storage: &dyn Stores, locations: &[String]) -> Result<Vec<SourceFile>> {
+    let mut files = Vec::new();
+    for location in locations {
+        files.extend(list_one(storage, location).await?);
+    }
+    if let Some(name) = files.iter().map(SourceFile::name).duplicates().next() {
+        return plan_err!("the list names {name} twice");
+    }
+    if files.is_empty() { plan_err!("the list of files is empty") } else { Ok(files) }
+}
+
+/// One file, or those that a glob matches, in the order of their names.
+async fn list_one(storage: &dyn Stores, location: &str) -> Result<Vec<SourceFile>> {
     let mut files = match local_path(location) {
         Some(path) => super::blocking(move || list_local(path)).await?,
         None => list_remote(storage, location).await?,

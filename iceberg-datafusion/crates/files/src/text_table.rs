@@ -3,83 +3,141 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{Fields, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::streaming::StreamingTable;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
+use datafusion::common::{Result, exec_datafusion_err, plan_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::logical_expr::{Expr, TableType};
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion::physical_plan::streaming::PartitionStream;
 use icesql_common::progress::Stage;
+use icesql_common::zones::Zone;
 
-use super::options::Options;
+use crate::batches::{BadRecord, Emit, OnError};
+use crate::options::Options;
+use crate::path_columns::PathColumns;
 
-/// A batch ends after this many rows or bytes of text.
-pub(super) const BATCH_ROWS: usize = 8192;
-pub(super) const BATCH_BYTES: usize = 16 << 20;
 /// No real record is this long; an unclosed quote or a binary file is.
 pub(super) const MAX_RECORD_BYTES: usize = 256 << 20;
 
 const SAMPLE_ROWS: usize = 1_000_000;
 const MIN_SAMPLE_ROWS: usize = 1000;
 
-/// How many rows of each file decide the column types.
-pub(super) fn sample_rows(options: &Options, files: usize) -> Result<usize> {
-    Ok(options.count("sample_rows")?.unwrap_or((SAMPLE_ROWS / files.max(1)).max(MIN_SAMPLE_ROWS)))
+/// What CSV and JSON are asked for alike.
+pub(super) struct Reading {
+    pub(super) columns: Option<Fields>,
+    pub(super) on_error: OnError,
+    /// How many rows of each file decide the column types.
+    pub(super) sample_rows: usize,
+    is_sample_given: bool,
+    pub(super) keeps_null_type: bool,
+    pub(super) zone: Zone,
 }
 
-pub(super) fn fault(file: &str, line: u64, message: impl fmt::Display) -> DataFusionError {
-    exec_datafusion_err!("{file}, line {line}: {message}")
+impl Reading {
+    pub(super) fn new(
+        options: &Options,
+        columns: Option<Fields>,
+        keeps_null_type: bool,
+        files: usize,
+        zone: Zone,
+    ) -> Result<Self> {
+        let (on_error, given) = (OnError::new(options)?, options.count("sample_rows")?);
+        if columns.is_some() && given.is_some() {
+            return plan_err!("sample_rows cannot go with columns, which leaves no type to infer");
+        }
+        // A sound record must not be set aside just because it comes after the sample.
+        let usual = match on_error {
+            OnError::Stop => (SAMPLE_ROWS / files.max(1)).max(MIN_SAMPLE_ROWS),
+            OnError::Skip | OnError::Only => usize::MAX,
+        };
+        Ok(Self {
+            columns,
+            on_error,
+            sample_rows: given.unwrap_or(usual),
+            is_sample_given: given.is_some(),
+            keeps_null_type,
+            zone,
+        })
+    }
+
+    /// Whether to read on to learn if a column that is null in the sample is null throughout.
+    pub(super) fn may_sample_all(&self) -> bool {
+        self.keeps_null_type && !self.is_sample_given
+    }
 }
 
-/// The start of a value, for a message.
-pub(super) fn excerpt(value: &str) -> String {
-    let start: String = value.chars().take(40).collect();
-    if start.len() < value.len() { start + "…" } else { start }
-}
-
-/// Files that have been sampled, and so have a schema.
+/// Files that have been sampled, and so have columns.
 pub(super) trait TextFiles: Send + Sync + 'static {
-    fn schema(&self) -> &SchemaRef;
-    fn file_count(&self) -> usize;
+    fn fields(&self) -> &Fields;
     /// Reads one file, until it ends or `emit` fails.
-    fn read(
-        &self,
-        file: usize,
-        stage: &Stage,
-        emit: &mut dyn FnMut(RecordBatch) -> Result<()>,
-    ) -> Result<()>;
+    fn read<'a>(&'a self, file: usize, stage: &Stage, emit: &'a mut Emit<'a>) -> Result<()>;
 }
 
-pub(super) fn provider(
+#[derive(Clone)]
+pub(super) struct TextTable {
     files: Arc<dyn TextFiles>,
-    size: u64,
-    max_partitions: usize,
-) -> Result<Arc<dyn TableProvider>> {
-    let count = files.file_count().min(max_partitions);
-    let stage = Stage::begin("bytes read", Some(size));
-    let partitions = (0..count).map(|first| {
-        Arc::new(Partition { files: files.clone(), first, step: count, stage: stage.clone() }) as _
-    });
-    Ok(Arc::new(TextTable(StreamingTable::try_new(files.schema().clone(), partitions.collect())?)))
+    paths: Arc<PathColumns>,
+    schema: SchemaRef,
+    stage: Stage,
 }
 
-/// A type of its own tells a table whose types were inferred from an application's stream.
-#[derive(Debug)]
-pub(super) struct TextTable(StreamingTable);
+impl TextTable {
+    pub(super) fn new(
+        files: Arc<dyn TextFiles>,
+        paths: PathColumns,
+        on_error: OnError,
+        size: u64,
+    ) -> Result<Self> {
+        let schema = match on_error {
+            OnError::Stop | OnError::Skip => paths.after(files.fields())?,
+            OnError::Only => paths.after(&BadRecord::fields())?,
+        };
+        Ok(Self {
+            files,
+            paths: Arc::new(paths),
+            schema,
+            stage: Stage::begin("bytes read", Some(size)),
+        })
+    }
+
+    fn read(&self, file: usize, send: impl Fn(RecordBatch) -> Result<()>) -> Result<()> {
+        let constants = self.paths.values(file)?;
+        self.files.read(file, &self.stage, &mut |mut columns, rows| {
+            for value in &constants {
+                columns.push(value.to_array_of_size(rows)?);
+            }
+            let options = RecordBatchOptions::new().with_row_count(Some(rows));
+            send(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)
+        })
+    }
+}
+
+impl fmt::Debug for TextTable {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("text files")
+    }
+}
 
 #[async_trait]
 impl TableProvider for TextTable {
     fn schema(&self) -> SchemaRef {
-        self.0.schema()
+        self.schema.clone()
     }
 
     fn table_type(&self) -> TableType {
-        self.0.table_type()
+        TableType::View
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> Result<Vec<TableProviderFilterPushDown>> {
+        Ok(self.paths.pushdown(filters))
     }
 
     async fn scan(
@@ -89,39 +147,41 @@ impl TableProvider for TextTable {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        self.0.scan(state, projection, filters, limit).await
+        let files = self.paths.matching(state, filters);
+        let count = files.len().min(state.config().target_partitions()).max(1);
+        let partitions = (0..count).map(|first| {
+            let files = files.iter().copied().skip(first).step_by(count).collect();
+            Arc::new(Partition { table: self.clone(), files }) as _
+        });
+        StreamingTable::try_new(self.schema(), partitions.collect())?
+            .scan(state, projection, &[], limit)
+            .await
     }
 }
 
+#[derive(Debug)]
 struct Partition {
-    files: Arc<dyn TextFiles>,
-    first: usize,
-    step: usize,
-    stage: Stage,
-}
-
-impl fmt::Debug for Partition {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "text files, part {} of {}", self.first + 1, self.step)
-    }
+    table: TextTable,
+    files: Vec<usize>,
 }
 
 impl PartitionStream for Partition {
     fn schema(&self) -> &SchemaRef {
-        self.files.schema()
+        &self.table.schema
     }
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
         let mut stream = RecordBatchReceiverStreamBuilder::new(self.schema().clone(), 2);
-        let (sender, files, stage) = (stream.tx(), self.files.clone(), self.stage.clone());
-        let mut indexes = (self.first..files.file_count()).step_by(self.step);
+        let (sender, table, files) = (stream.tx(), self.table.clone(), self.files.clone());
         stream.spawn_blocking(move || {
-            let mut emit = |batch| {
-                sender
-                    .blocking_send(Ok(batch))
-                    .map_err(|_| exec_datafusion_err!("the query has ended"))
+            let send = |batch: RecordBatch| {
+                let is_open = match batch.num_rows() {
+                    0 => !sender.is_closed(),
+                    _ => sender.blocking_send(Ok(batch)).is_ok(),
+                };
+                is_open.then_some(()).ok_or_else(|| exec_datafusion_err!("the query has ended"))
             };
-            indexes.try_for_each(|file| files.read(file, &stage, &mut emit))
+            files.into_iter().try_for_each(|file| table.read(file, send))
         });
         stream.build()
     }

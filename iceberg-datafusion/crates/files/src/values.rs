@@ -5,7 +5,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, PrimitiveArray, StringViewArray};
+use arrow::array::{ArrayRef, BooleanArray, NullArray, PrimitiveArray, StringViewArray};
 use arrow::compute::kernels::cast_utils::{Parser, parse_decimal, string_to_datetime};
 use arrow::datatypes::{
     ArrowPrimitiveType, DECIMAL128_MAX_PRECISION, DataType, Date32Type, Decimal128Type,
@@ -171,6 +171,9 @@ pub(super) fn convert<'a>(
             })
         }
         DataType::Boolean => Ok(Arc::new(parse_all::<_, BooleanArray>(values, boolean)?)),
+        DataType::Null => {
+            Ok(Arc::new(NullArray::new(parse_all::<(), Vec<_>>(values, |_| None)?.len())))
+        }
         _ => Ok(Arc::new(values.collect::<StringViewArray>())),
     }
 }
@@ -208,6 +211,7 @@ pub(super) fn describe(data_type: &DataType) -> &'static str {
         DataType::Decimal128(..) => "decimals",
         DataType::Struct(_) => "objects",
         DataType::List(_) => "arrays",
+        DataType::Null => "only nulls",
         _ => "text",
     }
 }
@@ -218,7 +222,7 @@ fn boolean(text: &str) -> Option<bool> {
         .find(|&value| text.eq_ignore_ascii_case(if value { "true" } else { "false" }))
 }
 
-fn is_non_finite(text: &str) -> bool {
+pub(super) fn is_non_finite(text: &str) -> bool {
     let word = text.strip_prefix('-').unwrap_or(text);
     ["nan", "inf", "infinity"].iter().any(|name| word.eq_ignore_ascii_case(name))
 }
@@ -255,7 +259,7 @@ fn time(text: &str) -> Option<i64> {
 }
 
 impl Notation {
-    fn date(&self, text: &str) -> Option<NaiveDate> {
+    pub(super) fn date(&self, text: &str) -> Option<NaiveDate> {
         match self.local_date(text) {
             Some((date, "")) => Some(date),
             _ => {

@@ -159,7 +159,8 @@ pub(super) fn fields_of(plan: &LogicalPlan, version: FormatVersion) -> Result<Ve
         Ok(Field::optional(
             0,
             field.name(),
-            columnar::type_from_arrow(field, version).map_err(external)?,
+            columnar::type_from_arrow(&crate::planner::files::stored_field(plan, field), version)
+                .map_err(external)?,
         ))
     };
     fields.iter().map(field).collect()

@@ -140,7 +140,9 @@ pub(crate) struct Call {
 #[derive(Clone)]
 pub(crate) struct CopyTo {
     pub(crate) source: Box<Query>,
-    pub(crate) target: String,
+    /// `None` for `STDOUT`.
+    pub(crate) target: Option<Box<Expr>>,
+    pub(crate) partition_by: Vec<Ident>,
     pub(crate) options: Vec<(String, String)>,
 }
 

@@ -4,15 +4,16 @@ use std::collections::HashSet;
 use std::io::{self, BufRead, BufReader, Read};
 
 use csv_nose::Sniffer;
-use datafusion::common::{Result, exec_err};
+use datafusion::common::Result;
 use icesql_common::progress::Stage;
 
 use super::notation::Sample;
-use super::records::{Dialect, Lines, Record, Records};
+use super::records::{Dialect, Record, Records};
 use super::rows::check_first_row;
 use super::settings::Settings;
+use crate::batches::OnError;
+use crate::faults::{Lines, fault};
 use crate::source::SourceFile;
-use crate::text_table::fault;
 use crate::values::Notation;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
@@ -58,7 +59,8 @@ pub(super) fn text_from(
 }
 
 impl Layout {
-    pub(super) fn of(file: &SourceFile, settings: &Settings) -> Result<Self> {
+    /// `None` if the file is empty.
+    pub(super) fn of(file: &SourceFile, settings: &Settings) -> Result<Option<Self>> {
         let (name, line) = (file.name(), (settings.skip.unwrap_or(0) as u64).saturating_add(1));
         let mut sample = Vec::new();
         let mut text = text_from(file, line, settings, &Stage::default())?;
@@ -72,10 +74,17 @@ impl Layout {
 
         let mut records = Records::new(name, sample.chain(text), line, dialect);
         let mut rows = Vec::new();
-        let mut after_empty_row = false;
+        let (mut after_empty_row, mut first_damage) = (false, None);
         while rows.len() < SAMPLE_RECORDS
-            && let Some(mut record) = records.read()?
+            && let Some(mut record) = records.read_any()?
         {
+            if let Some(problem) = record.problem {
+                if settings.on_error == OnError::Stop {
+                    return Err(fault(name, record.line, problem));
+                }
+                first_damage.get_or_insert((record.line, problem));
+                continue;
+            }
             record.follows_blank_line |= after_empty_row;
             after_empty_row = record.used_width() == 0
                 && !(settings.header == Some(false) && settings.keep_empty_rows);
@@ -90,8 +99,15 @@ impl Layout {
         };
         let mut rows = rows.into_iter();
         let title = rows.by_ref().take(titles).last();
-        let Some(first) = rows.next() else {
-            return exec_err!("{name} is empty, so its columns are unknown");
+        let (first, has_header) = (rows.next(), settings.header != Some(false));
+        let early_damage =
+            first_damage.filter(|(line, _)| first.as_ref().is_none_or(|first| *line < first.line));
+        let first = match (first, &early_damage) {
+            (None, None) => return Ok(None),
+            (Some(first), None) => first,
+            (Some(first), Some(_)) if !has_header => first,
+            // Without it, the columns are unknown.
+            (_, Some((line, problem))) => return Err(fault(name, *line, problem)),
         };
         if title.is_some_and(|title| !is_surely_title(&title, &first)) {
             let message = format!(
@@ -101,26 +117,33 @@ impl Layout {
             return Err(fault(name, first.line, message));
         }
 
-        let has_header = settings.header != Some(false);
         let padded = |(index, cell): (usize, &str)| !first.is_quoted(index) && cell.trim() != cell;
         let is_padded = has_header
             && first.cells.len() > 1
             && first.cells.iter().enumerate().skip(1).all(padded);
-        let names = names(
-            first
-                .cells
-                .iter()
-                .map(|cell| if has_header { unpad(cell, is_padded, dialect) } else { "" }),
-        );
+        let names = match (has_header, &settings.columns) {
+            (true, _) => names(first.cells.iter().map(|cell| unpad(cell, is_padded, dialect))),
+            (false, None) => names(first.cells.iter().map(|_| "")),
+            (false, Some(declared)) => declared.iter().map(|field| field.name().clone()).collect(),
+        };
+        // The cells of a row that will be set aside may lie in the wrong columns.
+        let is_aligned = |row: &Record| {
+            settings.on_error == OnError::Stop
+                || (row.used_width() <= names.len()
+                    && (settings.pad_rows
+                        || row.cells.len()
+                            >= if has_header { first.used_width() } else { names.len() }))
+        };
         let rows: Vec<_> = (!has_header)
             .then(|| first.clone())
             .into_iter()
             .chain(rows)
             .skip(settings.skip_first.unwrap_or(0))
+            .filter(is_aligned)
             .collect();
         let layout = Self {
             dialect,
-            first_line: first.line,
+            first_line: early_damage.map_or(first.line, |(line, _)| line),
             trims: settings.trim.unwrap_or(is_padded),
             quotes_everything: has_header
                 && (0..first.cells.len()).all(|index| first.is_quoted(index)),
@@ -128,10 +151,11 @@ impl Layout {
             names,
             header: has_header.then_some(first),
         };
-        if settings.header.is_none() && settings.skip_first.is_none() {
+        if settings.header.is_none() && settings.skip_first.is_none() && settings.columns.is_none()
+        {
             check_first_row(name, &layout, &rows, settings)?;
         }
-        Ok(layout)
+        Ok(Some(layout))
     }
 
     /// How many columns there are up to the last with a name.
@@ -168,7 +192,11 @@ fn find_delimiter(file: &SourceFile, sample: &[u8], settings: &Settings) -> u8 {
             1,
             Dialect { delimiter, quote: settings.quote, escape: settings.escape },
         );
-        let rows = std::iter::from_fn(|| records.read().ok()?).filter(|row| row.used_width() > 0);
+        let rows = std::iter::from_fn(|| match settings.on_error {
+            OnError::Stop => records.read().ok()?,
+            OnError::Skip | OnError::Only => records.read_any().ok()?,
+        });
+        let rows = rows.filter(|row| row.problem.is_none() && row.used_width() > 0);
         let rows: Vec<_> = rows.take(SAMPLE_RECORDS).collect();
         let titles = title_rows(&rows);
         let width = rows.get(titles).map_or(0, |first| first.cells.len());

@@ -4,7 +4,7 @@ use datafusion::common::{DataFusionError, Result};
 
 use super::notation::{is_number_somewhere, options_for_spaces};
 use super::settings::Settings;
-use crate::text_table::{excerpt, fault};
+use crate::faults::{excerpt, fault};
 use crate::values::{Evidence, Kind, Notation, bare_amount};
 
 /// What programs and spreadsheets write where they have no value.

@@ -1,10 +1,11 @@
 //! Works out how a CSV file spells its numbers and dates. Where two readings fit, it asks.
 
+use arrow::datatypes::DataType;
 use datafusion::common::{DataFusionError, Result};
 
 use super::records::Record;
 use super::settings::Settings;
-use crate::text_table::fault;
+use crate::faults::fault;
 use crate::values::Notation;
 
 /// Whether the decimal mark is a comma, and the mark between thousands. The plain notation is first.
@@ -62,6 +63,27 @@ pub(super) fn options_for_spaces(text: &str) -> Option<String> {
     notation.plain_number(text).map(|_| format!("decimal => '{mark}', thousands => ' '"))
 }
 
+fn in_each_date_format() -> [Notation; DATE_FORMATS.len()] {
+    DATE_FORMATS
+        .map(|format| Notation { date_format: Some(format.to_owned()), ..Notation::default() })
+}
+
+/// Whether some notation reads this cell as its declared type. A cell that none reads is a misfit, and must not
+/// keep the rest of its column from being weighed.
+fn could_be(cell: &str, data_type: &DataType, settings: &Settings) -> bool {
+    match data_type {
+        DataType::Date32 | DataType::Timestamp(..) => {
+            in_each_date_format().iter().any(|notation| notation.timestamp(cell, false).is_some())
+        }
+        _ => {
+            data_type.is_numeric()
+                && in_each_marks(settings.notation.amounts)
+                    .iter()
+                    .any(|notation| notation.plain_number(cell).is_some())
+        }
+    }
+}
+
 /// The values of one column in the first rows, each with its line.
 struct Column<'a> {
     name: &'a str,
@@ -71,6 +93,7 @@ struct Column<'a> {
 pub(super) struct Sample<'a> {
     file: &'a str,
     columns: Vec<Column<'a>>,
+    is_declared: bool,
 }
 
 impl<'a> Sample<'a> {
@@ -83,11 +106,21 @@ impl<'a> Sample<'a> {
         let column = |(index, name): (usize, &'a String)| {
             let cells =
                 rows.iter().filter_map(|row| Some((row.line, row.cells.get(index)?.trim())));
-            Column { name, cells: cells.filter(|(_, cell)| settings.is_value(cell)).collect() }
+            let declared = settings.columns.as_ref().map(|fields| {
+                let field =
+                    fields.iter().find(|field| field.name().to_lowercase() == name.to_lowercase());
+                field.map_or(&DataType::Null, |field| field.data_type())
+            });
+            let counts = |cell| {
+                settings.is_value(cell)
+                    && declared.is_none_or(|data_type| could_be(cell, data_type, settings))
+            };
+            Column { name, cells: cells.filter(|(_, cell)| counts(cell)).collect() }
         };
         let columns = names.iter().enumerate().filter(|(_, name)| !settings.keeps_as_text(name));
         Self {
             file,
+            is_declared: settings.columns.is_some(),
             columns: columns.map(column).filter(|column| !column.cells.is_empty()).collect(),
         }
     }
@@ -156,8 +189,7 @@ impl<'a> Sample<'a> {
     }
 
     fn date_format(&self) -> Result<Option<String>> {
-        let notations = DATE_FORMATS
-            .map(|format| Notation { date_format: Some(format.to_owned()), ..Notation::default() });
+        let notations = in_each_date_format();
         let (columns, notations) = self
             .narrow(notations.into(), |notation, cell| notation.timestamp(cell, false).is_some());
         let Some(place) =
@@ -191,9 +223,12 @@ impl<'a> Sample<'a> {
     }
 
     fn refusal(&self, (column, line, cell): Place, cause: &str, options: &str) -> DataFusionError {
-        let remedy = format!(
-            "use read_csv with {options}, or keep it as text with text_columns => '{column}'"
-        );
+        let remedy = match self.is_declared {
+            true => format!("use read_csv with {options}, or declare {column} as STRING"),
+            false => format!(
+                "use read_csv with {options}, or keep it as text with text_columns => '{column}'"
+            ),
+        };
         fault(self.file, line, format!("{cell} {cause}; {remedy}"))
     }
 }

@@ -1,12 +1,17 @@
 //! Strict CSV records. The `csv` crate forgives a stray quote by swallowing rows into one cell, and
 //! does not say which cells were quoted, so each record is checked against the bytes it came from.
 
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
 
-use csv::{ByteRecord, ReaderBuilder, StringRecord};
+use csv::{ByteRecord, Position, ReaderBuilder, StringRecord};
 use datafusion::common::Result;
 
-use crate::text_table::{MAX_RECORD_BYTES, fault};
+use crate::faults::{Lines, fault};
+use crate::text_table::MAX_RECORD_BYTES;
+
+const OPEN_QUOTE: &str = "a quote is not closed at the end of its cell; double each quote inside a quoted cell, \
+    or read the file with read_csv and escape => '\\' or quote => ''";
+const NOT_UTF8: &str = "this is not UTF-8 text, or holds a NUL; name its encoding, as in read_csv(…, encoding => 'windows-1252')";
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Dialect {
@@ -22,6 +27,10 @@ pub(super) struct Record {
     quoted: Vec<bool>,
     pub(super) line: u64,
     pub(super) follows_blank_line: bool,
+    /// Why it cannot be a row.
+    pub(super) problem: Option<String>,
+    /// As it stands in the file, if [`Records::keeping_text`].
+    pub(super) text: String,
 }
 
 impl Record {
@@ -40,17 +49,32 @@ struct Tap<R> {
     inner: R,
     bytes: Vec<u8>,
     checked: usize,
+    /// Less than all the bytes only after a rewind.
+    given: usize,
 }
 
 impl<R: Read> Read for Tap<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.bytes.drain(..std::mem::take(&mut self.checked));
+        self.bytes.drain(..self.checked);
+        self.given -= std::mem::take(&mut self.checked);
         if self.bytes.len() > MAX_RECORD_BYTES {
             return Err(io::Error::other("the row is over 256 MiB long; is a quote left open?"));
         }
-        let length = self.inner.read(buffer)?;
-        self.bytes.extend_from_slice(&buffer[..length]);
+        let mut length = (&self.bytes[self.given..]).read(buffer)?;
+        if length == 0 {
+            length = self.inner.read(buffer)?;
+            self.bytes.extend_from_slice(&buffer[..length]);
+        }
+        self.given += length;
         Ok(length)
+    }
+}
+
+/// Seeking is how the parser is reset. It always rewinds to the first byte that is not checked.
+impl<R> Seek for Tap<R> {
+    fn seek(&mut self, _: SeekFrom) -> io::Result<u64> {
+        self.given = self.checked;
+        Ok(0)
     }
 }
 
@@ -61,6 +85,7 @@ pub(super) struct Records<'a, R> {
     lines: Lines,
     /// The bytes and cells of the last record, as a guess at the next.
     last_size: (usize, usize),
+    keeps_text: bool,
 }
 
 impl<'a, R: Read> Records<'a, R> {
@@ -74,11 +99,33 @@ impl<'a, R: Read> Records<'a, R> {
             .quoting(dialect.quote.is_some())
             .quote(dialect.quote.unwrap_or(b'"'))
             .escape(dialect.escape)
-            .from_reader(Tap { inner: text, bytes: Vec::new(), checked: 0 });
-        Self { file, reader, dialect, lines: Lines::starting_at(line), last_size: (0, 0) }
+            .from_reader(Tap { inner: text, bytes: Vec::new(), checked: 0, given: 0 });
+        Self {
+            file,
+            reader,
+            dialect,
+            lines: Lines::starting_at(line),
+            last_size: (0, 0),
+            keeps_text: false,
+        }
     }
 
+    pub(super) fn keeping_text(self, keeps_text: bool) -> Self {
+        Self { keeps_text, ..self }
+    }
+
+    /// The next record. One that is damaged is an error.
     pub(super) fn read(&mut self) -> Result<Option<Record>> {
+        match self.read_any()? {
+            Some(Record { problem: Some(problem), line, .. }) => {
+                Err(fault(self.file, line, problem))
+            }
+            record => Ok(record),
+        }
+    }
+
+    /// The next record. One that is damaged has a problem, and its text as its only cell.
+    pub(super) fn read_any(&mut self) -> Result<Option<Record>> {
         let start = self.reader.position().byte();
         let mut cells = ByteRecord::with_capacity(self.last_size.0 * 3 / 2, self.last_size.1 + 1);
         if !self
@@ -92,74 +139,67 @@ impl<'a, R: Read> Records<'a, R> {
         let length = (self.reader.position().byte() - start) as usize;
         let tap = self.reader.get_mut();
         let raw = &tap.bytes[tap.checked..][..length];
-        tap.checked += length;
         let (gap, raw) =
             raw.split_at(raw.iter().take_while(|byte| matches!(byte, b'\r' | b'\n')).count());
         let follows_blank_line = self.lines.pass(gap) > 0;
         let line = self.lines.current;
+        let quoted = quoted_cells(&cells, raw, self.dialect);
+        let is_line_end = |byte: &u8| matches!(byte, b'\r' | b'\n');
+        // An open quote has swallowed the rows below, so the record ends with the line that holds the quote.
+        let end = quoted
+            .as_ref()
+            .err()
+            .and_then(|&cell| Some(cell + raw.get(cell..)?.iter().position(is_line_end)?));
+        let raw = &raw[..end.unwrap_or(raw.len())];
         self.lines.pass(raw);
 
-        let quoted = quoted_cells(&cells, raw, self.dialect).ok_or_else(|| {
-            let remedy = "double each quote inside a quoted cell, or read the file with read_csv and escape => '\\' or quote => ''";
-            fault(self.file, line, format!("a quote is not closed at the end of its cell; {remedy}"))
-        })?;
-        let cells = StringRecord::from_byte_record(cells).ok().filter(|_| !raw.contains(&0)).ok_or_else(|| {
-            fault(self.file, line, "this is not UTF-8 text, or holds a NUL; name its encoding, as in read_csv(…, encoding => 'windows-1252')")
-        })?;
-        Ok(Some(Record { cells, quoted, line, follows_blank_line }))
-    }
-}
-
-/// Counts lines that end in LF, CRLF or CR.
-pub(super) struct Lines {
-    pub(super) current: u64,
-    after_return: bool,
-}
-
-impl Lines {
-    pub(super) fn starting_at(current: u64) -> Self {
-        Self { current, after_return: false }
-    }
-
-    pub(super) fn is_after_return(&self) -> bool {
-        self.after_return
-    }
-
-    /// Returns how many lines ended.
-    pub(super) fn pass(&mut self, bytes: &[u8]) -> u64 {
-        let before = self.current;
-        for &byte in bytes {
-            self.current += u64::from(byte == b'\r' || (byte == b'\n' && !self.after_return));
-            self.after_return = byte == b'\r';
+        let text = || {
+            let line_ends = raw.iter().rev().take_while(|byte| is_line_end(byte)).count();
+            String::from_utf8_lossy(&raw[..raw.len() - line_ends]).into_owned()
+        };
+        let damaged = |problem: &str| {
+            (StringRecord::from(vec![text()]), Vec::new(), Some(problem.to_owned()))
+        };
+        let (cells, quoted, problem) = match (quoted, StringRecord::from_byte_record(cells)) {
+            (Ok(quoted), Ok(cells)) if !raw.contains(&0) => (cells, quoted, None),
+            (Ok(_), _) => damaged(NOT_UTF8),
+            (Err(_), _) => damaged(OPEN_QUOTE),
+        };
+        let text = if self.keeps_text { text() } else { String::new() };
+        tap.checked += gap.len() + raw.len();
+        if end.is_some() {
+            self.reader
+                .seek_raw(SeekFrom::Start(0), Position::new())
+                .map_err(|error| fault(self.file, line, error))?;
         }
-        self.current - before
+        Ok(Some(Record { cells, quoted, line, follows_blank_line, problem, text }))
     }
 }
 
-/// Which cells are quoted, or `None` unless each quoted cell is exactly its text between two quotes.
-fn quoted_cells(cells: &ByteRecord, raw: &[u8], dialect: Dialect) -> Option<Vec<bool>> {
+/// Which cells are quoted, or the start of the first that is not exactly its text between two quotes.
+fn quoted_cells(cells: &ByteRecord, raw: &[u8], dialect: Dialect) -> Result<Vec<bool>, usize> {
     let Some(quote) = dialect.quote.filter(|quote| raw.contains(quote)) else {
-        return Some(Vec::new());
+        return Ok(Vec::new());
     };
     let mut at = 0;
     let check = |cell: &[u8]| {
-        let is_quoted = raw.get(at) == Some(&quote);
+        let (start, is_quoted) = (at, raw.get(at) == Some(&quote));
         if is_quoted {
             at += 1;
             for byte in cell {
                 at += usize::from(
                     raw.get(at).is_some_and(|&next| next == quote || Some(next) == dialect.escape),
                 );
-                raw.get(at).filter(|&next| next == byte)?;
+                raw.get(at).filter(|&next| next == byte).ok_or(start)?;
                 at += 1;
             }
-            raw.get(at).filter(|&&next| next == quote)?;
+            raw.get(at).filter(|&&next| next == quote).ok_or(start)?;
             at += 1;
         } else {
             at += cell.len();
         }
         at += 1;
-        Some(is_quoted)
+        Ok(is_quoted)
     };
     cells.iter().map(check).collect()
 }

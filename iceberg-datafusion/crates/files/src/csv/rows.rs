@@ -1,4 +1,4 @@
-//! The rows of a CSV file's table, without what surrounds it, and each of the right width.
+//! The rows of a CSV file's table, without what surrounds it, and each of the wrong width marked.
 
 use std::collections::VecDeque;
 use std::io::Read;
@@ -10,8 +10,9 @@ use icesql_common::progress::Stage;
 use super::layout::{Layout, text_from};
 use super::records::{Record, Records};
 use super::settings::Settings;
+use crate::batches::OnError;
+use crate::faults::fault;
 use crate::source::SourceFile;
-use crate::text_table::fault;
 use crate::values::{Evidence, Kind};
 
 /// How a spreadsheet's last row starts if it sums the others.
@@ -37,8 +38,9 @@ pub(super) fn rows<'a>(
     stage: &Stage,
 ) -> Result<impl Iterator<Item = Result<Record>> + use<'a>> {
     let text = text_from(file, layout.first_line, settings, stage)?;
-    let records = Records::new(file.name(), text, layout.first_line, layout.dialect);
-    let mut rows = Rows { file: file.name(), records, layout, settings, ahead: VecDeque::new() };
+    let records = Records::new(file.name(), text, layout.first_line, layout.dialect)
+        .keeping_text(settings.on_error == OnError::Only);
+    let mut rows = Rows { records, layout, settings, ahead: VecDeque::new() };
     if layout.header.is_some() {
         rows.records.read()?;
     }
@@ -51,7 +53,6 @@ pub(super) fn rows<'a>(
 }
 
 struct Rows<'a, R> {
-    file: &'a str,
     records: Records<'a, R>,
     layout: &'a Layout,
     settings: &'a Settings,
@@ -61,7 +62,8 @@ struct Rows<'a, R> {
 
 impl<R: Read> Rows<'_, R> {
     fn read(&mut self) -> Result<Option<Record>> {
-        while let Some(row) = self.records.read()? {
+        let stops = self.settings.on_error == OnError::Stop;
+        while let Some(row) = if stops { self.records.read()? } else { self.records.read_any()? } {
             let is_lone_value = self.layout.names.len() == 1 && row.is_quoted(0);
             if row.used_width() > 0 || self.settings.keep_empty_rows || is_lone_value {
                 return Ok(Some(row));
@@ -77,14 +79,12 @@ impl<R: Read> Rows<'_, R> {
         {
             self.ahead.push_back(row);
         }
-        let Some(row) = (self.ahead.len() > footer).then(|| self.ahead.pop_front()).flatten()
+        let Some(mut row) = (self.ahead.len() > footer).then(|| self.ahead.pop_front()).flatten()
         else {
             return Ok(None);
         };
-        match self.problem_with(&row) {
-            Some(problem) => Err(fault(self.file, row.line, problem)),
-            None => Ok(Some(row)),
-        }
+        row.problem = row.problem.take().or_else(|| self.problem_with(&row));
+        Ok(Some(row))
     }
 
     fn problem_with(&self, row: &Record) -> Option<String> {
@@ -92,18 +92,24 @@ impl<R: Read> Rows<'_, R> {
             (self.layout, self.settings);
         let (named, is_last) = (self.layout.named_columns(), self.ahead.is_empty());
         let or_drop = if is_last { ", or drop the row with skip_last => 1" } else { "" };
+        let model = || match (header, &settings.columns) {
+            (None, Some(_)) => "the declaration".to_owned(),
+            _ => format!("line {first_line}"),
+        };
         Some(if row.used_width() > names.len() {
             let (cells, delimiter) = (row.cells.len(), char::from(dialect.delimiter));
             format!(
-                "this row has {cells} cells, and line {first_line} has only {}; quote the values that hold \
+                "this row has {cells} cells, and {} has only {}; quote the values that hold \
                  {delimiter:?}, or use read_csv with delimiter or skip",
+                model(),
                 names.len()
             )
         } else if row.cells.len() < named && !settings.pad_rows && row.used_width() > 0 {
             format!(
-                "this row has {} of the {named} cells of line {first_line}; read NULL for the others with \
+                "this row has {} of the {named} cells of {}; read NULL for the others with \
                  read_csv(…, pad_rows => true){or_drop}",
-                row.cells.len()
+                row.cells.len(),
+                model()
             )
         } else if named > 1
             && settings.header.is_none()

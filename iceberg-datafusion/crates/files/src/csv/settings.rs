@@ -1,10 +1,13 @@
 //! The options of `read_csv`.
 
+use arrow::datatypes::Fields;
 use chrono::format::StrftimeItems;
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use encoding_rs::Encoding;
 
+use crate::batches::OnError;
 use crate::options::Options;
+use crate::text_table::Reading;
 use crate::values::Notation;
 
 pub(crate) const OPTIONS: &[&str] = &[
@@ -30,6 +33,7 @@ pub(crate) const OPTIONS: &[&str] = &[
     "pad_rows",
     "keep_empty_rows",
     "union_by_name",
+    "errors",
 ];
 
 /// `None` leaves a choice to the file's contents.
@@ -52,6 +56,8 @@ pub(super) struct Settings {
     pub(super) pad_rows: bool,
     pub(super) keep_empty_rows: bool,
     pub(super) union_by_name: bool,
+    pub(super) columns: Option<Fields>,
+    pub(super) on_error: OnError,
 }
 
 impl Settings {
@@ -65,7 +71,7 @@ impl Settings {
             || self.text_columns.iter().any(|name| name.to_lowercase() == column.to_lowercase())
     }
 
-    pub(super) fn new(options: &Options) -> Result<Self> {
+    pub(super) fn new(options: &Options, reading: &Reading) -> Result<Self> {
         let encoding = |label: String| {
             Encoding::for_label_no_replacement(label.as_bytes())
                 .ok_or_else(|| plan_datafusion_err!("unknown encoding {label}"))
@@ -89,7 +95,15 @@ impl Settings {
             return plan_err!("delimiter and quote must differ");
         }
         let text_columns = options.text("text_columns")?;
+        let all_text = options.flag("all_text")?.unwrap_or(false);
+        if reading.columns.is_some() && (all_text || text_columns.is_some()) {
+            return plan_err!(
+                "all_text and text_columns cannot go with columns; declare those columns as STRING"
+            );
+        }
         Ok(Self {
+            columns: reading.columns.clone(),
+            on_error: reading.on_error,
             delimiter,
             quote,
             escape: options.character("escape")?.filter(|&escape| Some(escape) != quote),
@@ -108,7 +122,7 @@ impl Settings {
                 date_format: pattern(options, "date_format")?,
                 timestamp_format: pattern(options, "timestamp_format")?,
             },
-            all_text: options.flag("all_text")?.unwrap_or(false),
+            all_text,
             text_columns: text_columns
                 .iter()
                 .flat_map(|list| list.split(','))

@@ -1,89 +1,183 @@
 //! The records of a JSON file: one a line, pretty-printed, or the elements of an array.
+//!
+//! After a syntax error only a file of JSON lines can be read on. In any other there is no telling where
+//! the next record starts, and an object inside the broken one could pass for it.
 
-use std::cell::Cell;
-use std::io::{self, BufReader, Read};
+use std::io::{BufRead, BufReader, Read};
 use std::ops::ControlFlow;
 
 use datafusion::common::Result;
 use icesql_common::progress::Stage;
 use serde_json::value::RawValue;
 
+use crate::batches::BadRecord;
+use crate::faults::{Lines, excerpt, fault};
 use crate::source::SourceFile;
-use crate::text_table::{excerpt, fault};
 
-/// Counts the lines read. The parser takes a byte at a time, so the count is where the parser is.
-struct Counted<'a, R> {
-    inner: R,
-    line: &'a Cell<u64>,
-    last: u8,
-}
+const CHUNK_BYTES: usize = 256 << 10;
+/// How many lines tell JSON lines from records that span lines.
+const SAMPLE_LINES: usize = 200;
 
-impl<R: Read> Read for Counted<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.inner.read(buffer)?;
-        self.line.set(self.line.get() + line_breaks(&buffer[..length]));
-        self.last = buffer[..length].last().copied().unwrap_or(b'\n');
-        Ok(length)
-    }
-}
+/// A record and the line that it starts on, or a line that is not JSON.
+pub(super) type Item<'a> = Result<(&'a RawValue, u64), BadRecord>;
 
-impl<R: Read> Counted<'_, R> {
-    /// The rest of the line from where the parser stopped, for a message.
-    fn ahead(&mut self) -> String {
-        let mut bytes = vec![self.last];
-        // What could be read is enough.
-        self.inner.by_ref().take(200).read_to_end(&mut bytes).ok();
-        match String::from_utf8_lossy(&bytes).lines().next() {
-            None | Some("") => String::new(),
-            Some(rest) => format!(", at {}", excerpt(rest)),
-        }
-    }
-}
-
-fn line_breaks(bytes: &[u8]) -> u64 {
-    bytes.iter().filter(|&&byte| byte == b'\n').count() as u64
-}
-
-/// Calls `visit` with each record and the line it starts on.
 pub(super) fn for_each(
     file: &SourceFile,
     stage: &Stage,
-    mut visit: impl FnMut(&RawValue, u64) -> Result<ControlFlow<()>>,
+    mut visit: impl FnMut(Item<'_>) -> Result<ControlFlow<()>>,
 ) -> Result<()> {
-    let line = Cell::new(1);
-    let inner = BufReader::with_capacity(1 << 16, file.text(None, stage)?);
-    let mut text = Counted { inner, line: &line, last: b'\n' };
-    let invalid = |error: serde_json::Error, ahead: &str| {
-        let message = error.to_string();
-        let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
-        let place = if error.line() == 0 { line.get() } else { error.line() as u64 };
-        fault(
-            file.name(),
-            place,
-            format!("not valid JSON at column {}: {cause}{ahead}", error.column()),
-        )
+    let mut window = Window {
+        source: BufReader::new(file.text(None, stage)?),
+        bytes: Vec::new(),
+        used: 0,
+        is_last: false,
     };
-    let mut values = serde_json::Deserializer::from_reader(&mut text).into_iter::<Box<RawValue>>();
+    let mut lines = Lines::starting_at(1);
+    window.extend().map_err(|error| fault(file.name(), 1, error))?;
+    let mut is_lines = is_json_lines(&window.bytes, matches!(file.extension(), "jsonl" | "ndjson"));
     loop {
-        let value = match values.next() {
-            None => return Ok(()),
-            Some(Ok(value)) => value,
-            Some(Err(error)) => return Err(invalid(error, &text.ahead())),
-        };
-        let mut rest = value.get();
-        let mut start = line.get() - line_breaks(rest.as_bytes());
-        let records = if rest.starts_with('[') {
-            serde_json::from_str(rest).map_err(|error| invalid(error, ""))?
-        } else {
-            vec![&*value]
-        };
-        for record in records {
-            let (before, from_record) =
-                rest.split_at(record.get().as_ptr().addr() - rest.as_ptr().addr());
-            (start, rest) = (start + line_breaks(before.as_bytes()), from_record);
-            if visit(record, start)?.is_break() {
-                return Ok(());
+        let rest = &window.bytes[window.used..];
+        let (gap, rest) = rest.split_at(rest.iter().take_while(|byte| is_line_end(byte)).count());
+        lines.pass(gap);
+        window.used += gap.len();
+        if rest.is_empty() && window.is_last {
+            return Ok(());
+        }
+        let first_line = &rest[..rest.iter().position(is_line_end).unwrap_or(rest.len())];
+        if !rest.is_empty() && first_line.iter().all(|byte| matches!(byte, b' ' | b'\t')) {
+            lines.pass(first_line);
+            window.used += first_line.len();
+            continue;
+        }
+        let mut passed = 0;
+        let length = match records_to_line_end(rest) {
+            outcome
+                if !window.is_last
+                    && (rest.is_empty() || outcome.as_ref().is_err_and(|error| error.is_eof())) =>
+            {
+                window.extend().map_err(|error| fault(file.name(), lines.current, error))?;
+                continue;
             }
+            Ok((records, length)) => {
+                is_lines &= length <= first_line.len();
+                for record in records {
+                    let start = record.get().as_ptr().addr() - rest.as_ptr().addr();
+                    lines.pass(&rest[passed..start]);
+                    passed = start;
+                    if visit(Ok((record, lines.current)))?.is_break() {
+                        return Ok(());
+                    }
+                }
+                length
+            }
+            Err(error) if is_lines => {
+                // What the parser made of the lines below is no concern of this one.
+                let reason =
+                    reason(first_line, &records_to_line_end(first_line).err().unwrap_or(error));
+                let text = String::from_utf8_lossy(first_line).into_owned();
+                if visit(Err(BadRecord { line: lines.current, reason, text }))?.is_break() {
+                    return Ok(());
+                }
+                first_line.len()
+            }
+            Err(error) => {
+                let (start, reason) = (lines.current, reason(rest, &error));
+                let line = if error.is_eof() {
+                    start
+                } else {
+                    start + error.line().saturating_sub(1) as u64
+                };
+                let within = if line == start {
+                    String::new()
+                } else {
+                    format!(", in the value that starts on line {start}")
+                };
+                return Err(fault(
+                    file.name(),
+                    line,
+                    format!(
+                        "{reason}{within}; this is not a file of JSON lines, so it cannot be read on"
+                    ),
+                ));
+            }
+        };
+        lines.pass(&rest[passed..length]);
+        window.used += length;
+    }
+}
+
+/// A part of a file that ends where a line does.
+struct Window<R> {
+    source: BufReader<R>,
+    bytes: Vec<u8>,
+    used: usize,
+    is_last: bool,
+}
+
+impl<R: Read> Window<R> {
+    /// Drops what is used, and at least doubles the rest, so that a long record is parsed only a few times.
+    fn extend(&mut self) -> std::io::Result<()> {
+        self.bytes.drain(..std::mem::take(&mut self.used));
+        let wanted = self.bytes.len().max(CHUNK_BYTES);
+        self.source.by_ref().take(wanted as u64).read_to_end(&mut self.bytes)?;
+        self.source.read_until(b'\n', &mut self.bytes)?;
+        self.is_last = self.source.fill_buf()?.is_empty();
+        Ok(())
+    }
+}
+
+fn is_line_end(byte: &u8) -> bool {
+    matches!(byte, b'\n' | b'\r')
+}
+
+/// The records up to the first line end that is inside none, and how many bytes they take.
+fn records_to_line_end(text: &[u8]) -> serde_json::Result<(Vec<&RawValue>, usize)> {
+    let mut values = serde_json::Deserializer::from_slice(text).into_iter::<&RawValue>();
+    let mut records = Vec::new();
+    while let Some(value) = values.next().transpose()? {
+        if value.get().starts_with('[') {
+            records.extend(serde_json::from_str::<Vec<&RawValue>>(value.get())?);
+        } else {
+            records.push(value);
+        }
+        let after = text[values.byte_offset()..].iter().find(|byte| !matches!(byte, b' ' | b'\t'));
+        if after.is_none_or(is_line_end) {
+            break;
         }
     }
+    Ok((records, values.byte_offset()))
+}
+
+/// Whether more of the first lines are whole values than look like parts of a longer one.
+fn is_json_lines(start: &[u8], is_named_so: bool) -> bool {
+    let lines = start.split(is_line_end).map(<[u8]>::trim_ascii).filter(|line| !line.is_empty());
+    let (mut whole, mut parts) = (0, 0);
+    for line in lines.take(SAMPLE_LINES) {
+        let is_whole = |line| records_to_line_end(line).is_ok();
+        match line {
+            [b'{' | b'[', ..] if is_whole(line) => whole += 1,
+            [b'"' | b'}' | b']' | b',', ..] if !is_whole(line) => parts += 1,
+            [b'{' | b'['] => parts += 1,
+            [value @ .., b','] if is_whole(value) => parts += 1,
+            _ => {}
+        }
+    }
+    parts == 0 || whole > parts || (is_named_so && whole == parts)
+}
+
+fn reason(text: &[u8], error: &serde_json::Error) -> String {
+    if error.is_eof() {
+        return "not valid JSON: the record is cut short".to_owned();
+    }
+    let message = error.to_string();
+    let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
+    let line =
+        text.split(|&byte| byte == b'\n').nth(error.line().saturating_sub(1)).unwrap_or_default();
+    let ahead =
+        String::from_utf8_lossy(line.get(error.column().saturating_sub(1)..).unwrap_or_default());
+    let ahead = match ahead.trim_end() {
+        "" => String::new(),
+        rest => format!(", at {}", excerpt(rest)),
+    };
+    format!("not valid JSON at column {}: {cause}{ahead}", error.column())
 }
