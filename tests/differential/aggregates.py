@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from . import datatypes as t
+from . import library_aggregates
 from .datatypes import Type
 from .functions import DUCKDB_CASTS
 from .scope import Generator, Scope
@@ -46,6 +47,8 @@ def _call(
         Items((Sql(" FILTER (WHERE {0})", (condition,)),) if condition else ()),
         Items((over,) if over else (), minimum=1),
     )
+    if g.extra(0.3) and (found := library_aggregates.call(g, scope, type_, argument, suffix)):
+        return found
     distinct = "DISTINCT " if g.chance(0.05 if over else 0.2) else ""
 
     def call(function: str, *arguments: Node, result: Type = type_, duckdb: str = "{}") -> Sql:

@@ -1,13 +1,17 @@
-"""A case is a statement with its tables and settings. A seed and two numbers determine it."""
+"""A case is a statement with its tables and settings. A seed, two numbers and the choice of forms determine it."""
 
 from dataclasses import dataclass
 from functools import lru_cache
 from random import Random
+from typing import Literal
 
 from . import changes, queries
 from .schema import Database, Settings, random_database, random_settings
 from .scope import Generator
 from .tree import Dialect, Node, Role, Sql, role
+
+Forms = Literal["all", "basic"]
+"""`basic` leaves out the function library and forms such as UNNEST in FROM, lambdas, PIVOT and UPDATE ... FROM."""
 
 STATEMENTS_PER_DATABASE = 200
 STATEMENTS_PER_SETTINGS = 40
@@ -35,15 +39,16 @@ class Case:
 
 
 @lru_cache(maxsize=16)
-def _database(seed: int, index: int) -> Database:
-    return random_database(Random(f"database {seed} {index}"))
+def _database(seed: int, index: int, extended: bool) -> Database:
+    return random_database(Random(f"database {seed} {index}"), extended=extended)
 
 
-def generate(seed: int, number: int, attempt: int = 0) -> Case:
-    database = _database(seed, number // STATEMENTS_PER_DATABASE)
+def generate(seed: int, number: int, attempt: int = 0, forms: Forms = "all") -> Case:
+    extended = forms == "all"
+    database = _database(seed, number // STATEMENTS_PER_DATABASE, extended)
     settings = random_settings(Random(f"settings {seed} {number // STATEMENTS_PER_SETTINGS}"))
     rng = Random(f"statement {seed} {number} {attempt}")
-    g = Generator(rng, database, queries.subquery, tables_left=rng.choice((1, 2, 2, 3, 3, 4, 4, 6)))
+    g = Generator(rng, database, queries.subquery, tables_left=rng.choice((1, 2, 2, 3, 3, 4, 4, 6)), extended=extended)
     form = g.weighted((90, queries.statement), (9, changes.statement), (1, _fallible))
     return Case(database, settings, form(g))
 

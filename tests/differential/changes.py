@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from . import datatypes as t
-from .expressions import condition, expression
+from .expressions import condition, expression, link
+from .joins import from_clause
 from .relations import Relation, named, random_table, table_source
 from .schema import Column, Table
 from .scope import Field, Generator, Scope, Source
@@ -16,7 +17,14 @@ def statement(g: Generator) -> Node:
     g.tables_left -= 1
     table = g.choose([table for table in g.database if table.rows])
     target = named(table_source(table), g.alias())
-    form = g.weighted((3, _delete), (3, _update), (3, _merge), (1, _insert))
+    form = g.weighted(
+        (3, _delete),
+        (3, _update),
+        (3, _merge),
+        (1, _insert),
+        (3 * g.extended, _delete_using),
+        (3 * g.extended, _update_from),
+    )
     template, children = form(g, table, target)
     return Sql(template, target.node.children + children, role=Role.CHANGE)
 
@@ -38,6 +46,26 @@ def _delete(g: Generator, table: Table, target: Relation) -> Form:
 def _update(g: Generator, table: Table, target: Relation) -> Form:
     scope = target.scope(_AROUND)
     return "UPDATE {0} AS {1} SET {2}{3}", (_assignments(g, table, scope), _where(g, scope))
+
+
+def _delete_using(g: Generator, table: Table, target: Relation) -> Form:
+    """A row may have several matches, and counts once."""
+    source = from_clause(g, _AROUND, g.alias())
+    conditions = [link(g, target.columns, source.columns), *_maybe(g, _joined(g, target, source), 0.5)]
+    return "DELETE FROM {0} AS {1} USING {2}{3}", (source.node, clause("WHERE", *conditions))
+
+
+def _update_from(g: Generator, table: Table, target: Relation) -> Form:
+    source = _merge_source(g)
+    both = _joined(g, target, source)
+    # The source's first column is unique, so no target row has two matches.
+    matched_on = g.choose([column for column in target.columns if column.type is t.INT])
+    where = Sql("{0} = {1}{2}", (matched_on, source.columns[0], clause("AND", *_maybe(g, both, 0.4))))
+    return "UPDATE {0} AS {1} SET {2} FROM {3} WHERE {4}", (_assignments(g, table, both), source.node, where)
+
+
+def _joined(g: Generator, target: Relation, source: Relation) -> Scope:
+    return replace(_AROUND, columns=target.columns + source.columns, rows=target.rows, depth=int(g.chance(0.3)))
 
 
 def _insert(g: Generator, table: Table, target: Relation) -> Form:
@@ -64,7 +92,7 @@ def _new_row(g: Generator, table: Table, scope: Scope) -> tuple[str, Items]:
 
 def _merge(g: Generator, table: Table, target: Relation) -> Form:
     source = _merge_source(g)
-    both = replace(_AROUND, columns=target.columns + source.columns, rows=target.rows, depth=int(g.chance(0.3)))
+    both = _joined(g, target, source)
     # The source's first column is unique, so no target row has two matches.
     matched_on = g.choose([column for column in target.columns if column.type is t.INT])
     on = Sql("{0} = {1}{2}", (matched_on, source.columns[0], clause("AND", *_maybe(g, both.plain(), 0.25))))

@@ -13,7 +13,7 @@ from queue import SimpleQueue
 from typing import TypeVar, get_args
 
 from .answers import Answer
-from .cases import STATEMENTS_PER_DATABASE, Case, generate
+from .cases import STATEMENTS_PER_DATABASE, Case, Forms, generate
 from .engines import DuckDb, Icesql
 from .oracles import FAILURES, CrossCheck, Judge, Outcome, Verdict
 from .shrinker import shrink
@@ -35,6 +35,12 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("binary", type=Path, help="the icesql to test")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--statements", type=int, default=1000)
+    parser.add_argument(
+        "--forms",
+        choices=get_args(Forms),
+        default="all",
+        help="`basic` leaves out the function library and forms such as UNNEST in FROM, lambdas, PIVOT and ASOF JOIN",
+    )
     parser.add_argument("--jobs", type=int, default=1, help="how many statements run at once")
     parser.add_argument("--replay", type=int, nargs="+", metavar="NUMBER", help="run and print only these statements")
     parser.add_argument(
@@ -74,10 +80,10 @@ def _in_parallel(
         yield from pool.map(run, tasks)
 
 
-def _case(judge: Judge, seed: int, number: int) -> tuple[Case, Answer]:
+def _case(args: argparse.Namespace, judge: Judge, number: int) -> tuple[Case, Answer]:
     """A statement and DuckDB's answer. An empty answer proves little, so most of those are drawn again."""
     for attempt in range(3 if number % 4 else 1):
-        case = generate(seed, number, attempt)
+        case = generate(args.seed, number, attempt, args.forms)
         expected = judge.duckdb.run(case)
         if expected.error or (expected.changed if case.changed_table else expected.rows):
             break
@@ -86,7 +92,7 @@ def _case(judge: Judge, seed: int, number: int) -> tuple[Case, Answer]:
 
 def _run(args: argparse.Namespace) -> Groups:
     def judge_all(judge: Judge, numbers: range) -> list[tuple[int, Outcome, str]]:
-        verdicts = ((number, judge.verdict(*_case(judge, args.seed, number))) for number in numbers)
+        verdicts = ((number, judge.verdict(*_case(args, judge, number))) for number in numbers)
         return [(number, verdict.outcome, verdict.kind) for number, verdict in verdicts]
 
     numbers = range(args.statements)
@@ -110,7 +116,7 @@ def _counts(groups: Groups) -> Counter[Outcome]:
 
 def _describe(args: argparse.Namespace, judge: Judge, number: int) -> tuple[Outcome, str]:
     """A statement's outcome, and a script that shows it."""
-    case, expected = _case(judge, args.seed, number)
+    case, expected = _case(args, judge, number)
     verdict = judge.verdict(case, expected)
     if verdict.outcome in FAILURES and args.shrink:
         case, verdict = _shrunk(judge, case, verdict, args.shrink_seconds)

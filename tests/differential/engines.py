@@ -17,9 +17,9 @@ from typing import Any
 
 import duckdb
 
+from . import functions, lambdas, library, library_aggregates
 from .answers import Answer, Row, canonical, parse_row
 from .cases import Case
-from .functions import DUCKDB_MACROS
 from .schema import Database, Settings
 from .tree import Dialect
 
@@ -221,8 +221,9 @@ def _serve(pipe: Connection) -> None:
         "default_null_order": "NULLS_LAST_ON_ASC_FIRST_ON_DESC",
     }
     connection = duckdb.connect(config=options)
-    for macro in DUCKDB_MACROS:
-        connection.execute(macro)
+    for module in (functions, library, library_aggregates, lambdas):
+        for macro in module.DUCKDB_MACROS:
+            connection.execute(macro)
     pipe.send("ready")
     with suppress(EOFError, KeyboardInterrupt):
         while True:

@@ -1,11 +1,13 @@
 """Random expressions and conditions of a given type. `size` bounds the depth of their operators."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
-from . import aggregates
+from . import aggregates, lambdas
 from . import datatypes as t
 from .datatypes import Type
 from .functions import FUNCTIONS, Function
+from .library import CALENDAR_TYPES, LIBRARY, calendar_tests
 from .scope import Generator, Scope
 from .tree import Items, Node, Role, Sql, null
 
@@ -18,6 +20,8 @@ def expression(g: Generator, scope: Scope, type_: Type, size: int) -> Sql:
         return call
     if size <= 0 or type_ is t.MAP:
         return _leaf(g, scope, type_)
+    if type_ in lambdas.RESULTS and g.extra(0.3 if type_ is t.LIST else 0.05):
+        return lambdas.call(g, scope, type_, size - 1, expression)
     if type_ is t.BOOLEAN and g.chance(0.7):
         return condition(g, scope, size - 1)
     nests = g.can_nest(scope) and type_ is not t.APPROXIMATE and type_ is not t.INTERVAL
@@ -52,12 +56,17 @@ def _leaf(g: Generator, scope: Scope, type_: Type) -> Sql:
 def _function(g: Generator, scope: Scope, type_: Type) -> Function | None:
     """A function whose arguments all have the types of columns in scope."""
     available = {column.type for column in (scope.aggregated or scope).columns}
-    usable = [
-        function
-        for function in FUNCTIONS.get(type_, ())
-        if all(isinstance(argument, tuple) or argument in available for argument in function.arguments)
-    ]
-    return g.choose(usable) if usable else None
+
+    def choose(functions: tuple[Function, ...]) -> Function | None:
+        usable = [
+            function
+            for function in functions
+            if all(isinstance(argument, tuple) or argument in available for argument in function.arguments)
+        ]
+        return g.choose(usable) if usable else None
+
+    preferred = choose(LIBRARY.get(type_, ())) if g.extra(0.5) else None
+    return preferred or choose(FUNCTIONS.get(type_, ()))
 
 
 def _call(g: Generator, scope: Scope, type_: Type, function: Function, size: int) -> Sql:
@@ -70,6 +79,8 @@ def _call(g: Generator, scope: Scope, type_: Type, function: Function, size: int
 
 def _conditional(g: Generator, scope: Scope, type_: Type, size: int) -> Sql:
     first, second = expression(g, scope, type_, size), _operand(g, scope, type_, size)
+    if g.extra(0.25):
+        return _library_conditional(g, scope, first, second, size)
     form = g.weighted((3, "case"), (1, "simple case"), (3, "coalesce"), (1, "nullif"), (1, "extreme"))
     if form == "extreme" and type_ not in t.NESTED:
         return Sql(g.choose(("greatest", "least")) + "({0}, {1})", (first, second), type_)
@@ -86,6 +97,18 @@ def _conditional(g: Generator, scope: Scope, type_: Type, size: int) -> Sql:
         tests = [condition(g, scope, size) for _ in results]
     branches = Items(tuple(Sql("WHEN {0} THEN {1}", pair) for pair in zip(tests, results)), separator=" ", minimum=1)
     return Sql("(CASE{0} {1}{2} END)", (Items(subject, " ", minimum=len(subject)), branches, otherwise), type_)
+
+
+def _library_conditional(g: Generator, scope: Scope, first: Sql, second: Sql, size: int) -> Sql:
+    if g.chance(0.25):
+        tested = g.type_in(scope)
+        children = (expression(g, scope, tested, size), _operand(g, scope, tested, 0), first, second)
+        duckdb = "(CASE WHEN {0} IS NOT DISTINCT FROM {1} THEN {2} ELSE {3} END)"
+        return Sql("decode({0}, {1}, {2}, {3})", children, first.type, duckdb=duckdb)
+    test = condition(g, scope, size)
+    if g.chance(0.25):
+        return Sql("if({0}, {1})", (test, first), first.type, duckdb="if({0}, {1}, NULL)")
+    return Sql("if({0}, {1}, {2})", (test, first, second), first.type)
 
 
 def _operand(g: Generator, scope: Scope, type_: Type, size: int) -> Sql:
@@ -105,6 +128,9 @@ def condition(g: Generator, scope: Scope, size: int) -> Sql:
         (1, _same_operand),
         (0.3, _row_comparison),
         (1.2, _predicate_function),
+        (1.5 * g.extended, _calendar_test),
+        (0.6 * (g.extended and size > 0), _lambda_test),
+        (1.2 * (g.extended and g.can_nest(scope)), _row_in_subquery),
         (4 * (size > 0), _logic),
         (7 * g.can_nest(scope), _subquery_test),
     )
@@ -203,6 +229,17 @@ def _predicate_function(g: Generator, scope: Scope, size: int) -> Sql:
     return _leaf(g, scope, t.BOOLEAN)
 
 
+def _calendar_test(g: Generator, scope: Scope, size: int) -> Sql:
+    types = [column.type for column in scope.columns if column.type and column.type in CALENDAR_TYPES]
+    if not types:
+        return _predicate_function(g, scope, size)
+    return _call(g, scope, t.BOOLEAN, g.choose(calendar_tests(g.choose(types))), 0)
+
+
+def _lambda_test(g: Generator, scope: Scope, size: int) -> Sql:
+    return lambdas.call(g, scope, t.BOOLEAN, size - 1, expression)
+
+
 def _logic(g: Generator, scope: Scope, size: int) -> Sql:
     template = g.weighted(
         (2, "({0} AND {1})"),
@@ -229,6 +266,23 @@ def _subquery_test(g: Generator, scope: Scope, size: int) -> Sql:
         return _compare(g, subject, Sql("({0})", (query.node,), type_))
     test = g.choose(("IN", "IN", "NOT IN")) if form == "in" else f"{g.choose(COMPARISONS)} {g.choose(('ANY', 'ALL'))}"
     return _boolean("({0} " + test + " ({1}))", subject, query.node)
+
+
+def _row_in_subquery(g: Generator, scope: Scope, size: int) -> Sql:
+    """DuckDB would compare structs, in which NULLs are equal, so it gets the standard's definition."""
+    # That moves the row into a subquery, where an aggregate, a window or a computed group key would mean another thing.
+    columns = tuple(column for column in scope.columns if column.role is Role.COLUMN)
+    plain = replace(scope, columns=columns, aggregated=None, windows=False, depth=0)
+    types = [t.INT if type_ in t.NESTED else type_ for type_ in (g.type_in(plain) for _ in range(g.choose((2, 2, 3))))]
+    query = g.subquery(g, scope.nested(), types, False)
+    row = [expression(g, plain, type_, g.choose((0, 0, 1))) for type_ in types]
+    alias, slots = g.alias("q"), [f"{{{index + 1}}}" for index in range(len(row))]
+    names = [f"{alias}_{index}" for index in range(len(row))]
+    equal = " AND ".join(f"{slot} = {name}" for slot, name in zip(slots, names))
+    exists = f"EXISTS (SELECT 1 FROM ({{0}}) AS {alias}({', '.join(names)}) WHERE ({equal})"
+    negation = g.choose(("", "NOT "))
+    duckdb = f"({negation}CASE WHEN {exists}) THEN true WHEN {exists} IS NULL) THEN NULL ELSE false END)"
+    return _boolean(f"(({', '.join(slots)}) {negation}IN ({{0}}))", query.node, *row, duckdb=duckdb)
 
 
 def link(g: Generator, left: tuple[Sql, ...], right: tuple[Sql, ...]) -> Sql:

@@ -4,13 +4,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from . import datatypes as t
+from . import select_lists, unnesting
 from .datatypes import Type
 from .expressions import condition, expression, link
-from .relations import Relation, from_clause, random_table
-from .scope import Field, Generator, Scope, Source
-from .tree import Items, Node, Query, Role, Sql, clause, role, walk
+from .joins import from_clause
+from .library import CALENDAR_TYPES
+from .relations import Relation, random_table
+from .scope import MAX_ROWS, Field, Generator, Scope, Source
+from .tree import Items, Node, Query, Role, Sql, clause, role, type_of, walk
 
 _NOTHING = Items(())
+_FETCH = {
+    "LIMIT 1": "FETCH FIRST ROW ONLY",
+    "LIMIT 2": "FETCH FIRST 2 ROWS ONLY",
+    "LIMIT 5": "FETCH NEXT 5 ROWS ONLY",
+    "LIMIT 1 OFFSET 1": "OFFSET 1 ROW FETCH NEXT 1 ROW ONLY",
+    "LIMIT 3 OFFSET 1": "OFFSET 1 ROWS FETCH FIRST 3 ROWS ONLY",
+}
 
 
 @dataclass(frozen=True)
@@ -54,6 +64,10 @@ def _query(g: Generator, around: Scope, types: Sequence[Type] | None, *, single_
         return replace(source, node=Query((ctes, source.node, _NOTHING)))
     total = bool(limit) or g.chance(0.6)
     keys = _sort_keys(g, body, by_position=not total)
+    if total and body.sortable and g.extra(0.15):
+        keys = Items((Sql("ALL" + g.direction(), role=Role.ALL_COLUMNS),))
+    if g.extra(0.2):
+        limit = _FETCH.get(limit, limit)
     return replace(source, node=Query((ctes, source.node, keys), total, limit), rows=1 if single_row else source.rows)
 
 
@@ -117,6 +131,8 @@ def _select(g: Generator, around: Scope, types: Sequence[Type] | None, *, single
         alias = g.choose(around.outer).template.split(".")[0]
         around = replace(around, outer=tuple(c for c in around.outer if not c.template.startswith(alias + ".")))
     relation = from_clause(g, around, alias)
+    if around.rows * relation.rows * 3 < MAX_ROWS and g.extra(0.07):
+        relation = unnesting.trailing(g, around, relation)
     rows = relation.scope(around)
     conditions = [link(g, rows.columns, around.outer)] if around.outer and g.chance(0.65) else []
     if g.chance(0.3 if conditions else 0.5):
@@ -142,11 +158,17 @@ def _select(g: Generator, around: Scope, types: Sequence[Type] | None, *, single
     ):
         items, fields, sortable = [Sql("*")], relation.fields, False
         key = _names_of(relation.key, relation.columns, fields)
+    elif types is not None and g.extra(0.1):
+        items, fields, filters = select_lists.with_aliases(g, scope, rows, types)
+        conditions += filters
+        sortable, key = True, None
     else:
         values = _outputs(g, scope, types, extras, approximate=outermost and not distinct)
         items, fields = _name(g, values, relation, outermost=outermost)
         sortable = all(value.type is not t.APPROXIMATE for value in values)
         key = _names_of(relation.key, values, fields) if grouping == "none" else None
+        if types == () and g.extra(0.35) and (expanded := select_lists.struct_fields(g, scope, fields)):
+            items, fields = [*items, expanded[0]], fields + expanded[1]
     node = Sql(
         "SELECT {1}{0} FROM {2}{3}{4}{5}{6}",
         (
@@ -191,16 +213,35 @@ def _grouping(g: Generator, rows: Scope, *, keyed: bool) -> tuple[Scope, Items, 
     if keyed and not keys:
         keys = [Sql("({0} IS NULL)", (rows.columns[0],), t.BOOLEAN)]
     scope = replace(qualified, columns=tuple(keys), key=None, aggregated=qualified)
-    listed = Items(tuple(keys), minimum=1)
     if not keyed or g.chance(0.72):
         return replace(scope, key=tuple(keys)), Items(tuple(keys), " GROUP BY "), []
-    if g.chance(0.6):
+    keys = [key for key in keys if not _has_synonym(g, key, keys)]
+    scope, listed = replace(scope, columns=tuple(keys)), Items(tuple(keys), minimum=1)
+    if g.extra(0.3):
+        kind = g.choose(("ROLLUP", "ROLLUP", "CUBE"))
+        sets = Sql("{0} WITH " + kind, (listed,), duckdb=kind + " ({0})")
+    elif g.chance(0.6):
         sets = Sql(g.choose(("ROLLUP ({0})", "CUBE ({0})")), (listed,))
     else:
         subsets = [keys, *(g.rng.sample(keys, g.rng.randrange(len(keys) + 1)) for _ in range(g.choose((1, 2))))]
         each = tuple(Sql("({0})", (Items(tuple(subset)),)) for subset in subsets)
         sets = Sql("GROUPING SETS ({0})", (Items(each, minimum=1),))
-    return scope, Items((sets,), " GROUP BY "), [Sql("grouping({0})", (g.choose(keys),), t.INT)]
+    name = "grouping_id" if g.extra(0.2) else "grouping"
+    return scope, Items((sets,), " GROUP BY "), [Sql(name + "({0})", (g.choose(keys),), t.INT)]
+
+
+def _has_synonym(g: Generator, key: Sql, keys: list[Sql]) -> bool:
+    """Whether a key takes a part of another key that an output could spell differently.
+
+    With the keys `rec` and `rec.s`, icesql matches `rec['s']` to the latter and DuckDB computes it from the former.
+    The two differ in a grouping set that has only one of them. So do `year(d)` and `extract(year FROM d)`.
+    """
+    wholes = (*t.NESTED, *CALENDAR_TYPES) if g.extended else (t.STRUCT,)
+    return any(
+        type_of(part) in (t.INT, t.STRING, t.DATE) and child in keys and type_of(child) in wholes
+        for part in walk(key)
+        for child in part.children
+    )
 
 
 def _qualify(g: Generator, scope: Scope) -> Items:

@@ -99,9 +99,12 @@ def random_settings(rng: Random) -> Settings:
     )
 
 
-def random_database(rng: Random) -> Database:
+def random_database(rng: Random, *, extended: bool) -> Database:
     # The tables draw on one short list of types, so that most of their columns can meet in a condition.
     types = [t.INT, t.STRING, *rng.sample(t.COMMON, 3), *rng.sample(t.STORED, 4)]
+    if extended:
+        # What UNNEST, lambdas, `.*` and the library's functions work on.
+        types[-2:] = rng.choice((t.LIST, t.LIST, t.MAP, t.STRUCT)), rng.choice((*t.TIMES, t.STRUCT, t.UUID))
     sizes = [rng.randint(6, 12), rng.randint(4, 9), rng.randint(3, 7), rng.choice((0, 1, 2, 5))]
     return tuple(_table(rng, f"t{index}", types, size) for index, size in enumerate(sizes))
 

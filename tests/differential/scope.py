@@ -57,6 +57,10 @@ class Scope:
         visible = tuple(column for column in self.columns if column.role is Role.COLUMN)
         return Scope(outer=visible + self.outer, depth=self.depth - 1, rows=self.rows, ctes=self.ctes)
 
+    def with_names(self, names: Sequence[Sql]) -> Scope:
+        """With aliases or a lambda's parameters, repeated so that they are drawn about as often as all columns."""
+        return replace(self, columns=self.columns + tuple(names) * (1 + len(self.columns) // 3))
+
     def plain(self) -> Scope:
         """Without subqueries and outer references."""
         return replace(self, outer=(), depth=0)
@@ -69,10 +73,16 @@ class Generator:
     subquery: Callable[[Generator, Scope, Sequence[Type] | None, bool], Source]
     """Makes a query with the given column types, and at most one row if the flag is set."""
     tables_left: int
+    extended: bool
+    """Whether to draw from all forms, or only from the basic ones."""
     aliases: int = 0
 
     def chance(self, probability: float) -> bool:
         return self.rng.random() < probability
+
+    def extra(self, probability: float) -> bool:
+        """The chance of a form that is not basic. Without those it draws nothing, so they change no basic statement."""
+        return self.extended and self.chance(probability)
 
     def choose(self, options: Sequence[T]) -> T:
         return options[int(self.rng.random() * len(options))]

@@ -80,12 +80,15 @@ def _replacements(node: Node) -> Iterator[Node]:
             yield Query((ctes, body, Items(())))
         if node.limit:
             yield replace(node, limit="")
+    elif node.role is Role.STRUCT_FIELDS:
+        yield node.children[0]
     elif node.role is Role.SET_OPERATION:
         for side in node.children:
             yield side.children[1]
         for index in range(3):
             yield _without_output(node, index)
-    elif node.role is Role.RELATION and isinstance(node.children[0], Query):
+    elif node.role is Role.RELATION and (isinstance(node.children[0], Query) or role(node.children[0]) is Role.TABLE):
+        # This also takes TABLESAMPLE, PIVOT and UNPIVOT away.
         for table in dict.fromkeys(inner for inner in walk(node) if role(inner) is Role.TABLE):
             yield Sql("{0} AS {1}", (table, node.children[1]), role=Role.RELATION)
     elif node.type is not None and node.children:

@@ -22,9 +22,11 @@ class Role(Enum):
     AGGREGATE = auto()
     WINDOW = auto()
     POSITION = auto()  # a sort key such as `2 DESC`
+    ALL_COLUMNS = auto()  # the sort key of ORDER BY ALL
+    STRUCT_FIELDS = auto()  # `rec.*`, which is two output columns
     SELECT = auto()  # its first child is the select list
     SET_OPERATION = auto()  # its children are two queries
-    RELATION = auto()  # its children are a table's name or a query, and the alias
+    RELATION = auto()  # its children are a table's name, a query or what is unnested, and the alias
     TABLE = auto()
     JOIN = auto()  # its first two children are its sides
     CHANGE = auto()  # INSERT, DELETE, UPDATE or MERGE; its first child is the table's name
@@ -86,7 +88,7 @@ class Query:
     def render(self, dialect: Dialect) -> str:
         ctes, body, order = self.children
         keys = [key.render(dialect) for key in order.children]
-        if self.total_order:
+        if self.total_order and Role.ALL_COLUMNS not in map(role, order.children):
             positions = self.positions
             keys += [str(index + 1) for index in range(width(body)) if index not in positions]
         clauses = (
@@ -110,11 +112,13 @@ def type_of(node: Node) -> Type | None:
 
 
 def width(node: Node) -> int:
-    """The number of output columns of a query without `*`."""
+    """The number of output columns of a query without a bare `*`."""
     if isinstance(node, Query):
         return width(node.body)
     first = node.children[0]
-    return len(first.children) if role(node) is Role.SELECT else width(first)
+    if role(node) is not Role.SELECT:
+        return width(first)
+    return sum(2 if role(item) is Role.STRUCT_FIELDS else 1 for item in first.children)
 
 
 def walk(node: Node) -> Iterator[Node]:
