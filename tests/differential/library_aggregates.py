@@ -91,7 +91,7 @@ def call(
     # The value is part of the key, so rows that tie have the same value.
     return spelled(
         f"{end}_by({{2}}, named_struct('a', {{3}}, 'b', {{2}}))@",
-        f"({end}(struct_pack(a := {{3}}, b := {{2}}))@)['b']",
+        f"list_{end}(list(struct_pack(a := {{3}}, b := {{2}}))@)['b']",
         argument(type_),
         argument(g.type_in(scope)),
     )

@@ -45,3 +45,18 @@ class Shrinking(unittest.TestCase):
 
         shrink(long_case("LIMIT"), record, seconds=60)
         self.assertEqual({query.total_order for query in limited}, {True})
+
+    def test_each_extended_form_shrinks(self) -> None:
+        for word in ("UNNEST(", "LATERAL VIEW", " -> ", " PIVOT", "UNPIVOT", "ASOF", "TABLESAMPLE", "rec.*", "BY ALL"):
+            with self.subTest(word):
+                small = shrink(long_case(word), lambda case, word=word: word in text(case), seconds=60)
+                self.assertLess(len(text(small)), 400)
+
+    def test_no_candidate_lets_the_right_rows_of_an_asof_join_tie(self) -> None:
+        def record(case: Case) -> bool:
+            if "GROUP BY g0, g1" in text(case) and "ASOF" in text(case):
+                self.assertRegex(text(case), r"(ON|AND) \(r\d+\.\w+ (=|IS NOT DISTINCT FROM) r\d+\.g1\)")
+                return True
+            return False
+
+        shrink(long_case("GROUP BY g0, g1"), record, seconds=60)
