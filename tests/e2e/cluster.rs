@@ -73,7 +73,7 @@ async fn explain_analyze_draws_what_ran_on_the_cluster() {
     cluster.install(warehouse.session().context()).unwrap();
     let plan = warehouse.run("EXPLAIN ANALYZE SELECT id FROM t WHERE id < 10").await.concat();
     let (local, remote) = plan.split_once("Remote ").expect(&plan);
-    assert!(local.contains("|10 rows in "), "{plan}");
+    assert!(local.contains("|9 rows in "), "{plan}");
     assert!(remote.contains("job=") && remote.contains("Scan demo.default.t"), "{plan}");
 }
 

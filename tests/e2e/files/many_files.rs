@@ -95,5 +95,9 @@ async fn a_filter_on_a_folder_leaves_other_files_unread() {
     let folder = Folder::new().with("dt=1/f.json", r#"{"id":1}"#).with("dt=2/f.json", "broken");
     let from = "FROM read_json('@/*/*.json', columns => 'id INT', hive_partitioning => true)";
     assert_eq!(folder.cells(&format!("SELECT id {from} WHERE dt = 1")).await, ["1"]);
+    let plan =
+        folder.cells(&format!("EXPLAIN ANALYZE SELECT id {from} WHERE dt = 1")).await.concat();
+    let scan = plan.lines().find(|line| line.ends_with("Scan json")).expect(&plan);
+    assert!(scan.trim_start().starts_with("1 ") && plan.contains("files: 1 of 2"), "{plan}");
     folder.refuses(&format!("SELECT id {from}"), &["dt=2/f.json, line 1"]).await;
 }

@@ -44,6 +44,10 @@ impl PathColumns {
         Ok(Self(RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), arrays, &rows)?))
     }
 
+    pub(super) fn file_count(&self) -> usize {
+        self.0.num_rows()
+    }
+
     pub(super) fn fields(&self) -> &Fields {
         self.0.schema_ref().fields()
     }

@@ -24,6 +24,9 @@ const PRUNING: [(&str, &str); 3] = [
     ("rows by page index", "page_index_rows_pruned"),
 ];
 
+/// An operator that keeps no time still reports a nanosecond or two.
+const MIN_NANOS: usize = 100;
+
 pub(super) struct Operator {
     /// Empty where there is no figure, as for what ran on a cluster.
     pub(super) rows: String,
@@ -38,13 +41,12 @@ impl Operator {
         let metrics = node.metrics().unwrap_or_default().aggregate_by_name();
         let facts =
             Facts(fmt::from_fn(|f| node.fmt_as(DisplayFormatType::TreeRender, f)).to_string());
-        let name = node.name().trim_end_matches("Exec");
-        let (title, mut notes) = match (name, facts.get("table"), facts.get("format")) {
+        let name = node.name().replacen("Exec", "", 1);
+        let (title, mut notes) = match (name.as_str(), facts.get("table"), facts.get("format")) {
             ("DataSource", Some(table), _) => (format!("Scan {table}"), pruning(&facts, &metrics)),
-            ("DataSource", None, Some(format)) => {
+            ("DataSource" | "TextScan", None, Some(format)) => {
                 (format!("Scan {format}"), file_pruning(&facts, &metrics))
             }
-            ("StreamingTable", ..) => ("Scan stream".to_owned(), Vec::new()),
             _ => {
                 let details =
                     facts.0.strip_prefix(&format!("{}: ", node.name())).unwrap_or(&facts.0);
@@ -74,7 +76,7 @@ impl Operator {
             count(&metrics, "time_elapsed_processing").max(metrics.elapsed_compute().unwrap_or(0));
         Self {
             rows: metrics.output_rows().map(grouped).unwrap_or_default(),
-            time: if nanos == 0 {
+            time: if nanos < MIN_NANOS {
                 String::new()
             } else {
                 duration(Duration::from_nanos(nanos as u64))

@@ -81,6 +81,10 @@ impl CsvFiles {
 }
 
 impl TextFiles for CsvFiles {
+    fn format(&self) -> &'static str {
+        "csv"
+    }
+
     fn fields(&self) -> &Fields {
         &self.fields
     }

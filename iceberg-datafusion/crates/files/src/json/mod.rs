@@ -145,6 +145,10 @@ impl Converter for JsonFiles {
 }
 
 impl TextFiles for JsonFiles {
+    fn format(&self) -> &'static str {
+        "json"
+    }
+
     fn fields(&self) -> &Fields {
         &self.fields
     }

@@ -1,22 +1,21 @@
 //! A table over text files, which blocking readers turn into batches.
 
+mod scan;
+
 use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Fields, SchemaRef};
 use async_trait::async_trait;
-use datafusion::catalog::streaming::StreamingTable;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::{Result, exec_datafusion_err, plan_err};
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
-use datafusion::physical_plan::streaming::PartitionStream;
 use icesql_common::progress::Stage;
 use icesql_common::zones::Zone;
 
+use self::scan::TextScanExec;
 use crate::batches::{BadRecord, Emit, OnError};
 use crate::options::Options;
 use crate::path_columns::PathColumns;
@@ -73,6 +72,7 @@ impl Reading {
 
 /// Files that have been sampled, and so have columns.
 pub(super) trait TextFiles: Send + Sync + 'static {
+    fn format(&self) -> &'static str;
     fn fields(&self) -> &Fields;
     /// Reads one file, until it ends or `emit` fails.
     fn read<'a>(&'a self, file: usize, stage: &Stage, emit: &'a mut Emit<'a>) -> Result<()>;
@@ -105,7 +105,7 @@ impl TextTable {
         })
     }
 
-    fn read(&self, file: usize, send: impl Fn(RecordBatch) -> Result<()>) -> Result<()> {
+    fn read(&self, file: usize, mut send: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
         let constants = self.paths.values(file)?;
         self.files.read(file, &self.stage, &mut |mut columns, rows| {
             for value in &constants {
@@ -145,44 +145,16 @@ impl TableProvider for TextTable {
         state: &dyn Session,
         projection: Option<&Vec<usize>>,
         filters: &[Expr],
-        limit: Option<usize>,
+        _limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let files = self.paths.matching(state, filters);
-        let count = files.len().min(state.config().target_partitions()).max(1);
-        let partitions = (0..count).map(|first| {
-            let files = files.iter().copied().skip(first).step_by(count).collect();
-            Arc::new(Partition { table: self.clone(), files }) as _
-        });
-        StreamingTable::try_new(self.schema(), partitions.collect())?
-            .scan(state, projection, &[], limit)
-            .await
-    }
-}
-
-#[derive(Debug)]
-struct Partition {
-    table: TextTable,
-    files: Vec<usize>,
-}
-
-impl PartitionStream for Partition {
-    fn schema(&self) -> &SchemaRef {
-        &self.table.schema
-    }
-
-    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let mut stream = RecordBatchReceiverStreamBuilder::new(self.schema().clone(), 2);
-        let (sender, table, files) = (stream.tx(), self.table.clone(), self.files.clone());
-        stream.spawn_blocking(move || {
-            let send = |batch: RecordBatch| {
-                let is_open = match batch.num_rows() {
-                    0 => !sender.is_closed(),
-                    _ => sender.blocking_send(Ok(batch)).is_ok(),
-                };
-                is_open.then_some(()).ok_or_else(|| exec_datafusion_err!("the query has ended"))
-            };
-            files.into_iter().try_for_each(|file| table.read(file, send))
-        });
-        stream.build()
+        let columns =
+            projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
+        Ok(Arc::new(TextScanExec::new(
+            self.clone(),
+            files,
+            columns,
+            state.config().target_partitions(),
+        )?))
     }
 }
