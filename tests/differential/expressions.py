@@ -160,7 +160,9 @@ def _counterpart(g: Generator, scope: Scope, type_: Type, size: int) -> Sql:
 def _compare(g: Generator, left: Sql, right: Sql, operators: tuple[str, ...] = COMPARISONS + _NULL_SAFE) -> Sql:
     if g.chance(0.3):
         left, right = right, left
-    return _boolean("({0} " + g.choose(operators) + " {1})", left, right)
+    # After a comparison, the aggregate `some` would be the quantifier.
+    second = "({1})" if right.template.startswith("some(") else "{1}"
+    return _boolean(f"({{0}} {g.choose(operators)} {second})", left, right)
 
 
 def _comparison(g: Generator, scope: Scope, size: int) -> Sql:

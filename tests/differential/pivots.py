@@ -49,5 +49,7 @@ def unpivot(g: Generator, around: Scope, alias: str) -> Relation:
     nulls = g.choose(("", "", " INCLUDE NULLS", " EXCLUDE NULLS"))
     listed = ", ".join(field.name + f" AS l{index}" * g.chance(0.2) for index, field in enumerate(folded))
     kept = (*(field for field in fields if field not in folded), Field("label", t.STRING), Field("amount", type_))
-    template = f"{source} UNPIVOT{nulls} (amount FOR label IN ({listed})) AS {{1}}"
-    return named(Source(rows.node, kept, rows.rows * len(folded)), alias, template)
+    text = f"{source} UNPIVOT{nulls} (amount FOR label IN ({listed}))"
+    result = Source(rows.node, kept, rows.rows * len(folded))
+    # After a CROSS JOIN, DuckDB would unpivot the whole join.
+    return named(result, alias, text + " AS {1}", duckdb=f"(FROM {text}) AS {{1}}")

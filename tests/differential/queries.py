@@ -290,5 +290,7 @@ def _name(
         items.append(Sql("{0} AS " + name, (value,)))
         names.append(name)
     # The engines name an unaliased expression differently, and one of those names could repeat an alias.
-    fields = (Field(name if names.count(name) == 1 else "", value.type or t.INT) for name, value in zip(names, values))
+    # icesql names `rec.k` after its field.
+    taken = names + [item.template[-1] for item in items if item.template in ("{0}.k", "{0}.s")]
+    fields = (Field(name if taken.count(name) == 1 else "", value.type or t.INT) for name, value in zip(names, values))
     return items, tuple(fields)
