@@ -122,6 +122,14 @@ def check_statements(setup: Setup) -> None:
         require((got.returncode, got.stderr) == (1, wanted.stderr), f"{sql}\n{got.stderr}is not\n{wanted.stderr}")
 
 
+def check_functions(setup: Setup) -> None:
+    """The function library and the forms of query, against Spark's answers. Every fifth case keeps it short."""
+    cluster = setup.cluster()
+    with cluster.both_working("functions"):
+        done = subprocess.run([sys.executable, "-B", HERE.parent / "dialects/spark.py", cluster.client, "--every", "5"], check=False)
+        require(done.returncode == 0, "functions")
+
+
 def check_placement(setup: Setup) -> None:
     """Joins run on the executors, and each kind of file is written there."""
     cluster = setup.cluster()
@@ -159,7 +167,7 @@ def check_shared(setup: Setup) -> None:
         print(f"NOTICE: {shared} is absent, so the corpus and the acceptance scripts did not run on a cluster.")
         return
     cluster = setup.cluster()
-    scripts = [*sorted(shared.glob("acceptance/*.sql")), shared / "dialect/answers.sql"]
+    scripts = [*sorted(shared.glob("acceptance/*.sql")), shared / "dialect/answers.sql", shared / "dialect/everyday.sql"]
     for name, flags in (("corpus", [cluster.client]), ("acceptance", ["--icesql", cluster.client, *scripts])):
         with cluster.both_working(name):
             done = subprocess.run([sys.executable, shared / name / "run.py", *flags], check=False)
@@ -300,6 +308,7 @@ CHECKS: dict[str, Callable[[Setup], None]] = {
     check.__name__.removeprefix("check_"): check
     for check in (
         check_statements,
+        check_functions,
         check_placement,
         check_shared,
         check_tpch,

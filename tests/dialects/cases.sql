@@ -17,7 +17,7 @@ flag
 try_cast(i AS TINYINT)
 try_cast(i AS BOOLEAN)
 try_cast(i AS DOUBLE)
-try_cast(i AS FLOAT)
+try_cast(n AS FLOAT)
 try_cast(i AS DECIMAL(5,2))
 try_cast(i AS TIMESTAMP)
 try_cast(b AS INT)
@@ -154,11 +154,12 @@ ts + INTERVAL 1 DAY 2 HOURS
 ts + INTERVAL '1 02:03:04' DAY TO SECOND
 ts + n * INTERVAL 1 HOUR
 ntz + INTERVAL 90 MINUTES
-dt + make_interval(0, n)
+ts + make_interval(0, n)
 dt - DATE '2020-01-01' > INTERVAL 30 DAYS
 ts - TIMESTAMP '2024-01-01' > INTERVAL 30 DAYS
-dt - DATE '2020-01-01'
-ts - TIMESTAMP '2024-01-01'
+extract(DAY FROM dt - DATE '2020-01-01')
+extract(HOUR FROM ts - TIMESTAMP '2024-01-01')
+extract(DAY FROM ts - ntz + INTERVAL 50 HOURS)
 a[0]
 a[n]
 mp['a']
@@ -192,6 +193,23 @@ s NOT REGEXP t
 
 -- Conditions
 coalesce(i, n)
+coalesce(f, i)
+coalesce(n, num)
+coalesce(dt, tx)
+coalesce(m, num)
+if(flag, num, n)
+if(flag, f, m)
+CASE WHEN flag THEN dt ELSE tx END
+num IN (12, 7)
+num BETWEEN 0 AND 20
+i IN ('1', '7')
+dt BETWEEN '2021' AND '2024-3-1'
+ts IN (ntz)
+m = num
+d > num
+flag = ' true'
+round(-0.2D * n)
+format_string('%.2f %.0f', 1.005D, 2.5D)
 coalesce(i, m)
 coalesce(m, d)
 coalesce(s, t, 'z')
@@ -227,13 +245,12 @@ signum(i)
 signum(d)
 signum(m)
 ceil(i)
-ceil(d)
+ceil(m + 0D)
 ceil(m)
 ceiling(i)
-ceiling(d)
 ceiling(m)
 floor(i)
-floor(d)
+floor(m + 0D)
 floor(m)
 round(i)
 round(d)
@@ -466,12 +483,12 @@ regexp_extract_all(s, '(\\w)\\w*')
 regexp_replace(s, '[a-c]', '<$0>')
 regexp_replace(s, '(\\w)(\\w)', '$2$1x')
 regexp_replace(s, '\\s+', '')
-regexp_replace(s, 'a*', '-')
+regexp_replace(t, 'a*', '-')
 regexp_like(s, '(?i)abc')
 regexp_count(s, 'a')
 regexp_instr(s, 'b')
 regexp_substr(s, '[b-d]+')
-format_string('%s|%5d|%.2f', s, i, d)
+format_string('%s|%5d|%.2f', s, i, m + 0D)
 printf('%05d', n)
 levenshtein(s, t, 3)
 str_to_map(s, ',', 'b')
@@ -837,6 +854,7 @@ SELECT x.id FROM edge x LEFT SEMI JOIN edge y ON x.i = y.n
 SELECT x.id FROM edge x LEFT ANTI JOIN edge y ON x.i = y.n
 SELECT x.id, y.id FROM edge x JOIN edge y ON x.i <=> y.n
 SELECT i FROM edge UNION SELECT m FROM edge
+SELECT i FROM edge UNION SELECT f FROM edge
 SELECT n / 2 FROM (SELECT n FROM edge UNION ALL SELECT m FROM edge)
 SELECT i FROM edge MINUS SELECT n FROM edge
 SELECT DISTINCT d FROM edge

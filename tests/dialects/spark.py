@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Compares Spark's dialect with the answers that Spark gave, on columns with NULLs and edge values.
 
-usage: spark.py BINARY [--only TEXT] [-- ICESQL_FLAG...]
+usage: spark.py BINARY [--only PATTERN] [--every N] [-- ICESQL_FLAG...]
        spark.py --record
 
 Each line of cases.sql is a query, or an expression that is computed for each row of the table in edge.sql.
@@ -149,8 +149,9 @@ def main() -> int:
     parser.add_argument("binary")
     parser.add_argument("flags", nargs="*")
     parser.add_argument("--only", default="", help="only the cases that match this regular expression")
+    parser.add_argument("--every", type=int, default=1, help="only each Nth of them")
     args = parser.parse_intermixed_args()
-    answers, chosen = recorded(), [case for case in cases() if re.search(args.only, case)]
+    answers, chosen = recorded(), [case for case in cases() if re.search(args.only, case)][:: args.every]
     work = [(case, *check) for case in chosen if case in answers for check in checks(case, answers[case])]
     faults = {case: "it has no recorded answer" for case in chosen if case not in answers}
     with tempfile.TemporaryDirectory() as warehouse:

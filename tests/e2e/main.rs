@@ -6,6 +6,7 @@ mod changes;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod containment;
+mod dialects;
 mod embedding;
 mod engine;
 mod examples;
@@ -13,6 +14,7 @@ mod explain_analyze;
 mod faults;
 mod files;
 mod limits;
+mod manual;
 mod model;
 mod optimizer;
 mod progress;

@@ -27,7 +27,7 @@ macro_rules! files {
 
 files! {
     aggregates arithmetic assignment binding casts changes compaction conditions correlation ddl
-    delete_update equality expressions grouping insert joins literals maintenance merge names
-    operators plans prepared serializability structs subqueries system_tables time_travel time_zones times
-    transactions upstream_fixes views
+    delete_update dialects equality expressions functions grouping insert joins literals maintenance merge
+    names nested operators plans prepared schema_evolution serializability shapes structs subqueries
+    system_tables temporary time_travel time_zones times transactions upstream_fixes variables views
 }

@@ -203,3 +203,11 @@ async fn a_folder_with_versions_that_its_catalog_left_behind_stays_closed() {
     );
     fs::remove_file(origin).unwrap();
 }
+
+#[tokio::test]
+async fn views_keep_their_dialects() {
+    assert_eq!(
+        copy("dialects").run("SELECT * FROM of_spark, of_trino").await,
+        ["3.5|20|text|3|10"]
+    );
+}

@@ -66,7 +66,7 @@ fn documented(name: &str, manual: Option<&Documentation>) -> Form {
             (
                 format!("{name}{}", first_line(arguments)),
                 library::subject_of(manual.doc_section.label),
-                first_line(&manual.description),
+                first_line(manual.description.split_inclusive(". ").next().unwrap_or_default()),
             )
         }
         (None, None) => (format!("{name}(...)"), "Other", String::new()),
@@ -90,10 +90,11 @@ pub(super) fn hint(name: &str, state: &SessionState) -> Option<String> {
 fn is_slip(written: &[u8], known: &[u8]) -> bool {
     let same = written.iter().zip(known).take_while(|(first, second)| first == second).count();
     match (&written[same..], &known[same..]) {
-        _ if known.len() < 5 || same == 0 => false,
+        _ if same == 0 => false,
+        ([doubled, rest @ ..], others) if rest == others && *doubled == written[same - 1] => true,
+        _ if known.len() < 5 => false,
         ([a, b, rest @ ..], [c, d, others @ ..]) if (a, b) == (d, c) && rest == others => true,
         (rest, [_, others @ ..]) if rest == others && !rest.is_empty() => true,
-        ([doubled, rest @ ..], others) => rest == others && *doubled == written[same - 1],
         _ => false,
     }
 }

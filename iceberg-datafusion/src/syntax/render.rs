@@ -183,7 +183,12 @@ pub(crate) fn create_view(name: &str, view: &View) -> String {
         .fields()
         .iter()
         .map(|field| format!("\n  {}{}", quote(field.name()), comment(field)));
-    let sql = view_queries(view).first().map_or("", |(_, _, sql)| *sql);
+    let sql = match view_queries(view).first() {
+        Some((name, dialect, sql)) if *dialect != Some(Dialect::Icesql) => {
+            format!("-- in the dialect {}\n{sql}", quote(name).replace('\n', " "))
+        }
+        first => first.map_or("", |(_, _, sql)| *sql).to_owned(),
+    };
     format!(
         "CREATE VIEW {name} ({}){}\nAS {sql}",
         columns.format(","),

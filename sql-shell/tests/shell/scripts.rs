@@ -108,3 +108,26 @@ fn cancel_after(sql: &str, line: usize) {
     crate::sandbox::Run::from(child.wait_with_output().unwrap()).fails(130, "Cancelled");
     assert!(!sandbox.path("warehouse").exists());
 }
+
+#[test]
+fn variables_are_values_and_name_files() {
+    let sandbox = Sandbox::new();
+    sandbox.write("it's.csv", "day,n\n2025-03-01,1\n2025-03-02,2\n");
+    let variables = ["--var", "file=it's.csv", "--var", "day=2025-03-02", "--var", "odd=a=b'; --"];
+    let query = ["--format", "jsonl", "-c", "SELECT n, $odd AS odd FROM $file WHERE day = $day"];
+    assert_eq!(
+        sandbox.run(&[&variables[..], &query].concat()).ok(),
+        "{\"n\":2,\"odd\":\"a=b'; --\"}\n"
+    );
+    sandbox.run(&["--var", "day", "-c", "SELECT 1"]).fails(2, "NAME=VALUE");
+    sandbox.run(&["--var", "1=a", "-c", "SELECT 1"]).fails(1, "the name of a variable");
+}
+
+#[test]
+fn a_script_is_split_in_the_dialect_of_each_statement() {
+    let script = r"SELECT '\' AS a; SET dialect = spark; SELECT '\';' AS a; SET dialect = icesql; SELECT '\' AS a;";
+    assert_eq!(Sandbox::new().print("csv", script), "a\n\\\na\n';\na\n\\\n");
+    let run =
+        Sandbox::new().run(&["--dialect", "spark", "--format", "csv", "-c", "SELECT 7 / 2 AS a"]);
+    assert_eq!(run.ok(), "a\n3.5\n");
+}

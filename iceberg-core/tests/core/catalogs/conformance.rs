@@ -388,6 +388,16 @@ pub async fn views_are_created_replaced_and_dropped(site: &Site) {
     assert_eq!(view.schema().fields(), schema().fields());
     assert_eq!(view.properties()["comment"], "first");
 
-    catalog.drop_view(&name).await.unwrap();
+    let (more, renamed) = (properties(&[("owner", "us")]), place.name("w"));
+    catalog.update_view_properties(&name, more, &["comment".to_owned()]).await.unwrap();
+    assert_taken(catalog.rename_view(&name, &place.name("t")).await);
+    assert_missing(catalog.rename_view(&place.name("t"), &renamed).await, "view");
+    catalog.rename_view(&name, &renamed).await.unwrap();
     assert_missing(catalog.load_view(&name).await, "view");
+    let view = catalog.load_view(&renamed).await.unwrap();
+    assert_eq!(Vec::from_iter(view.representations()), [("icesql", "SELECT 2")]);
+    assert_eq!((view.properties().get("comment"), &*view.properties()["owner"]), (None, "us"));
+
+    catalog.drop_view(&renamed).await.unwrap();
+    assert_missing(catalog.load_view(&renamed).await, "view");
 }

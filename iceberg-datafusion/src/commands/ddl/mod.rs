@@ -225,7 +225,7 @@ async fn new_name(context: &StatementContext, from: &FullName, to: &[Ident]) -> 
     if new.catalog.name() != from.catalog.name() {
         return Err(error_at(
             names::span(to),
-            "nothing can be moved to another catalog; register_table adds a table to one",
+            "a table or view cannot be moved to another catalog; register_table adds a table to one",
         ));
     }
     if let Some(written) = to.last().filter(|_| new.ident == from.ident) {

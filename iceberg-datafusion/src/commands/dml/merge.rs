@@ -22,6 +22,7 @@ use super::new_row;
 use super::target::{TargetRows, condition, is_subquery};
 use crate::provider::write::Destination;
 use crate::syntax::ast::{Merge, MergeAction, MergeClause, MergeKind, Verb};
+use crate::syntax::parse;
 
 /// True in every source row, so null where the join found none.
 const IN_SOURCE: &str = "$in_source";
@@ -52,7 +53,8 @@ pub(super) async fn plan(
     .moving_rows();
     let source = match planned {
         Some(planned) => planned,
-        None => context.plan_relation(source.clone()).await?,
+        None if *verb == Verb::Merge => context.plan_relation(source.clone()).await?,
+        None => context.plan_query(*parse::select_each_from(source.clone())?).await?,
     };
     let mut source = qualified(source, target)?;
     let source_schema = Arc::clone(source.schema());
@@ -165,7 +167,15 @@ fn qualified(source: LogicalPlan, target: &TargetRows<'_>) -> Result<LogicalPlan
     if qualifiers().all(|qualifier| qualifier.is_some()) {
         return Ok(source);
     }
-    LogicalPlanBuilder::from(source).alias("$unnamed")?.build()
+    let columns = source
+        .schema()
+        .iter()
+        .map(|(table, field)| match table {
+            Some(_) => Expr::from((table, field)),
+            None => Expr::from((table, field)).alias_qualified(Some("$unnamed"), field.name()),
+        })
+        .collect_vec();
+    LogicalPlanBuilder::from(source).project(columns)?.build()
 }
 
 /// A clause about rows of just one side sees only that side's columns.

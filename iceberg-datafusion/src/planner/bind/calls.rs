@@ -246,6 +246,13 @@ pub(super) fn fit_arguments(
         if UNIFYING.contains(&name) {
             unify_binary(arguments.iter_mut(), schema);
         }
+        // A file's field that is always null has no type.
+        if name.starts_with("json_")
+            && let Some(json) =
+                arguments.first_mut().filter(|it| matches!(it.get_type(schema), Ok(DataType::Null)))
+        {
+            *json = cast(std::mem::take(json), DataType::Utf8);
+        }
         // Quoted text takes the type of what stands beside it, as in `coalesce(day, '2025-01-01')`.
         let mut types = arguments.iter().filter_map(|argument| argument.get_type(schema).ok());
         if name == "coalesce"

@@ -59,8 +59,20 @@ impl Binder<'_> {
             }
             other => matches!(other, ast::Expr::CompoundIdentifier(_)),
         };
-        // A name must not change with the values that are bound.
-        let written = has_placeholder(&expr).then(|| expr.to_string());
+        // A name must not change with the values that are bound, nor show how an interval is stored.
+        let is_interval = |part: &ast::Expr| {
+            if matches!(part, ast::Expr::Interval(_)) {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
+        };
+        let is_foreign = self.planner.dialect() != Dialect::Icesql
+            && !matches!(expr, ast::Expr::Cast { .. } | ast::Expr::Subquery(_));
+        let written = is_foreign
+            || has_placeholder(&expr)
+            || ast::visit_expressions(&expr, is_interval).is_break();
+        let written = written.then(|| expr.to_string());
         let mut visitor = Visitor::new(self, scope);
         let (planned, _) = visitor.plan(expr)?;
         let field = match &planned {
@@ -118,6 +130,8 @@ pub(super) struct Visitor<'v, 'a> {
     pub(super) aggregates: usize,
     /// The parameters of the lambdas that the visit is inside of, innermost last.
     pub(super) lambda_parameters: Vec<(Ident, Typed)>,
+    /// How many aggregate calls lie around the innermost lambda.
+    pub(super) aggregates_around_lambda: usize,
     /// Whether slots must have their final types, which cost more to find.
     pub(super) needs_final_types: bool,
     /// What each slot stands for, by its name.
@@ -132,9 +146,15 @@ impl<'v, 'a> Visitor<'v, 'a> {
             scope,
             aggregates: 0,
             lambda_parameters: Vec::new(),
+            aggregates_around_lambda: 0,
             needs_final_types: false,
             slots: HashMap::new(),
         }
+    }
+
+    /// Whether the visited part is computed for each element of a list. An aggregate's argument is computed before that.
+    pub(super) fn is_in_lambda(&self) -> bool {
+        !self.lambda_parameters.is_empty() && self.aggregates == self.aggregates_around_lambda
     }
 
     /// Binds a part of the expression that is being visited.

@@ -29,7 +29,7 @@ use crate::planner::relations::{self, Source};
 use crate::planner::table_functions;
 
 /// Table functions that are also functions which give a list.
-const SERIES: [&str; 2] = ["generate_series", "range"];
+pub(super) const SERIES: [&str; 2] = ["generate_series", "range"];
 
 impl Binder<'_> {
     /// Binds one item. `beside` are the items to its left.

@@ -24,6 +24,7 @@ use super::select::Clauses;
 use super::{Binder, calls, from, grouping};
 use crate::error::{error_at, locate};
 use crate::names;
+use crate::syntax::parse::tokens::NO_NAME;
 
 const GENERATORS: [&str; 8] = [
     "explode",
@@ -117,6 +118,15 @@ impl Binder<'_> {
             .state()
             .table_functions()
             .contains_key(&generator.name.value.to_lowercase());
+        if *with_ordinality && generator.is(&from::SERIES) {
+            let list = calls::call(&generator.name.value, generator.arguments);
+            return Some(Generator {
+                name: Ident::new("unnest"),
+                arguments: vec![list],
+                with_ordinality: true,
+                ..generator
+            });
+        }
         let suits = generator.is(&["unnest"]) || generator.is(&GENERATORS) && !with_ordinality;
         (is_ours && suits).then_some(Generator { with_ordinality: *with_ordinality, ..generator })
     }
@@ -318,6 +328,7 @@ impl Binder<'_> {
         };
         let columns = columns
             .into_iter()
+            .filter(|name| name.quote_style != Some(NO_NAME))
             .map(|name| ast::TableAliasColumnDef { name, data_type: None })
             .collect();
         generator.alias = Some(TableAlias { explicit: false, name, columns, at: None });

@@ -7,9 +7,10 @@ use datafusion::common::{Column, DFSchema, plan_err};
 use datafusion::error::Result;
 use datafusion::functions_aggregate::expr_fn::count;
 use datafusion::functions_aggregate::grouping::Grouping;
-use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, lit};
+use datafusion::logical_expr::{Aggregate, Expr, ExprSchemable, GroupingSet, LogicalPlan, lit};
 use datafusion::sql::sqlparser::ast::{self, GroupByExpr, GroupByWithModifier as Modifier};
 use datafusion::sql::sqlparser::tokenizer::{Location, Span};
+use icesql_functions::kernels::ORDER_KEY;
 use itertools::Itertools;
 
 use super::columns::{UniqueNames, project};
@@ -241,6 +242,9 @@ impl Binder<'_> {
             calls.push(names.alias(count(lit(1_i64))).0);
         }
         let plan = input_order::inherit(plan, &mut calls, names)?;
+        calls
+            .iter_mut()
+            .for_each(|call| order_by_bytes(call, plan.schema(), &self.planner.time_zone()));
         let plan = self.compute(plan, calls.iter_mut().flat_map(subqueries_in_order))?;
         let set = |set: &Vec<usize>| set.iter().map(|&at| columns[at].clone()).collect_vec();
         let keys = match groups.sets.as_slice() {
@@ -252,6 +256,17 @@ impl Binder<'_> {
         let plan = LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(plan), keys, calls)?);
         // The column that tells the sets apart is gone once `grouping` has been resolved.
         if groups.sets.len() > 1 { project(plan, outputs) } else { Ok(plan) }
+    }
+}
+
+/// Replaces each list or struct that a call is ordered by. DataFusion cannot compare all of them between partitions.
+fn order_by_bytes(call: &mut Expr, schema: &DFSchema, zone: &str) {
+    let Expr::Alias(alias) = call else { return };
+    let Expr::AggregateFunction(call) = alias.expr.as_mut() else { return };
+    for key in call.params.order_by.iter_mut().filter(|_| !call.params.distinct) {
+        if key.expr.get_type(schema).is_ok_and(|it| it.is_nested()) {
+            key.expr = ORDER_KEY.call(zone, vec![std::mem::take(&mut key.expr), lit(true)]);
+        }
     }
 }
 

@@ -111,8 +111,10 @@ impl Visitor<'_, '_> {
                 .push((written.clone(), Typed { label: written.value.clone(), value, field }));
             parameters.push(name);
         }
+        let around = std::mem::replace(&mut self.aggregates_around_lambda, self.aggregates);
         let body = self.typed_in(self.binder.planner.dialect(), lambda.body.as_ref().clone());
         self.lambda_parameters.truncate(outer);
+        self.aggregates_around_lambda = around;
         let body = body?;
         let is_own = |part: &Expr| matches!(part, Expr::LambdaVariable(variable) if parameters.contains(&variable.name));
         let spans_rows = |part: &Expr| {

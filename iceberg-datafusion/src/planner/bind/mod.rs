@@ -45,6 +45,7 @@ mod scope;
 mod select;
 mod set_operations;
 mod spark;
+mod spark_coercion;
 mod subqueries;
 #[cfg(test)]
 mod tests;

@@ -43,6 +43,7 @@ impl Visitor<'_, '_> {
                 self.dialect != Dialect::Icesql
                     && !matches!(key.value, Value::SingleQuotedString(_))
             }
+            AccessExpr::Subscript(Subscript::Index { .. }) => true,
             AccessExpr::Subscript(_) => self.dialect != Dialect::Icesql,
             AccessExpr::Dot(_) => true,
         };
@@ -61,9 +62,21 @@ impl Visitor<'_, '_> {
                         None,
                         vec![parent.clone().into(), index.clone().into()],
                     )? {
-                        Some(element) => self.node(element),
+                        Some(element) => self.node(Typed {
+                            label: format!("{}[{}]", parent.label, index.label),
+                            ..element
+                        }),
                         None => self.subscript(parent, index),
                     }
+                }
+                // DataFusion takes only a constant for a key.
+                (None, AccessExpr::Subscript(Subscript::Index { index }))
+                    if matches!(parent.data_type(), DataType::Map(..)) =>
+                {
+                    let label = format!("{}[{index}]", parent.label);
+                    let call = calls::call("try_element_at", [self.node(parent), index]);
+                    let value = self.typed(call)?;
+                    self.node(Typed { label, ..value })
                 }
                 (None, access) => followed_by(self.node(parent), vec![access]),
             };
@@ -85,7 +98,7 @@ impl Visitor<'_, '_> {
             self.binder.resolve(parts, self.scope, prefers_outputs, self.needs_final_types)?;
         let Output { table, name, expr } = found.value;
         self.binder.count_copied(&expr)?;
-        if !self.lambda_parameters.is_empty()
+        if self.is_in_lambda()
             && super::contains(&expr, |part| subqueries::subquery_of(part).is_some())
         {
             return Err(error_at(

@@ -11,7 +11,9 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{
     Distinct, Expr, ExprSchemable, Filter, LogicalPlan, Sort, SortExpr, ident,
 };
-use datafusion::sql::sqlparser::ast::{self, OrderByExpr, Select, SelectFlavor, SelectItem};
+use datafusion::sql::sqlparser::ast::{
+    self, GroupByExpr, OrderByExpr, Select, SelectFlavor, SelectItem,
+};
 use icesql_functions::Dialect;
 use itertools::Itertools;
 
@@ -116,6 +118,10 @@ impl Binder<'_> {
         {
             input = self.filter(input, condition)?;
         }
+        if matches!(&group_by, GroupByExpr::Expressions(keys, _) if keys.iter().any(|key| exprs::path(key).is_none() && !matches!(key, ast::Expr::Value(_))))
+        {
+            input = self.with_final_types(input)?;
+        }
         let mut scope = Scope::of(&input);
         scope.windows = windows::define(named_window)?.into();
         let outputs = self.outputs(projection, &scope)?;
@@ -154,6 +160,29 @@ impl Binder<'_> {
             .into_iter()
             .try_for_each(|key| self.key(key, "DISTRIBUTE BY", &clauses, &scope).map(drop))?;
         self.plan_clauses(input.plan, clauses, &scope)
+    }
+
+    /// The same rows, whose columns have their final types already. A call of the library would otherwise cast them, and
+    /// its argument would no longer be the same as a key of GROUP BY.
+    fn with_final_types(&self, input: Bound) -> Result<Bound> {
+        let (scope, zone) = (Scope::of(&input), self.planner.time_zone());
+        let columns = scope.schema.iter().map(|(table, field)| {
+            let column = Expr::from((table, field));
+            Ok(
+                match exprs::as_final(
+                    column.clone(),
+                    scope.final_field(&column, &zone)?.as_ref(),
+                    &scope.schema,
+                ) {
+                    cast @ Expr::Cast(_) => cast.alias_qualified(table.cloned(), field.name()),
+                    column => column,
+                },
+            )
+        });
+        Ok(Bound {
+            plan: project(input.plan, columns.collect::<Result<_>>()?)?,
+            columns: input.columns,
+        })
     }
 
     /// Whether a condition has a name that is an alias of the select list, and no column.

@@ -5,6 +5,7 @@ use datafusion::common::{DFSchema, ScalarValue, TableReference, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, cast, lit};
 use datafusion::sql::sqlparser::ast::{Ident, SetOperator, SetQuantifier};
+use icesql_functions::Dialect;
 use itertools::Itertools;
 
 use super::columns::{Binding, Bound, project};
@@ -25,6 +26,9 @@ impl Binder<'_> {
             (left, right) = self.aligned_by_name(left, right)?;
         }
         check_widths(&left, operator, &right)?;
+        if self.planner.dialect() == Dialect::Spark {
+            (left, right) = self.unify_sides(left, right)?;
+        }
         left.plan = with_nulls_typed(left.plan, right.plan.schema())?;
         let keeps_copies = matches!(quantifier, All | AllByName);
         let plan = match operator {

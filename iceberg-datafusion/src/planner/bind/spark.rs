@@ -24,6 +24,7 @@ impl Visitor<'_, '_> {
         if let Some(number) = suffixed_number(expr)? {
             *expr = self.constant(expr.to_string(), number);
         }
+        self.unify_operands(expr)?;
         match expr {
             ast::Expr::TypedString(TypedString { data_type, value, .. }) => {
                 let (data_type, value) = (data_type.clone(), ast::Expr::Value(value.clone()));
@@ -73,6 +74,11 @@ impl Visitor<'_, '_> {
                 };
                 *expr = calls::call("map_from_arrays", [list(0), list(1)]);
             }
+            ast::Expr::Function(call)
+                if ["format_string", "printf"].contains(&names::of_function(call).as_str()) =>
+            {
+                round_for_pattern(call)
+            }
             ast::Expr::Function(call) => {
                 for key in aggregate_clauses::sort_keys(call) {
                     key.options.nulls_first.get_or_insert(key.options.asc != Some(false));
@@ -108,28 +114,63 @@ impl Visitor<'_, '_> {
         to: DataType,
         gives_null: bool,
     ) -> Result<Typed> {
-        let (Typed { label, value, field }, zone) = (typed, self.binder.planner.time_zone());
-        spark_cast::check(field.data_type(), &to)?;
         let value =
-            match (spark_cast::differs(field.data_type(), &to, Zone::named(&zone)?), gives_null) {
-                _ if *field.data_type() == to => value,
-                (false, false) => cast(value, to.clone()),
-                (false, true) => try_cast(value, to.clone()),
-                (true, _) => {
-                    let kernel = if gives_null { &spark_cast::TRY_CAST } else { &spark_cast::CAST };
-                    kernel.call(&zone, vec![value, lit(ScalarValue::try_new_null(&to)?)])
-                }
-            };
-        Ok(Typed { label, value, field: Arc::new(Field::new("", to, true)) })
+            self.binder.spark_cast(typed.value, typed.field.data_type(), &to, gives_null)?;
+        Ok(Typed { label: typed.label, value, field: Arc::new(Field::new("", to, true)) })
     }
 }
 
 impl Binder<'_> {
+    pub(super) fn spark_cast(
+        &self,
+        value: Expr,
+        from: &DataType,
+        to: &DataType,
+        gives_null: bool,
+    ) -> Result<Expr> {
+        let zone = self.planner.time_zone();
+        spark_cast::check(from, to)?;
+        Ok(match (spark_cast::differs(from, to, Zone::named(&zone)?), gives_null) {
+            _ if from == to => value,
+            (false, false) => cast(value, to.clone()),
+            (false, true) => try_cast(value, to.clone()),
+            (true, _) => {
+                let kernel = if gives_null { &spark_cast::TRY_CAST } else { &spark_cast::CAST };
+                kernel.call(&zone, vec![value, lit(ScalarValue::try_new_null(to)?)])
+            }
+        })
+    }
+
     /// A key of ORDER BY that sorts as in Spark, where a NULL inside a list or a struct is lowest.
     pub(super) fn spark_sort_key(&self, key: Expr, scope: &Scope) -> Result<Expr> {
         let zone = self.planner.time_zone();
         let is_nested = scope.final_field(&key, &zone)?.data_type().is_nested();
         Ok(if is_nested { ORDER_KEY.call(&zone, vec![key]) } else { key })
+    }
+}
+
+/// Rounds each argument that the pattern prints with `%f`. Java takes a half away from zero, as the number is printed.
+fn round_for_pattern(call: &mut ast::Function) {
+    let mut arguments = calls::arguments_mut(call).into_iter().flatten();
+    let Some(ast::Expr::Value(pattern)) = arguments.next() else { return };
+    let pattern = pattern.to_string().replace("%%", "").replace("%n", "");
+    // These choose their arguments out of turn.
+    if pattern.split('%').skip(1).any(|field| {
+        field.starts_with('<') || field.trim_start_matches(char::is_numeric).starts_with('$')
+    }) {
+        return;
+    }
+    for (field, argument) in pattern.split('%').skip(1).zip(arguments) {
+        let Some(end) =
+            field.find(char::is_alphabetic).filter(|end| field[*end..].starts_with('f'))
+        else {
+            continue;
+        };
+        let places = field[..end].split_once('.').map_or("6", |(_, places)| places);
+        *argument = calls::call(
+            "round",
+            [take(argument), ast::Expr::value(Value::Number(places.to_owned(), false))],
+        );
     }
 }
 

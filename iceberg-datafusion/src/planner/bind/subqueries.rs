@@ -74,7 +74,7 @@ impl Visitor<'_, '_> {
     }
 
     pub(super) fn bind_subquery(&mut self, query: &Query) -> Result<Bound> {
-        refuse(!self.lambda_parameters.is_empty(), "a subquery in a lambda")?;
+        refuse(self.is_in_lambda(), "a subquery in a lambda")?;
         self.binder.outer.push(self.scope.clone());
         let bound = self.binder.query(query.clone());
         self.binder.outer.pop();
@@ -83,7 +83,7 @@ impl Visitor<'_, '_> {
 
     fn rows(&mut self, query: &Query) -> Result<Subquery> {
         if let Some(known) =
-            self.scope.subqueries.borrow().get(query).filter(|_| self.lambda_parameters.is_empty())
+            self.scope.subqueries.borrow().get(query).filter(|_| !self.is_in_lambda())
         {
             return Ok(known.clone());
         }

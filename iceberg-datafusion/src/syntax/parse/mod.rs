@@ -317,6 +317,58 @@ pub(crate) fn select_all_from(relation: TableFactor) -> Result<Box<Query>> {
     filled("SELECT * FROM t", |select| select.from[0].relation = relation)
 }
 
+/// `SELECT a.*, b.* FROM a JOIN b`, in which each table keeps its copy of a key of USING.
+pub(crate) fn select_each_from(relation: TableFactor) -> Result<Box<Query>> {
+    fn tables(relation: &TableFactor) -> Option<Vec<ast::ObjectName>> {
+        match relation {
+            TableFactor::Table { alias: Some(alias), .. }
+            | TableFactor::Derived { alias: Some(alias), .. } => {
+                Some(vec![alias.name.clone().into()])
+            }
+            TableFactor::Table { name, args: None, .. }
+                if name
+                    .0
+                    .iter()
+                    .all(|it| it.as_ident().is_some_and(|it| it.quote_style != Some('\''))) =>
+            {
+                Some(vec![name.clone()])
+            }
+            TableFactor::NestedJoin { table_with_joins: all, alias: None } => {
+                let keeps_both = |join: &ast::Join| {
+                    use ast::JoinOperator::{Anti, LeftAnti, LeftSemi, RightAnti, RightSemi, Semi};
+                    !matches!(
+                        join.join_operator,
+                        Semi(_) | LeftSemi(_) | RightSemi(_) | Anti(_) | LeftAnti(_) | RightAnti(_)
+                    )
+                };
+                let joined = all
+                    .joins
+                    .iter()
+                    .map(|join| tables(&join.relation).filter(|_| keeps_both(join)));
+                Some(
+                    [tables(&all.relation)]
+                        .into_iter()
+                        .chain(joined)
+                        .collect::<Option<Vec<_>>>()?
+                        .concat(),
+                )
+            }
+            _ => None,
+        }
+    }
+    let Some(tables) = tables(&relation) else { return select_all_from(relation) };
+    let all_of = |table| {
+        ast::SelectItem::QualifiedWildcard(
+            ast::SelectItemQualifiedWildcardKind::ObjectName(table),
+            Default::default(),
+        )
+    };
+    filled("SELECT * FROM t", |select| {
+        (select.projection, select.from[0].relation) =
+            (tables.into_iter().map(all_of).collect(), relation)
+    })
+}
+
 /// `SELECT value`.
 fn select_value(value: Expr) -> Result<Box<Query>> {
     filled("SELECT 1", |select| select.projection = vec![ast::SelectItem::UnnamedExpr(value)])

@@ -2,10 +2,14 @@
 //!
 //! Afterwards all dialects have the same tokens. A name in `"` matches exactly, and one in backticks as if unquoted.
 
+use std::collections::HashSet;
+
 use datafusion::error::Result;
-use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS};
 use datafusion::sql::sqlparser::parser::ParserError;
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
+use datafusion::sql::sqlparser::tokenizer::{
+    Span, Token, TokenWithSpan, Tokenizer, Whitespace, Word,
+};
 use icesql_functions::{Dialect, library};
 
 use super::dialect::{self, IcebergDialect};
@@ -13,6 +17,9 @@ use super::spark_tokens;
 use crate::error::error_at;
 
 const BLANK: Token = Token::Whitespace(Whitespace::Space);
+
+/// The quote of a word that stands where a name was left out. The tokenizer never makes it.
+pub(crate) const NO_NAME: char = '[';
 
 /// The text of a variable, by its name. `None` if there is no such variable, or it is not text.
 pub(crate) type Texts<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -52,6 +59,14 @@ pub(super) fn tokenize(
     }
     mark_asof_joins(&mut tokens)?;
     rewrite_in_calls(&mut tokens, variables);
+    let unnamed = ends_of_unnamed_lateral_views(&tokens);
+    let with_mark = |token: TokenWithSpan| {
+        let mark = unnamed
+            .contains(&token.span)
+            .then(|| TokenWithSpan::new(Token::make_word("", Some(NO_NAME)), token.span));
+        [token].into_iter().chain(mark)
+    };
+    let all = if unnamed.is_empty() { all } else { all.into_iter().flat_map(with_mark).collect() };
     Ok(all)
 }
 
@@ -96,6 +111,31 @@ fn mark_asof_joins(tokens: &mut [&mut TokenWithSpan]) -> Result<()> {
     Ok(())
 }
 
+/// The last token of each `LATERAL VIEW f(..) name`. sqlparser would take an ORDER or a LIMIT after it for a column.
+fn ends_of_unnamed_lateral_views(tokens: &[&mut TokenWithSpan]) -> HashSet<Span> {
+    let (mut open, mut ends) = (Vec::new(), HashSet::new());
+    for (at, token) in tokens.iter().enumerate() {
+        let before = |distance| {
+            at.checked_sub(distance).map_or(Keyword::NoKeyword, |at| keyword(tokens, at))
+        };
+        match token.token {
+            Token::LParen => open.push(
+                [2, 3]
+                    .into_iter()
+                    .any(|it| (before(it + 1), before(it)) == (Keyword::LATERAL, Keyword::VIEW)),
+            ),
+            Token::RParen
+                if open.pop() == Some(true)
+                    && RESERVED_FOR_COLUMN_ALIAS.contains(&keyword(tokens, at + 2)) =>
+            {
+                ends.insert(tokens[at + 1].span);
+            }
+            _ => {}
+        }
+    }
+    ends
+}
+
 /// An open bracket.
 struct Level {
     /// Where the token before it is, which may be the name of a function.
@@ -127,6 +167,15 @@ fn rewrite_in_calls(tokens: &mut [&mut TokenWithSpan], variables: Texts<'_>) {
                     name.keyword = NoKeyword;
                     tokens[at].token = Token::CustomBinaryOperator(dialect::LAMBDA.to_owned());
                 }
+            }
+            // sqlparser takes these aggregates for quantifiers after any operator.
+            (Token::Word(word), _)
+                if matches!(word.keyword, ANY | SOME)
+                    && matches!(keyword(tokens, at - 1), AND | OR) =>
+            {
+                let value = word.value.clone();
+                tokens[at].token =
+                    Token::Word(Word { value, quote_style: None, keyword: NoKeyword });
             }
             // `trim(BOTH FROM text)`
             (Token::Word(word), _)

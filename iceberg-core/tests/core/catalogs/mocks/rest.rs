@@ -244,6 +244,13 @@ impl State {
                 .rename_table(&required(&body["source"]), &required(&body["destination"]))
                 .await
                 .map(nothing),
+            ("POST", ["views", "rename"]) => {
+                let (from, to) = (required(&body["source"]), required(&body["destination"]));
+                catalog.rename_view(&from, &to).await?;
+                let view = self.views.remove(&from).unwrap();
+                self.views.insert(to, view);
+                Ok(Value::Null)
+            }
             ("GET", ["namespaces", _, "views"]) => {
                 Ok(page("identifiers", &catalog.list_views(&namespace).await?, &query))
             }
@@ -330,6 +337,10 @@ fn update_view(view: &mut Value, update: &Value) {
             .as_object_mut()
             .unwrap()
             .extend(update["updates"].as_object().unwrap().clone()),
+        "remove-properties" => view["properties"]
+            .as_object_mut()
+            .unwrap()
+            .retain(|key, _| !update["removals"].as_array().unwrap().contains(&json!(key))),
         "add-schema" => {
             let mut schema = update["schema"].clone();
             schema["schema-id"] = schemas.into();

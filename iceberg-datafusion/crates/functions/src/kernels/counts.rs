@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Float64Array, Int64Array, ListArray, UInt32Array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, Float64Array, Int64Array, ListArray, UInt32Array, new_empty_array,
+};
 use arrow::compute::{SortOptions, cast, take};
 use arrow::datatypes::{DataType, Field, FieldRef, Float64Type, Int64Type};
 use arrow::row::{RowConverter, SortField};
@@ -65,6 +67,11 @@ impl AggregateUDFImpl for ValueCounts {
             call.return_type().clone(),
             true,
         ))])
+    }
+
+    fn default_value(&self, result: &DataType) -> Result<ScalarValue> {
+        let entries = new_empty_array(element_type(result).unwrap_or(&DataType::Null));
+        Ok(SingleRowListArrayBuilder::new(entries).build_list_scalar())
     }
 
     fn order_sensitivity(&self) -> AggregateOrderSensitivity {

@@ -34,6 +34,7 @@ pub(super) static KERNELS: &[Definition] = &[
         returns: |types, _| types.first().filter(|_| types.len() == 3).map(list_of),
         run: time_series,
     },
+    by_row!(in_days(interval: Interval) -> Interval),
     by_row!(micros(time: LocalTime) -> Long),
     by_row!(mysql_pattern(pattern: Text) -> Text),
 ];
@@ -191,6 +192,18 @@ fn local_time(year: i32, month: i32, day: i32, hour: i32, minute: i32, second: f
 /// What clocks in UTC show when those of `zone` first show `time`.
 fn earlier_utc_time(time: i64, zone: &Zone) -> Row<i64> {
     in_range(earlier_instant(*zone, time))
+}
+
+/// The same interval, with each 24 hours as a day.
+fn in_days(interval: IntervalMonthDayNano) -> Row<IntervalMonthDayNano> {
+    let (day, months) = (i128::from(DAY * NANOS), interval.months);
+    let nanos = i128::from(interval.days) * day + i128::from(interval.nanoseconds);
+    in_range(
+        (nanos / day)
+            .try_into()
+            .ok()
+            .map(|days| IntervalMonthDayNano::new(months, days, (nanos % day) as i64)),
+    )
 }
 
 fn micros(time: i64) -> Row<i64> {

@@ -120,7 +120,7 @@ fn round_to(call: &Call) -> Result<ArrayRef> {
                 let digits = Digits::parse(&format!("{float:e}")).filter(|it| -it.1 > places);
                 let kept = digits.and_then(|digits| digits.at_scale(places, rounding));
                 let text = kept.map(|kept| format!("{kept}e{}", -i64::from(places)));
-                Ok(Some(text.and_then(|text| text.parse().ok()).unwrap_or(float)))
+                Ok(Some(text.and_then(|text| text.parse().ok()).unwrap_or(float + 0.0)))
             });
         return Ok(cast_with_options(&Double::collect(rounded)?, call.result, &STRICT)?);
     }

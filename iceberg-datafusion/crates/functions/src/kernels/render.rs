@@ -6,6 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray, StringArray};
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use datafusion::common::not_impl_err;
 use datafusion::error::Result;
 use icesql_common::zones::{STRICT, Zone};
@@ -159,9 +160,17 @@ impl Renderer {
                         .map(|bytes| Ok(bytes.map(String::from_utf8_lossy))),
                 )
             }
+            _ if own.is_binary() => {
+                let bytes = cast(values, &DataType::Binary)?;
+                Text::collect(
+                    bytes
+                        .as_binary::<i32>()
+                        .iter()
+                        .map(|bytes| Ok(bytes.map(|it| BASE64_STANDARD.encode(it)))),
+                )
+            }
             (DataType::Interval(_) | DataType::Duration(_), Style::Json, _) => plain(values),
-            _ if own.is_binary()
-                || own.is_nested()
+            _ if own.is_nested()
                 || matches!(own, DataType::Interval(_) | DataType::Duration(_)) =>
             {
                 not_impl_err!("writing {} as such text is not supported", type_name(own))

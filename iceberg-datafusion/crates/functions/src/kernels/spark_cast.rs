@@ -48,7 +48,10 @@ pub fn differs(from: &DataType, to: &DataType, zone: Zone) -> bool {
         }
         (Timestamp(_, None), Timestamp(_, Some(_))) => !zone.is_utc(),
         _ if from.is_floating() => to.is_integer() || to.is_decimal(),
-        _ => from.is_decimal() && (to.is_integer() || to.is_floating()) || is_container(from),
+        _ => {
+            from.is_decimal() && (to.is_integer() || to.is_floating() || *to == Boolean)
+                || is_container(from)
+        }
     }
 }
 
@@ -161,6 +164,9 @@ fn convert(values: &ArrayRef, to: &DataType, zone: Zone) -> Result<ArrayRef> {
         .iter()
         .map(|text| text.map(|it| it.trim_matches(|c: char| c <= ' ')));
     match *to {
+        DataType::Boolean if from.is_decimal() => {
+            Boolean::collect(texts.map(|text| Ok(text.and_then(Digits::parse).map(|it| it.0 != 0))))
+        }
         DataType::Boolean => Boolean::collect(texts.map(|text| Ok(text.and_then(boolean)))),
         DataType::Date32 => Date::collect(texts.map(|text| Ok(text.and_then(date)))),
         DataType::Timestamp(..) => as_times(

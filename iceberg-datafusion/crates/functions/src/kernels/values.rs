@@ -57,14 +57,18 @@ pub(super) static KERNELS: &[Definition] = &[
     },
 ];
 
-/// Bytes that sort as their value does in Spark, where a NULL inside a list or a struct is lowest.
+/// Bytes that sort as their value does. A NULL inside a list or a struct is lowest, as in Spark, unless a second
+/// argument is true.
 pub static ORDER_KEY: Definition = Definition {
     names: &["order_key"],
     takes: "a value",
-    returns: |types, _| (types.len() == 1).then(Bytes::data_type),
+    returns: |types, _| (!types.is_empty()).then(Bytes::data_type),
     run: |call| {
         let values = call.array(0)?;
-        Ok(masked(&(Arc::new(sort_keys(&values)?.try_into_binary()?) as ArrayRef), values.nulls())?)
+        Ok(masked(
+            &(Arc::new(keys(&values, !call.is_true(1))?.try_into_binary()?) as ArrayRef),
+            values.nulls(),
+        )?)
     },
 };
 
@@ -90,9 +94,13 @@ pub(super) fn numbered(types: impl IntoIterator<Item = DataType>) -> Fields {
 
 /// Bytes that are equal and ordered as the values are in SQL, with NULL lowest at any depth.
 pub(super) fn sort_keys(values: &ArrayRef) -> Result<Rows> {
+    keys(values, true)
+}
+
+fn keys(values: &ArrayRef, nulls_first: bool) -> Result<Rows> {
     let field = SortField::new_with_options(
         values.data_type().clone(),
-        SortOptions::default().nulls_first(),
+        SortOptions { descending: false, nulls_first },
     );
     Ok(RowConverter::new(vec![field])?.convert_columns(&[canonical::of(values)?])?)
 }

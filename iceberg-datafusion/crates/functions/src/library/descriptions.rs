@@ -92,6 +92,21 @@ const DESCRIPTIONS: &[(&str, &str, &str, &str)] = &[
         JSON,
         "The size of the array or object under these keys.",
     ),
+    ("json_union_to_text", "(value)", JSON, "A result of `json_get` as JSON text."),
+    ("parse_json", "(json)", JSON, "The variant that a JSON text spells."),
+    (
+        "variant_get",
+        "(variant, path [, type])",
+        JSON,
+        "The part of a variant at a path such as `'$.items[0]'`, cast to a type such as `'bigint'`.",
+    ),
+    (
+        "try_variant_get",
+        "(variant, path [, type])",
+        JSON,
+        "As `variant_get`, but NULL for a part that cannot be cast.",
+    ),
+    ("variant_to_json", "(variant)", JSON, "A variant as JSON text."),
 ];
 
 /// The arguments, the subject and the description of a function.

@@ -14,9 +14,12 @@
 "+" | "-" | "*"(x: double, y: double) AS same(x, y);
 -- The difference of two dates is an interval.
 "-"(x: date|date, y: date|date) AS kernel.interval_of('day', x - y);
--- A float meets any other number as a double, and a NULL inside a list or a struct is lowest.
-"=" | "<>" | "<" | "<=" | ">" | ">=" | "<=>"(x: real, y: decimal|integer) AS same(CAST(x AS DOUBLE), CAST(y AS DOUBLE));
-"=" | "<>" | "<" | "<=" | ">" | ">=" | "<=>"(x: decimal|integer, y: real) AS same(CAST(x AS DOUBLE), CAST(y AS DOUBLE));
+"-"(x: instant|instant, y: timestamp|date) AS CAST(x AS TIMESTAMP) - CAST(y AS TIMESTAMP);
+"-"(x: local|date, y: instant|instant) AS CAST(x AS TIMESTAMP) - CAST(y AS TIMESTAMP);
+-- Each 24 hours of an interval are a day of the calendar.
+"+" | "-"(time: instant|instant, span: interval) AS same(time, kernel.in_days(span));
+"+"(span: interval, time: instant|instant) AS time + kernel.in_days(span);
+-- A NULL inside a list or a struct is lowest.
 "<" | "<=" | ">" | ">="(x: nested, y: nested) AS same(kernel.order_key([x, y][1]), kernel.order_key([x, y][2]));
 max(value: nested) AS max_by(value, kernel.order_key(value));
 min(value: nested) AS min_by(value, kernel.order_key(value));
@@ -33,7 +36,7 @@ array_sort(list: list, compare: lambda) AS same(list, compare);
 -- Positions count from 0, and one outside the list is an error.
 "[]"(list: list, position: integer) AS kernel.element(list, position, 0, true);
 element_at(list: list, position: integer) AS kernel.element(list, position, -1, true);
-element_at(map: map, key) AS try_element_at(map, key);
+"[]" | element_at(map: map, key) AS try_element_at(map, key);
 -- NULL if any part is.
 "||"(x: binary|binary, y: binary|binary) AS x || y;
 "||"(x: text, y: text) AS x || y;
@@ -43,6 +46,8 @@ concat(first: text, parts: text...) AS kernel.concat_all(first, parts);
 concat() AS '';
 concat_ws(separator: text) AS kernel.unless_null('', separator);
 concat_ws(separator: text, parts: text...) AS same(separator, parts);
+concat_ws(separator: text, first: text, list: list) AS
+    kernel.unless_null(coalesce(array_to_string(array_prepend(first, CAST(list AS ARRAY<STRING>)), separator), first, ''), separator);
 concat_ws(separator: text, list: list) AS kernel.unless_null(coalesce(array_to_string(list, separator), ''), separator);
 -- A negative start counts from the end.
 substr | substring(text: text, start: bigint, length: bigint = 2147483647) AS kernel.text_from(text, start, length);
@@ -66,8 +71,8 @@ replace(text: text, old: text) AS replace(text, old, '');
 repeat(text: text, count: bigint) AS same(text, count);
 split_part | substring_index(text: text, separator: text, count: bigint) AS same(text, separator, count);
 md5(bytes: binary) AS same(bytes);
-hex(number: bigint) AS same(number);
 hex(bytes: binary) AS same(bytes);
+hex(number: bigint) AS same(number);
 -- The characters to trim come first.
 trim | ltrim | rtrim(characters: text, text: text) AS same(text, characters);
 -- Bytes are searched and padded too.
@@ -110,13 +115,19 @@ regexp_count(text: text, pattern: text) AS kernel.count_matches(text, pattern);
 regexp_instr(text: text, pattern: text) AS kernel.match_position(text, pattern);
 regexp_substr(text: text, pattern: text) AS nullif(same(text, pattern), '');
 -- They take and give doubles, and NaN where there is no result.
-exp | sin | cos | tan | cot | asin | acos | atan | sinh | cosh | tanh | asinh | acosh | atanh | cbrt | degrees | radians |
-signum(x: double) AS same(x);
-atan2 | nanvl(x: double, y: double) AS same(x, y);
+exp | sin | cos | tan | cot | asin | acos | atan | sinh | cosh | tanh | acosh | atanh | cbrt | degrees |
+radians(x: double) AS same(x);
+asinh(x: double) AS asinh(x + 0e0);
+sign | signum(x: double) AS if(x = 0e0, x, signum(x));
+atan2(x: double, y: double) AS atan2(x + 0e0, y + 0e0);
+nanvl(x: double, y: double) AS same(x, y);
 sqrt(x: double) AS kernel.float_sqrt(x);
 pow | power(base: double, exponent: double) AS kernel.float_power(base, exponent);
 isnan(x: double) AS isnan(x) IS TRUE;
 abs(number: number) AS same(number);
+-- A zero divisor is an error.
+pmod(x: integer|decimal, y: integer|decimal) AS same(x, y);
+pmod(x: double, y: double) AS if(kernel.float_remainder(x, y) < 0e0, (x % y + y) % y, x % y);
 -- NULL where there is no result. `log` is the natural logarithm.
 ln | log10 | log2(x: double) AS same(kernel.if_positive(x));
 log(x: double) AS ln(kernel.if_positive(x));
@@ -137,6 +148,10 @@ date_trunc(unit: text, time: instant) AS same(unit, time);
 trunc(date: date, unit: 'year'|'yyyy'|'yy'|'quarter'|'month'|'mm'|'mon'|'week') AS same(date, unit);
 date_add | dateadd | date_sub(date: date, days: int) AS same(date, days);
 date_add | dateadd | timestampadd(unit: unit, count: int, time: timestamp) AS time + kernel.interval_of(unit, count);
+-- The time of day is that since midnight, also where the clocks have changed.
+months_between(until: instant, start: instant, rounded: boolean = true) AS
+    same(CAST(CAST(until AS DATE) AS TIMESTAMP) + (until - date_trunc('day', until)),
+    CAST(CAST(start AS DATE) AS TIMESTAMP) + (start - date_trunc('day', start)), rounded);
 -- Sunday is 1.
 dayofweek(date: date) AS CAST(date_part('dow', date) + 1 AS INT);
 -- Seconds have their fraction, and Sunday is 1.
@@ -149,9 +164,11 @@ date_part | datepart(field: 'year'|'years'|'y'|'yr'|'yrs', time: timestamp|date|
 date_part | datepart(field: 'quarter'|'qtr', time: date) AS quarter(time);
 date_part | datepart(field: 'month'|'months'|'mon'|'mons', time: timestamp|date|interval) AS month(time);
 date_part | datepart(field: 'week'|'weeks'|'w', time: date) AS week(time);
-date_part | datepart(field: 'day'|'days'|'d', time: timestamp|date|interval) AS day(time);
+date_part | datepart(field: 'day'|'days'|'d', time: timestamp|date) AS day(time);
+date_part | datepart(field: 'day'|'days'|'d', span: interval) AS day(kernel.in_days(span));
 date_part | datepart(field: 'doy', time: date) AS doy(time);
-date_part | datepart(field: 'hour'|'hours'|'h'|'hr'|'hrs', time: timestamp|date|interval) AS hour(time);
+date_part | datepart(field: 'hour'|'hours'|'h'|'hr'|'hrs', time: timestamp|date) AS hour(time);
+date_part | datepart(field: 'hour'|'hours'|'h'|'hr'|'hrs', span: interval) AS hour(kernel.in_days(span));
 date_part | datepart(field: 'minute'|'minutes'|'m'|'min'|'mins', time: timestamp|date|interval) AS minute(time);
 -- The patterns are Spark's alone.
 to_date(date: date) AS date;
@@ -221,6 +238,7 @@ any_value(value, ignore_nulls: 'false' = false) AS first_value(value);
 any_value(value, ignore_nulls: 'true') AS first_value(value) IGNORE NULLS;
 -- They give doubles.
 median(number: double) AS percentile(number, 0.5e0);
+percentile_disc(number: double, fraction: double, descending: boolean = false) AS same(number, fraction, descending);
 -- The count is exact.
 approx_count_distinct(value, deviation: number = 0.05) AS count(DISTINCT value);
 -- They take the key of their order, and ignore it.

@@ -23,6 +23,7 @@ mod logarithms;
 mod lost_sorts;
 mod merge_join_filters;
 mod moments;
+mod negative_padding;
 mod nested_extremes;
 mod nested_loop_spilling;
 mod null_peers;
@@ -66,6 +67,7 @@ pub const ALL: &[Workaround] = &[
     lost_sorts::WORKAROUND,
     merge_join_filters::WORKAROUND,
     moments::WORKAROUND,
+    negative_padding::WORKAROUND,
     nested_extremes::WORKAROUND,
     nested_loop_spilling::WORKAROUND,
     null_peers::WORKAROUND,

@@ -120,7 +120,7 @@ impl Reader {
                     objects().into_iter().map(|object| object.map(distinct)).collect_vec();
                 let members = || objects.iter().flatten().flatten();
                 let keys = cast(
-                    &StringArray::from_iter_values(members().map(|it| &it.0)),
+                    &members().map(|it| Some(&it.0)).collect::<StringArray>(),
                     pair[0].data_type(),
                 )?;
                 let inner = self.column(

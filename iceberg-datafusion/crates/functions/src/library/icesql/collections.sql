@@ -23,7 +23,9 @@ array_sort(list: list, compare: lambda) AS kernel.sort_with(list, compare);
 list_min(list: list) AS array_min(list);
 -- The integers, dates or timestamps from `start` to `stop`, both included.
 sequence(start: integer, stop: integer) AS generate_series(start, stop, if(start <= stop, 1, -1));
-sequence(start: integer, stop: integer, step: integer) AS generate_series(start, stop, step);
+sequence(start: integer, stop: integer, step: integer) AS generate_series(start, stop, CASE
+    WHEN start < stop AND step <= 0 OR start > stop AND step >= 0 THEN raise_error('the step of a sequence must lead from its start to its stop')
+    WHEN step = 0 THEN 1 ELSE step END);
 sequence(start: date|timestamp, stop: date|timestamp) AS sequence(start, stop, if(start <= stop, INTERVAL '1 day', INTERVAL '-1 day'));
 sequence(start: date, stop: date, step: interval) AS kernel.time_series(start, stop, step);
 sequence(start: timestamp, stop: timestamp, step: interval) AS kernel.time_series(start, stop, step);

@@ -23,7 +23,8 @@ rint(number: double) AS kernel.rint(number);
 -- The number without its fraction.
 truncate(number: number) AS trunc(number);
 -- Which of `count` equal buckets between `low` and `high` has the value, from 1. Outside them it is 0 or `count + 1`.
-width_bucket(value: double, low: double, high: double, count: bigint) AS CAST(kernel.width_bucket(value, low, high, count) AS BIGINT);
+width_bucket(value: double, low: double, high: double, count: bigint) AS
+    CAST(kernel.width_bucket(if(isinf(value), signum(value) * 1.7976931348623157e308, value), low, high, count) AS BIGINT);
 -- Euler's number.
 e() AS exp(1e0);
 -- `exp(x) - 1` and `ln(1 + x)`, exact near 0.

@@ -44,7 +44,8 @@ soundex(text: text) AS kernel.soundex(text);
 -- Whether digits have a valid Luhn checksum, as the number of a card does.
 luhn_check(digits: text) AS kernel.luhn_check(digits);
 -- A value in upper-case hexadecimal, and the bytes that such text spells.
-hex(value: text|binary|integer) AS kernel.hex(value);
+hex(value: text|integer) AS kernel.hex(value);
+hex(value: binary|binary) AS kernel.hex(CAST(value AS BINARY));
 unhex | from_hex(text: text) AS kernel.unhex(text);
 -- Bytes in Base64, and the bytes that such text spells.
 base64 | to_base64(bytes: binary) AS encode(bytes, 'base64pad');
