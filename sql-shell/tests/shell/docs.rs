@@ -1,7 +1,8 @@
 //! Runs the SQL in the manual.
 //!
 //! The `sql` blocks of a page run in order in an empty folder, with `--demo` if the page mentions
-//! it. A block that needs a server or a real snapshot id is fenced as `sql no_run`.
+//! it. A block that needs a server or a real snapshot id is fenced as `sql no_run`. One that is
+//! fenced as `json file=NAME`, or likewise in another language, is first saved under that name.
 
 use std::path::Path;
 
@@ -21,6 +22,14 @@ fn sql_of(page: &str) -> String {
     lines.collect::<Vec<_>>().join("\n")
 }
 
+/// The name and the text of each file that the page shows.
+fn files_of(page: &str) -> impl Iterator<Item = (&str, &str)> {
+    page.split("```").filter_map(|block| {
+        let (fence, text) = block.split_once('\n')?;
+        Some((fence.split_once(" file=")?.1, text))
+    })
+}
+
 #[test]
 fn the_sql_of_every_page_runs() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
@@ -38,7 +47,11 @@ fn the_sql_of_every_page_runs() {
         }
         let arguments: &[&str] =
             if page.contains("--demo") { &["--demo", "-f", name] } else { &["-f", name] };
-        let run = Sandbox::new().write(name, sql).run(arguments);
+        let sandbox = Sandbox::new();
+        for (file, text) in files_of(&page) {
+            sandbox.write(file, text);
+        }
+        let run = sandbox.write(name, sql).run(arguments);
         failures.extend((run.status != Some(0)).then_some(run.stderr));
         ran += 1;
     }
