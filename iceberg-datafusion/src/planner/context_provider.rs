@@ -28,7 +28,7 @@ use datafusion::sql::sqlparser::tokenizer::Span;
 use icesql_functions::{Dialect, kernels, time_zone};
 use icesql_rules::type_resolution;
 
-use super::operators::Arithmetic;
+use super::operators::Operators;
 use super::types::IcebergTypes;
 use super::{Parameters, StatementContext, functions, information_schema, table_functions};
 use crate::error::{ErrorKind, error_at, hinted};
@@ -53,7 +53,7 @@ impl<'a> Planner<'a> {
         let fallback = context.environment().type_planner.clone();
         let types = Arc::new(IcebergTypes { zone: Arc::clone(&zone), dialect, fallback });
         let mut expr_planners = context.state().expr_planners().to_vec();
-        expr_planners.push(Arc::new(Arithmetic { zone }));
+        expr_planners.insert(0, Arc::new(Operators { zone }));
         Self { context, types, expr_planners }
     }
 

@@ -33,6 +33,9 @@ pub(crate) fn forms(state: &SessionState, dialect: Dialect) -> BTreeSet<Form> {
     };
     let mut forms: BTreeSet<_> =
         registered(state).into_iter().map(|(name, manual)| documented(name, manual)).collect();
+    forms.retain(|form| {
+        !library::REPLACED.contains(&&*form.name) || library::is_applications(state, &form.name)
+    });
     forms.extend(
         of_library(Dialect::Icesql).filter(|form| !library::is_applications(state, &form.name)),
     );

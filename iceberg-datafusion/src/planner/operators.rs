@@ -1,4 +1,4 @@
-//! Arithmetic that DataFusion finds no type for.
+//! Operators that DataFusion finds no type for, or a wrong one.
 
 use std::sync::Arc;
 
@@ -7,29 +7,52 @@ use datafusion::common::DFSchema;
 use datafusion::error::Result;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
 use datafusion::logical_expr::{Expr, ExprSchemable, cast, lit};
-use datafusion::sql::sqlparser::ast::BinaryOperator::{Divide, Minus, Modulo, Multiply, Plus};
+use datafusion::sql::sqlparser::ast::BinaryOperator::{
+    Divide, Eq, Gt, GtEq, Lt, LtEq, Minus, Modulo, Multiply, NotEq, Plus, StringConcat,
+};
 use icesql_functions::kernels::SCALE_INTERVAL;
 use icesql_functions::time::TIMESTAMP;
+use icesql_functions::uuid::UUID;
 
 /// Plans an interval times a number, and gives quoted text the type that suits the other operand, as in `$days * 2`.
 #[derive(Debug)]
-pub(super) struct Arithmetic {
+pub(super) struct Operators {
     pub(super) zone: Arc<str>,
 }
 
-impl ExprPlanner for Arithmetic {
+impl ExprPlanner for Operators {
     fn plan_binary_op(
         &self,
         mut expr: RawBinaryExpr,
         schema: &DFSchema,
     ) -> Result<PlannerResult<RawBinaryExpr>> {
+        let type_of = |operand: &Expr| operand.get_type(schema).unwrap_or(DataType::Null);
+        match (&expr.op, type_of(&expr.left), type_of(&expr.right)) {
+            // DataFusion would take the NULL for an element.
+            (StringConcat, DataType::List(_), DataType::Null)
+                if expr.right.as_literal().is_some() =>
+            {
+                return Ok(PlannerResult::Planned(expr.left));
+            }
+            (StringConcat, DataType::Null, DataType::List(_))
+                if expr.left.as_literal().is_some() =>
+            {
+                return Ok(PlannerResult::Planned(expr.right));
+            }
+            (Eq | NotEq | Lt | LtEq | Gt | GtEq, UUID, text) if text.is_string() => {
+                expr.right = cast(expr.right, UUID)
+            }
+            (Eq | NotEq | Lt | LtEq | Gt | GtEq, text, UUID) if text.is_string() => {
+                expr.left = cast(expr.left, UUID)
+            }
+            _ => {}
+        }
         let RawBinaryExpr { op: op @ (Plus | Minus | Multiply | Divide | Modulo), left, right } =
             &mut expr
         else {
             return Ok(PlannerResult::Original(expr));
         };
         let scales = matches!(op, Multiply | Divide);
-        let type_of = |operand: &Expr| operand.get_type(schema).unwrap_or(DataType::Null);
         let read_text = |text: &mut Expr, other: &Expr| {
             if !matches!(text.as_literal().map(|it| it.try_as_str()), Some(Some(_))) {
                 return;

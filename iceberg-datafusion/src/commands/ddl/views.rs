@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::common::{TableReference, plan_err};
+use datafusion::common::{TableReference, plan_datafusion_err, plan_err};
 use datafusion::datasource::ViewTable;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableType};
@@ -15,11 +15,12 @@ use itertools::Itertools;
 
 use super::{columns, create};
 use crate::error::{error_at, external};
-use crate::names;
 use crate::planner::StatementContext;
 use crate::planner::lookup::{self, Found, FullName};
 use crate::syntax::ast::ddl::{CreateView, Mode};
+use crate::syntax::parse;
 use crate::syntax::render::{SPARK_VIEW_COLUMNS, VIEW_COLUMNS};
+use crate::{SqlError, names};
 
 pub(super) async fn create(context: &StatementContext, statement: CreateView) -> Result<String> {
     let CreateView { name, mode, temporary: _, columns, mut properties, query, sql } = statement;
@@ -30,6 +31,10 @@ pub(super) async fn create(context: &StatementContext, statement: CreateView) ->
         lookup::full_name(context, &parts).await?
     };
     let exists = || Ok(format!("View {} already exists", name.quoted()));
+    // Whoever reads the view lacks the variables that its text was parsed with.
+    parse::query(&sql, context.dialect()).map_err(|error| {
+        plan_datafusion_err!("the view could not be read later: {}", SqlError::from(error))
+    })?;
     let plan =
         context.in_view(name.quoted(), context.current().clone())?.plan_query(*query).await?;
 

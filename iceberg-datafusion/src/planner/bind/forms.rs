@@ -35,9 +35,11 @@ pub(super) fn translate(expr: &mut Expr, dialect: Dialect) -> Result<()> {
         }
         Expr::Like { .. } | Expr::ILike { .. } => return like(expr, dialect),
         Expr::UnaryOp { op: UnaryOperator::BangNot, expr } => negated_if(true, take(expr)),
-        Expr::BinaryOp { left, op: BinaryOperator::MyIntegerDivide, right } => {
-            call("div", [take(left), take(right)])
-        }
+        Expr::BinaryOp {
+            left,
+            op: BinaryOperator::MyIntegerDivide | BinaryOperator::DuckIntegerDivide,
+            right,
+        } => call("div", [take(left), take(right)]),
         Expr::BinaryOp { left, op: BinaryOperator::Arrow, right } if calls::is_json_path(right) => {
             call("json_extract", [take(left), take(right)])
         }

@@ -37,6 +37,9 @@ pub(super) async fn for_table(
     } else {
         Vec::new()
     };
+    if qualifiers.is_empty() {
+        known.extend(super::temporary::names(context).await?);
+    }
     if context.is_in_view() && known.iter().any(|name| names::matches(last, name)) {
         return Ok(Some("a view can only read the tables of a catalog".to_owned()));
     }

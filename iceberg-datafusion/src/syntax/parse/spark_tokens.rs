@@ -1,6 +1,10 @@
 //! Spark's strings and numbers.
 
+use datafusion::error::Result;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Whitespace};
+
+use crate::error::hinted;
+use crate::names;
 
 /// Makes each string a plain one, joins those that follow each other, and puts the suffix of a number such as `2S` into
 /// its digits. A token that has gone into the one before becomes a space.
@@ -41,6 +45,32 @@ pub(super) fn normalize(tokens: &mut [&mut TokenWithSpan]) {
         }
         next.token = Token::Whitespace(Whitespace::Space);
     }
+}
+
+/// Puts the value of a variable in place of each `${name}` in a string. It stays a part of that string.
+pub(super) fn substitute(
+    token: &mut TokenWithSpan,
+    variable: impl Fn(&str) -> Option<String>,
+) -> Result<()> {
+    let Token::SingleQuotedString(text) = &mut token.token else { return Ok(()) };
+    let mut pieces = text.split("${");
+    let mut whole = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let reference = piece
+            .split_once('}')
+            .map(|(name, rest)| (name.rsplit(':').next().unwrap_or(name), rest));
+        let Some((name, rest)) = reference.filter(|(name, _)| names::is_plain(name)) else {
+            whole.extend(["${", piece]);
+            continue;
+        };
+        let hint = format!("give it one with --var {name}=... or SET VARIABLE {name} = '...'");
+        whole += &variable(name).ok_or_else(|| {
+            hinted(token.span, format!("${{{name}}} has no text as its value here"), Some(hint))
+        })?;
+        whole += rest;
+    }
+    *text = whole;
+    Ok(())
 }
 
 /// Two quotes in a row end one string and start the next, so they leave nothing.

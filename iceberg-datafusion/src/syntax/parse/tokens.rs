@@ -49,6 +49,7 @@ pub(super) fn tokenize(
     if dialect == Dialect::Spark {
         spark_tokens::normalize(&mut tokens);
         tokens.retain(|it| it.token != BLANK);
+        tokens.iter_mut().try_for_each(|token| spark_tokens::substitute(token, variables))?;
     } else {
         let quote = if dialect == Dialect::Trino { '`' } else { '"' };
         for token in &mut tokens {

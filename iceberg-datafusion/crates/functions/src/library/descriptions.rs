@@ -2,6 +2,7 @@
 
 const TIMES: &str = "Dates and times";
 const CONDITIONS: &str = "Conditions";
+const LISTS: &str = "Lists and maps";
 const JSON: &str = "JSON";
 
 /// Names, their arguments, their subject, and what they give.
@@ -107,7 +108,16 @@ const DESCRIPTIONS: &[(&str, &str, &str, &str)] = &[
         "As `variant_get`, but NULL for a part that cannot be cast.",
     ),
     ("variant_to_json", "(variant)", JSON, "A variant as JSON text."),
+    (
+        "array_sort list_sort",
+        "(list, direction, nulls)",
+        LISTS,
+        "The list in order, with NULLs last. `direction` is `'ASC'` or `'DESC'`, and `nulls` is `'NULLS FIRST'` or `'NULLS LAST'`.",
+    ),
 ];
+
+/// DataFusion's functions that the library replaces in all their forms.
+pub const REPLACED: [&str; 4] = ["array_remove", "array_sum", "list_sum", "position"];
 
 /// The arguments, the subject and the description of a function.
 pub fn described(name: &str) -> Option<(&'static str, &'static str, &'static str)> {
@@ -123,7 +133,7 @@ pub fn subject_of(section: &str) -> &'static str {
         "Math" | "Hashing" => "Numbers and hashes",
         "Conditional" => CONDITIONS,
         "General" | "Statistical" | "Approximate" | "Aggregate" => super::AGGREGATES,
-        "Array" | "Map" | "Struct" => "Lists and maps",
+        "Array" | "Map" | "Struct" => LISTS,
         "Ranking" | "Analytical" => "Windows",
         _ => "Other",
     }

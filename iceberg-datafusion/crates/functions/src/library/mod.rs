@@ -26,7 +26,7 @@ use datafusion::execution::{SessionState, SessionStateBuilder};
 use itertools::Itertools;
 
 pub use self::classes::{Class, Fit};
-pub use self::descriptions::{described, subject_of};
+pub use self::descriptions::{REPLACED, described, subject_of};
 pub use self::hints::equivalent;
 use crate::Dialect;
 

@@ -29,6 +29,7 @@ abs | ceil | ceiling | floor(number: number) AS same(number);
 exp | sin | cos | tan(x: double) AS same(x);
 year | quarter | month | week | day | day_of_month | day_of_week | dow | day_of_year | doy | hour | minute | second |
 date | last_day_of_month(time: date|local) AS same(time);
+date_part(field: 'year'|'quarter'|'month'|'week'|'day'|'hour'|'minute', time: date|local) AS same(field, time);
 date_add(unit: text, count: bigint, time: date|local) AS same(unit, count, time);
 date_diff(unit: 'second'|'minute'|'hour'|'day'|'week', start: date|local, until: date|local) AS same(unit, start, until);
 date_parse(text: text, pattern: text) AS same(text, pattern);

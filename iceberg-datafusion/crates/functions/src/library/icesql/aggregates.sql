@@ -3,10 +3,13 @@ count_if | countif(condition: boolean) AS count(CASE WHEN condition THEN 1 END);
 -- The number of rows that have none of the values NULL. With `DISTINCT`, that of their combinations.
 count(first, second, more...) AS count(kernel.complete_row(first, second, more));
 -- The value in the row with the highest or the lowest key. Rows with a NULL key are left out.
-max_by | arg_max(value, key) OVER AS max(named_struct('key', key, 'value', value)) FILTER (WHERE key IS NOT NULL)['value'];
-max_by | arg_max(value, key) AS first_value(value ORDER BY key DESC) FILTER (WHERE key IS NOT NULL);
-min_by | arg_min(value, key) OVER AS min(named_struct('key', key, 'value', value)) FILTER (WHERE key IS NOT NULL)['value'];
-min_by | arg_min(value, key) AS first_value(value ORDER BY key) FILTER (WHERE key IS NOT NULL);
+max_by(value, key) OVER AS max(named_struct('key', key, 'value', value)) FILTER (WHERE key IS NOT NULL)['value'];
+max_by(value, key) AS first_value(value ORDER BY key DESC) FILTER (WHERE key IS NOT NULL);
+min_by(value, key) OVER AS min(named_struct('key', key, 'value', value)) FILTER (WHERE key IS NOT NULL)['value'];
+min_by(value, key) AS first_value(value ORDER BY key) FILTER (WHERE key IS NOT NULL);
+-- The same, among the rows whose value is not NULL.
+arg_max(value, key) AS max_by(value, key) FILTER (WHERE value IS NOT NULL);
+arg_min(value, key) AS min_by(value, key) FILTER (WHERE value IS NOT NULL);
 -- The first or last value, in the call's `ORDER BY`. With `true`, NULLs are passed over.
 first(value) AS first_value(value);
 first | first_value(value, ignore_nulls: 'true') AS first_value(value) IGNORE NULLS;

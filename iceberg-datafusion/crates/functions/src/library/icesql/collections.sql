@@ -17,6 +17,13 @@ slice(list: list, start: bigint, length: bigint) AS kernel.list_from(list, start
 array_insert(list: list, position: bigint, value) AS kernel.unless_null(kernel.move_last(array_append(list, value), position), list);
 -- The list in order, with NULL as the lowest value.
 sort_array(list: list, ascending: boolean = true) AS kernel.sort_list(list, ascending, ascending);
+-- The list in order, with NULLs last. `direction` is `'ASC'` or `'DESC'`, and `nulls` is `'NULLS FIRST'` or `'NULLS LAST'`.
+array_sort | list_sort(list: list, direction: text = 'ASC') AS same(list, direction, 'NULLS LAST');
+-- The list without the elements that equal the value.
+array_remove(list: list, value) AS array_remove_all(list, value);
+-- The sum of the elements that are not NULL, or NULL if there are none.
+array_sum | list_sum(list: list) AS
+    if(size(array_compact(list)) > 0, aggregate(array_compact(list), CAST(0 AS BIGINT), (total, next) -> total + next));
 -- The list in the order of a lambda, which gives a negative number, 0 or a positive one for two elements.
 array_sort(list: list, compare: lambda) AS kernel.sort_with(list, compare);
 -- The lowest element.

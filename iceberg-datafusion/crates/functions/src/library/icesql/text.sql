@@ -9,7 +9,7 @@ ucase(text: text) AS upper(text);
 startswith(text: text, part: text) AS starts_with(text, part);
 endswith(text: text, part: text) AS ends_with(text, part);
 -- Where `part` first is, from position `start` on, or else 0.
-locate(part: text, text: text, start: bigint = 1) AS kernel.locate(part, text, start);
+locate | position(part: text, text: text, start: bigint = 1) AS kernel.locate(part, text, start);
 -- The character of a code point, and the code point of the first character.
 char(code: bigint) AS chr(code);
 unicode | ord | codepoint(text: text) AS ascii(text);
