@@ -20,7 +20,7 @@ _INTERNAL = re.compile(
     re.IGNORECASE,
 )
 _ARITHMETIC = re.compile(
-    r"overflow|out of range|by zero|conversion error|can't cast|cannot cast|too large", re.IGNORECASE
+    r"overflow|out of range|by zero|conversion error|can't cast|cannot cast|too (large|small)", re.IGNORECASE
 )
 _PARTICULARS = re.compile(r"""['"`]\S*|\S*(?:\d|[(\[{.@]\w)\S*|(?<=unknown column )\S+|\n""")
 
