@@ -490,6 +490,11 @@ regexp_instr(s, 'b')
 regexp_substr(s, '[b-d]+')
 format_string('%s|%5d|%.2f', s, i, m + 0D)
 printf('%05d', n)
+format_string('%s %s %s %s', m, d, f, flag)
+format_string('%,.1f|%e|%10.3f|%+.0f', d, d, d, d)
+format_string('%,d|%-4d|%x|%X|%o|%08d|%%', i, n, i, b, i, n)
+format_string('%2$s %1$5.2s|%3$b|%2$S', s, t, flag)
+nullif(CAST(i AS STRING), 12)
 levenshtein(s, t, 3)
 str_to_map(s, ',', 'b')
 parse_url(concat('http://h.example/p?k=', n), 'QUERY', 'k')
@@ -861,3 +866,17 @@ SELECT DISTINCT d FROM edge
 SELECT id, (SELECT max(y.m) FROM edge y WHERE y.g = x.g) / 2 FROM edge x
 WITH w AS (SELECT *, row_number() OVER (PARTITION BY g ORDER BY ts DESC) AS k FROM edge) SELECT id FROM w WHERE k = 1
 SELECT count(*) FROM edge TABLESAMPLE (5 ROWS)
+SELECT try_to_timestamp('2025-03-01 10:20', 'yyyy-MM-dd HH:mm'), try_to_timestamp('2025-3-1', 'yyyy-M-d')
+SELECT to_date('25-03-01', 'yyyy-MM-dd')
+SELECT to_date('2025-3-1', 'yyyy-MM-dd')
+SELECT to_date('2025-03-01 ', 'yyyy-MM-dd')
+SELECT to_timestamp('2025-03-01 10:20:30.1234', 'yyyy-MM-dd HH:mm:ss.SSS')
+SELECT to_timestamp('2025-03-01 10:20:30.12', 'yyyy-MM-dd HH:mm:ss.SSS'), to_date('20250301', 'yyyyMMdd'), to_date('01 Mar 25', 'dd MMM yy')
+SELECT '2025-03-01' + INTERVAL 1 DAY, '2025-03-01 10:00:00' - INTERVAL 2 HOURS
+SELECT typeof(nullif(1, 2.5)), nullif(1, 2.5), typeof(nullif(n, 2L)) FROM edge
+SELECT typeof(row_number() OVER (ORDER BY id)), typeof(rank() OVER (ORDER BY id)), typeof(ntile(2) OVER (ORDER BY id)), typeof(sequence(1, 3)) FROM edge
+SELECT array_join(array(1e0, 1e10, NULL), ','), array_join(array(1e0, NULL), ',', '-')
+SELECT sum(CAST(n AS STRING)), avg(CAST(n AS STRING)) FROM edge
+SELECT id, n LIKE '%1%', d LIKE '2024%' FROM edge
+SELECT s.a, s.b FROM (SELECT named_struct('a', 1, 'b', 2) AS s UNION ALL SELECT named_struct('b', 3, 'a', 4))
+SELECT id, count(*) OVER (ORDER BY ts RANGE BETWEEN INTERVAL 7 DAYS PRECEDING AND CURRENT ROW) FROM edge WHERE year(ts) BETWEEN 1900 AND 2100

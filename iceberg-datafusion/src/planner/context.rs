@@ -38,6 +38,7 @@ use crate::provider::transaction::Transaction;
 use crate::syntax::parse;
 
 /// What a statement takes from its session.
+#[derive(Clone)]
 pub(crate) struct Environment {
     /// With its catalogs as the statement's transaction sees them.
     pub(crate) sources: Sources,
@@ -45,6 +46,8 @@ pub(crate) struct Environment {
     pub(crate) type_planner: Option<Arc<dyn TypePlanner>>,
     pub(crate) temporary_views: Arc<TemporaryViews>,
     pub(crate) variables: Variables,
+    /// Whether Spark's `partitionOverwriteMode` is `dynamic`.
+    pub(crate) overwrites_dynamically: bool,
 }
 
 /// Plans the queries and expressions of one statement.
@@ -64,6 +67,8 @@ pub(crate) struct StatementContext {
     kept: bool,
     /// Whether the rows go into the columns of a table that exists.
     loads: bool,
+    /// The names that mean a catalog's table even if the session has one too.
+    in_catalogs: Arc<[Vec<Ident>]>,
     attempt: Arc<Attempt>,
 }
 
@@ -106,6 +111,7 @@ impl StatementContext {
             views: Vec::new(),
             kept: false,
             loads: false,
+            in_catalogs: Arc::default(),
             attempt: Arc::default(),
         };
         context.at(current)
@@ -135,6 +141,16 @@ impl StatementContext {
         self.dialect
     }
 
+    pub(super) fn with_variables(&self, variables: Variables) -> Self {
+        Self {
+            environment: Arc::new(Environment {
+                variables,
+                ..Environment::clone(&self.environment)
+            }),
+            ..self.clone()
+        }
+    }
+
     pub(crate) fn in_dialect(&self, dialect: Dialect) -> Self {
         Self { dialect, ..self.clone() }
     }
@@ -162,7 +178,11 @@ impl StatementContext {
 
     /// False in an explicit transaction, and once something is planned that may not give its rows twice.
     pub(crate) fn can_run_again(&self) -> bool {
-        !self.transaction().is_explicit() && !self.attempt.reads_once.load(Ordering::Relaxed)
+        !self.transaction().is_explicit() && !self.reads_once()
+    }
+
+    pub(super) fn reads_once(&self) -> bool {
+        self.attempt.reads_once.load(Ordering::Relaxed)
     }
 
     pub(super) fn note_reads_once(&self) {
@@ -202,6 +222,21 @@ impl StatementContext {
     pub(super) fn planned_view(&self) -> PlannedView {
         let key = (self.views.last().cloned().unwrap_or_default(), self.views.len());
         Arc::clone(self.attempt.views.lock().entry(key).or_default())
+    }
+
+    /// The same for a temporary view.
+    pub(super) fn planned_temporary_view(&self, name: &str) -> PlannedView {
+        Arc::clone(self.attempt.views.lock().entry((name.to_owned(), 0)).or_default())
+    }
+
+    /// The context for the query of a temporary view. Its columns are typed as they were when it was created.
+    pub(super) fn in_temporary_view(&self, in_catalogs: Arc<[Vec<Ident>]>) -> Self {
+        Self { parameters: Parameters::default(), loads: true, in_catalogs, ..self.clone() }
+    }
+
+    /// Whether `name` may mean a table or view that only this session has.
+    pub(super) fn may_be_in_session(&self, name: &[Ident]) -> bool {
+        !self.is_in_view() && !self.in_catalogs.iter().any(|known| known == name)
     }
 
     /// A view is shared with others, so it cannot see what only this session has.
@@ -340,14 +375,19 @@ impl StatementContext {
             if matches!(expr, Expr::ScalarSubquery(_)) {
                 return plan_err!("a constant is needed here, not a subquery");
             }
-            let expr =
-                self.state.create_physical_expr(self.simplify_over(expr, &schema)?, &schema)?;
-            let one_row = RecordBatchOptions::new().with_row_count(Some(1));
-            let batch =
-                RecordBatch::try_new_with_options(schema.inner().clone(), Vec::new(), &one_row)?;
-            ScalarValue::try_from_array(&expr.evaluate(&batch)?.into_array(1)?, 0)
+            self.value_of(expr)
         }
         .boxed()
+    }
+
+    /// The same, for an expression that has been planned.
+    pub(crate) fn value_of(&self, expr: Expr) -> Result<ScalarValue> {
+        let schema = DFSchema::empty();
+        let expr = self.state.create_physical_expr(self.simplify_over(expr, &schema)?, &schema)?;
+        let one_row = RecordBatchOptions::new().with_row_count(Some(1));
+        let batch =
+            RecordBatch::try_new_with_options(schema.inner().clone(), Vec::new(), &one_row)?;
+        ScalarValue::try_from_array(&expr.evaluate(&batch)?.into_array(1)?, 0)
     }
 
     /// Like [`Self::evaluate`], but `"text"` is a string, as it is to Spark: no column is in reach.

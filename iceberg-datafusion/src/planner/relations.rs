@@ -244,13 +244,15 @@ async fn load_one(context: &StatementContext, request: Request) -> Result<Relati
             views::plan(context, &view, &name).await.map(|plan| Source::Plan(plan.into()))
         }
         (Found::Other { provider, name }, None) => {
-            let zone = icesql_functions::time_zone(context.state().config_options());
-            let kept = &context.environment().temporary_views;
-            kept.check_zone(&provider, &zone).map_err(|error| locate(error, span))?;
-            if !is_repeatable(provider.as_ref()) {
-                context.note_reads_once();
+            match context.environment().temporary_views.plan(context, &provider).await.transpose() {
+                Some(plan) => plan.map(|plan| Source::Plan(plan.into())),
+                None => {
+                    if !is_repeatable(provider.as_ref()) {
+                        context.note_reads_once();
+                    }
+                    Source::scan(name, provider)
+                }
             }
-            Source::scan(name, provider)
         }
     };
     let text = |ident: &Ident| ident.value.clone();

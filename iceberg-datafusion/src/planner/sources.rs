@@ -10,6 +10,7 @@ use iceberg_core::Table;
 use iceberg_core::catalog::{Catalog, Namespace};
 use iceberg_core::spec::Properties;
 use iceberg_core::storage::Storage;
+use iceberg_core::transaction::CatalogTransaction;
 use parking_lot::Mutex;
 
 use crate::names;
@@ -84,6 +85,14 @@ impl CurrentNamespace {
     /// The namespace that is current at first. It is created when something is first put in it.
     pub(crate) fn default_namespace() -> Namespace {
         Namespace::new(["default"])
+    }
+
+    /// The same place outside any transaction, to be kept for later statements.
+    pub(crate) fn committed(&self) -> Self {
+        Self {
+            catalog: self.catalog.as_ref().map(CatalogTransaction::committed).cloned(),
+            namespace: self.namespace.clone(),
+        }
     }
 
     pub(crate) fn is_in(&self, catalog: &dyn Catalog) -> bool {

@@ -14,6 +14,7 @@ use super::lookup::FullName;
 use super::{CurrentNamespace, StatementContext};
 use crate::error::iceberg_error;
 use crate::names;
+use crate::provider::write::assign;
 use crate::sql_error::SqlError;
 use crate::syntax::{parse, render};
 
@@ -106,17 +107,25 @@ fn conform(plan: LogicalPlan, view: &View, dialect: Dialect) -> Result<LogicalPl
             declared.fields().len()
         );
     }
-    let column = |(column, field): (_, &FieldRef)| {
+    let column = |((column, field), stored): ((_, &FieldRef), _)| {
         let (column, declared) = (Expr::Column(column), field.data_type());
         let actual = column.get_type(plan.schema())?;
         if let Some(member) = lost_member(&actual, declared) {
             return plan_err!("its column {} no longer has the field {member}", field.name());
         }
+        // A cast would round.
+        if declared.is_integer() && (actual.is_floating() || actual.is_decimal()) {
+            return Ok(assign(column, plan.schema(), stored)?.alias(field.name()));
+        }
         Ok(if actual == *declared { column } else { cast(column, declared.clone()) }
             .alias(field.name()))
     };
-    let projection =
-        columns.into_iter().zip(declared.fields()).map(column).collect::<Result<Vec<_>>>()?;
+    let projection = columns
+        .into_iter()
+        .zip(declared.fields())
+        .zip(view.schema().fields())
+        .map(column)
+        .collect::<Result<Vec<_>>>()?;
     LogicalPlanBuilder::from(plan).project(projection)?.build()
 }
 

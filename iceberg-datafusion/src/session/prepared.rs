@@ -9,7 +9,6 @@ use std::sync::Arc;
 use datafusion::common::plan_err;
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{CastKind, DataType, Expr, Ident};
-use iceberg_core::transaction::CatalogTransaction;
 use icesql_functions::Dialect;
 use parking_lot::Mutex;
 
@@ -64,13 +63,11 @@ impl Prepared {
         types: &[DataType],
         parameters: usize,
     ) -> Self {
-        let CurrentNamespace { catalog, namespace } = context.current().clone();
-        let catalog = catalog.as_ref().map(CatalogTransaction::committed).cloned();
         Self {
             statement: statement.clone(),
             types: types.to_vec(),
             parameters,
-            current: CurrentNamespace { catalog, namespace },
+            current: context.current().committed(),
             dialect: context.dialect(),
         }
     }

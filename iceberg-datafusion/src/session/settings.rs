@@ -16,6 +16,7 @@ use crate::syntax::ast::Setting;
 pub(super) struct Settings {
     pub(super) dialect: Dialect,
     pub(super) variables: Variables,
+    pub(super) overwrites_dynamically: bool,
 }
 
 impl IcebergSession {
@@ -69,6 +70,9 @@ impl IcebergSession {
                 };
                 let set = self.0.settings.write().variables.set(&name.value, value);
                 set.map_err(|error| locate(error, name.span))?;
+            }
+            Setting::DynamicOverwrite(is_on) => {
+                self.0.settings.write().overwrites_dynamically = *is_on
             }
             Setting::Unchanged => {}
         }

@@ -65,7 +65,7 @@ pub struct Description {
 
 impl Statement {
     pub(super) fn parse(session: &IcebergSession, sql: &str) -> Result<Self, SqlError> {
-        let Settings { dialect, variables } = session.settings();
+        let Settings { dialect, variables, .. } = session.settings();
         let parsed =
             parse::statement(sql, dialect, &|name| variables.text(name)).and_then(|tree| {
                 let is_prepare = matches!(tree, ast::Statement::Prepare { .. });

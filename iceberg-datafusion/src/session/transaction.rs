@@ -120,10 +120,11 @@ impl IcebergSession {
         let transaction = begun.map_or_else(Transaction::optimistic, |begun| begun.transaction);
         let (mut sources, current) = self.0.attachments.read().parts();
         sources.catalogs.iter_mut().for_each(|catalog| *catalog = transaction.catalog(catalog));
-        let Settings { dialect, variables } = self.settings();
+        let Settings { dialect, variables, overwrites_dynamically } = self.settings();
         let environment = Environment {
             sources,
             variables,
+            overwrites_dynamically,
             type_planner: self.0.type_planner.clone(),
             temporary_views: Arc::clone(&self.0.temporary_views),
         };

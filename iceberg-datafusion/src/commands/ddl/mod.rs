@@ -7,6 +7,7 @@ mod describe;
 mod like;
 mod show;
 mod summarize;
+mod temporary_views;
 mod views;
 
 use datafusion::error::Result;
@@ -29,7 +30,7 @@ pub(crate) async fn execute(context: &StatementContext, statement: Ddl) -> Resul
     // What belongs to the session alone can change in a read-only one too.
     match statement {
         Ddl::CreateView(view) if view.temporary => {
-            return views::create_temporary(context, *view).await;
+            return temporary_views::create(context, *view).await;
         }
         Ddl::DropTable { ref name, purge: false, .. }
             if drop_local(context, name, TableType::Base).await? =>

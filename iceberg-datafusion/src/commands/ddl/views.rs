@@ -1,16 +1,13 @@
 //! CREATE, ALTER and DROP VIEW.
 
-use std::sync::Arc;
-
-use datafusion::common::{TableReference, plan_datafusion_err, plan_err};
-use datafusion::datasource::ViewTable;
+use datafusion::common::{plan_datafusion_err, plan_err};
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableType};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::Ident;
 use iceberg_core::Error;
 use iceberg_core::catalog::ViewDefinition;
 use iceberg_core::spec::{FormatVersion, Properties, Schema};
-use icesql_functions::{Dialect, time_zone};
+use icesql_functions::Dialect;
 use itertools::Itertools;
 
 use super::{columns, create};
@@ -91,53 +88,7 @@ pub(super) async fn create(context: &StatementContext, statement: CreateView) ->
     }
 }
 
-/// Registers a view with DataFusion, for the life of the session.
-pub(super) async fn create_temporary(
-    context: &StatementContext,
-    statement: CreateView,
-) -> Result<String> {
-    let CreateView { name, mode, temporary: _, columns, properties, query, sql } = statement;
-    let parts = names::parts(&name);
-    let refuse = |message: String| Err(error_at(names::span(&parts), message));
-    let [written] = parts.as_slice() else {
-        return refuse("a temporary view has no namespace".to_owned());
-    };
-    if !properties.is_empty() || columns.iter().any(|(_, comment)| comment.is_some()) {
-        return refuse("a temporary view has no comments or properties".to_owned());
-    }
-    let replaced = match (lookup::in_datafusion(context, &parts).await?, mode) {
-        (Some(_), Mode::CreateIfAbsent) => return Ok(format!("View {name} already exists")),
-        (Some(Found::Other { provider, name }), Mode::CreateOrReplace)
-            if provider.table_type() == TableType::View =>
-        {
-            Some(name)
-        }
-        (None, _)
-            if context.sources().attached_table(written)?.is_none()
-                && lookup::temporary::find(context, &parts).await?.is_none() =>
-        {
-            None
-        }
-        _ => return refuse(format!("{name} already exists")),
-    };
-    let plan = renamed(context.for_kept_plan().plan_query(*query).await?, &columns)?;
-    let names = plan.schema().fields().iter().map(|field| field.name());
-    if let Some(column) = itertools::Itertools::duplicates(names).next() {
-        return refuse(format!("{name} would have two columns called {column}; give one an alias"));
-    }
-    let plan = crate::commands::dml::keep_traceable(plan)?;
-    let schema = context.state().schema_for_ref(TableReference::bare(written.value.as_str()))?;
-    replaced.map(|name| schema.deregister_table(name.table())).transpose()?;
-    let view = Arc::new(ViewTable::new(plan, Some(sql))) as _;
-    context
-        .environment()
-        .temporary_views
-        .note_view(&view, time_zone(context.state().config_options()))?;
-    schema.register_table(written.value.clone(), view)?;
-    Ok(format!("Created temporary view {name}"))
-}
-
-fn renamed(plan: LogicalPlan, names: &[(Ident, Option<String>)]) -> Result<LogicalPlan> {
+pub(super) fn renamed(plan: LogicalPlan, names: &[(Ident, Option<String>)]) -> Result<LogicalPlan> {
     let given = plan.schema().columns();
     if names.is_empty() {
         return Ok(plan);

@@ -10,6 +10,7 @@ use iceberg_core::expr::{Column, Comparison, Predicate};
 use iceberg_core::manifest::DataFile;
 use iceberg_core::spec::{Field, Operation, PartitionField, Transform};
 use iceberg_core::transaction::{SnapshotChange, Transaction};
+use icesql_functions::Dialect;
 use itertools::Itertools;
 
 use super::lossy_text::Lineage;
@@ -78,11 +79,17 @@ pub(super) async fn plan(
     if let Some(twice) = filled.iter().flatten().duplicates().next() {
         return plan_err!("column {} is given twice", fields[*twice].name());
     }
+    let is_by_position = filled.is_some() && matches!(columns, InsertColumns::ByPosition);
     let query = match (&filled, values::rows_of(source)) {
         _ if let Some(planned) = planned => planned,
         (Some(filled), Some(rows)) => {
-            values::plan(context, &rows, &filled.iter().map(|at| &fields[*at]).collect_vec())
-                .await?
+            values::plan(
+                context,
+                &rows,
+                &filled.iter().map(|at| &fields[*at]).collect_vec(),
+                is_by_position,
+            )
+            .await?
         }
         (None, Some(_)) => {
             return plan_err!(
@@ -108,13 +115,19 @@ pub(super) async fn plan(
         }
         Some(filled) => filled.into_iter().zip(schema.iter().map(Expr::from)).collect_vec(),
     };
-    for (index, value) in from_query {
+    for (index, mut value) in from_query {
+        if is_by_position {
+            value = new_row::by_position(context, value, schema, &fields[index])?;
+        }
         if given[index].replace(value).is_some() {
             return plan_err!("column {} is given twice, once by PARTITION", fields[index].name());
         }
     }
 
-    let placement = match (overwrite, partition.len() > fixed.len()) {
+    let is_dynamic = context.environment().overwrites_dynamically
+        // In Spark only the setting decides, and a column without a value changes nothing.
+        || partition.len() > fixed.len() && context.dialect() != Dialect::Spark;
+    let placement = match (overwrite, is_dynamic) {
         (false, _) => Placement::Append,
         (true, true) => Placement::ReplacePartitions(None),
         (true, false) => {
@@ -123,7 +136,7 @@ pub(super) async fn plan(
                 .await?
         }
     };
-    Ok(Insertion { rows: table_rows(fields, given, query)?, destination, placement })
+    Ok(Insertion { rows: table_rows(context, fields, given, query)?, destination, placement })
 }
 
 /// Writes the rows of `query`, whose columns are the new table's in order, and applies them with `transaction`.
@@ -135,7 +148,7 @@ pub(crate) async fn create_as(
     let state = context.state();
     let destination = Destination::new(transaction.table())?;
     let given = query.schema().iter().map(|column| Some(Expr::from(column))).collect();
-    let rows = table_rows(destination.table.metadata().schema().fields(), given, query)?;
+    let rows = table_rows(context, destination.table.metadata().schema().fields(), given, query)?;
     let files = async {
         destination.finish(&state.task_ctx(), write(state, &rows, &destination).await?).await
     };
@@ -165,11 +178,12 @@ async fn write(
 }
 
 fn table_rows(
+    context: &StatementContext,
     fields: &[Field],
     given: Vec<Option<Expr>>,
     query: LogicalPlan,
 ) -> Result<LogicalPlan> {
-    let values = new_row::with_defaults(fields, given, query.schema())?;
+    let values = new_row::with_defaults(context, fields, given, query.schema())?;
     Lineage::of(&query)?.check(&values, query.schema(), fields)?;
     LogicalPlanBuilder::from(query).project(super::changes::numbered(values))?.build()
 }

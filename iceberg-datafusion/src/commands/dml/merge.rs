@@ -210,10 +210,15 @@ async fn plan_clause(
                     plan_err!("* needs column {}, which the source lacks", field.name())
                 }
                 MergeAction::UpdateAll => Ok(target.column(field.name())),
-                _ => Ok(new_row::with_defaults(std::slice::from_ref(field), vec![None], source)?
-                    .remove(0)),
+                _ => Ok(new_row::with_defaults(
+                    target.context,
+                    std::slice::from_ref(field),
+                    vec![None],
+                    source,
+                )?
+                .remove(0)),
             };
-            Some(new_row::from_source(target.fields(), source, lacking)?)
+            Some(new_row::from_source(target.context, target.fields(), source, lacking)?)
         }
     };
     Ok(Clause { applies, row })

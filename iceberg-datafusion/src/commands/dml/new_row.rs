@@ -1,14 +1,17 @@
 //! The values of an inserted or updated row, one for each of the table's columns.
 
-use datafusion::common::DFSchema;
+use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
 use datafusion::functions::core::expr_fn::{get_field, named_struct};
-use datafusion::logical_expr::{Expr, lit};
+use datafusion::logical_expr::{Expr, ExprSchemable, lit};
 use datafusion::sql::sqlparser::ast::{self, Ident};
 use datafusion::sql::sqlparser::tokenizer::Span;
 use iceberg_core::columnar::{Layout, type_to_arrow};
 use iceberg_core::spec::{Field, Type};
 use iceberg_core::write::match_by_name;
+use icesql_common::zones::Zone;
+use icesql_functions::kernels::spark_cast;
+use icesql_functions::{Dialect, json, time_zone};
 
 use super::target::{TargetRows, scalar};
 use crate::error::{error_at, external, locate};
@@ -28,14 +31,56 @@ pub(super) fn position(fields: &[Field], name: &Ident) -> Result<usize> {
     Ok(fields.iter().take_while(|field| field.name() != found).count())
 }
 
+/// `value` as the type of `field`. In Spark's dialect, text and instants are made as its casts make them.
+pub(super) fn stored(
+    context: &StatementContext,
+    mut value: Expr,
+    schema: &DFSchema,
+    field: &Field,
+) -> Result<Expr> {
+    if json::is_value(&value.get_type(schema)?) {
+        value =
+            if *field.ty() == Type::String { json::to_json(value) } else { json::to_text(value) };
+    }
+    if context.dialect() == Dialect::Spark {
+        let (zone, from, to) = (
+            time_zone(context.state().config_options()),
+            value.get_type(schema)?,
+            type_to_arrow(field.ty(), Layout::Views),
+        );
+        let is_sparks = matches!(field.ty(), Type::String | Type::Timestamptz)
+            && !from.is_nested()
+            && !from.is_binary();
+        if is_sparks && spark_cast::differs(&from, &to, Zone::named(&zone)?) {
+            value = spark_cast::CAST.call(&zone, vec![value, lit(ScalarValue::try_new_null(&to)?)]);
+        }
+    }
+    assign(value, schema, field)
+}
+
+/// In Spark's dialect, INSERT by position pairs the fields of structs by position too.
+pub(super) fn by_position(
+    context: &StatementContext,
+    value: Expr,
+    schema: &DFSchema,
+    field: &Field,
+) -> Result<Expr> {
+    if context.dialect() != Dialect::Spark {
+        return Ok(value);
+    }
+    let (from, to) = (value.get_type(schema)?, type_to_arrow(field.ty(), Layout::Plain));
+    spark_cast::with_fields_of(&time_zone(context.state().config_options()), value, &from, &to)
+}
+
 /// Converts the values that are given, and fills the other columns with their defaults.
 pub(super) fn with_defaults(
+    context: &StatementContext,
     fields: &[Field],
     given: Vec<Option<Expr>>,
     schema: &DFSchema,
 ) -> Result<Vec<Expr>> {
     let value = |(field, given): (&Field, Option<Expr>)| match given {
-        Some(value) => assign(value, schema, field),
+        Some(value) => stored(context, value, schema, field),
         None if field.is_required() && field.write_default().is_none() => Err(error_at(
             Span::empty(),
             format!("column {} is required, and has no default", field.name()),
@@ -57,6 +102,7 @@ pub(super) fn by_name(fields: &[Field], source: &DFSchema) -> Result<Vec<Option<
 
 /// The row that `SET *` and `INSERT *` make. The source may have other columns too.
 pub(super) fn from_source(
+    context: &StatementContext,
     fields: &[Field],
     source: &DFSchema,
     lacking: impl Fn(&Field) -> Result<Expr>,
@@ -66,7 +112,12 @@ pub(super) fn from_source(
         let Some(name) = names::find(&Ident::new(field.name()), names())? else {
             return lacking(field);
         };
-        assign(Expr::from(source.qualified_field_with_unqualified_name(name)?), source, field)
+        stored(
+            context,
+            Expr::from(source.qualified_field_with_unqualified_name(name)?),
+            source,
+            field,
+        )
     };
     fields.iter().map(value).collect()
 }
@@ -110,7 +161,7 @@ pub(super) async fn inserted(
             given[index] = Some(scalar(target.context, value, schema).await?);
         }
     }
-    with_defaults(fields, given, schema)
+    with_defaults(target.context, fields, given, schema)
 }
 
 /// The target's row after `assignments`, which read the columns of `schema`.
@@ -139,7 +190,7 @@ pub(super) async fn updated(
         };
         edits.push(Edit { path: unqualified(target, path), value });
     }
-    edited(target.fields(), edits, &|field| target.column(field.name()), schema)
+    edited(target.context, target.fields(), edits, &|field| target.column(field.name()), schema)
 }
 
 /// An assignment to what `path` names. No value means the default.
@@ -150,6 +201,7 @@ struct Edit<'a> {
 
 /// The new value of each of `fields`, which are a table's columns or a struct's members.
 fn edited(
+    context: &StatementContext,
     fields: &[Field],
     edits: Vec<Edit<'_>>,
     old: &dyn Fn(&Field) -> Expr,
@@ -170,8 +222,13 @@ fn edited(
             (false, Type::Struct(members)) => {
                 let inner =
                     edits.into_iter().map(|edit| Edit { path: &edit.path[1..], ..edit }).collect();
-                let values =
-                    edited(members, inner, &|member| get_field(old(field), member.name()), schema)?;
+                let values = edited(
+                    context,
+                    members,
+                    inner,
+                    &|member| get_field(old(field), member.name()),
+                    schema,
+                )?;
                 named_struct(
                     members
                         .iter()
@@ -187,7 +244,7 @@ fn edited(
                 ));
             }
         };
-        assign(value, schema, field).map_err(|error| locate(error, span))
+        stored(context, value, schema, field).map_err(|error| locate(error, span))
     };
     fields.iter().zip(by_field).map(value).collect()
 }

@@ -57,7 +57,7 @@ pub(super) async fn insert(
     let fields = iceberg.map(|table| table.iceberg_schema().fields());
     if let Some(fields) = fields.filter(|fields| fields.len() == count) {
         let given = values.into_iter().map(Some).collect();
-        values = new_row::with_defaults(fields, given, source.schema())?;
+        values = new_row::with_defaults(context, fields, given, source.schema())?;
         Lineage::of(&source)?.check(&values, source.schema(), fields)?;
     }
     let columns = values.into_iter().zip(schema.fields()).map(|(value, field)| {

@@ -20,13 +20,14 @@ use datafusion::sql::sqlparser::ast::{
 use datafusion::sql::sqlparser::tokenizer::Span;
 use iceberg_core::columnar::{Layout, type_to_arrow};
 use iceberg_core::spec::{Field, Type};
+use icesql_functions::Dialect;
 
 use super::lossy_text::Lineage;
-use super::new_row::{expect_parameter, is_default};
+use super::new_row::{by_position, expect_parameter, is_default, stored};
 use super::target::scalar;
 use crate::error::error_at;
 use crate::planner::StatementContext;
-use crate::provider::write::{Assign, assign, default_value};
+use crate::provider::write::{Assign, default_value};
 
 /// The rows of a query that is nothing but a VALUES list.
 pub(super) fn rows_of(query: &Query) -> Option<Vec<&[ast::Expr]>> {
@@ -55,6 +56,7 @@ pub(super) async fn plan(
     context: &StatementContext,
     rows: &[&[ast::Expr]],
     fields: &[&Field],
+    is_by_position: bool,
 ) -> Result<LogicalPlan> {
     if let Some((index, row)) = rows.iter().enumerate().find(|(_, row)| row.len() != fields.len()) {
         let span = row.first().map_or(Span::empty(), Spanned::span);
@@ -64,11 +66,13 @@ pub(super) async fn plan(
     }
     let mut columns = Vec::new();
     for (index, field) in fields.iter().enumerate() {
+        let is_sparks_instant =
+            context.dialect() == Dialect::Spark && *field.ty() == Type::Timestamptz;
         let mut cells = Vec::with_capacity(rows.len());
         for cell in rows.iter().map(|row| &row[index]) {
-            cells.push(match literal(cell, field.ty()) {
+            cells.push(match literal(cell, field.ty()).filter(|_| !is_sparks_instant) {
                 Some(value) => value,
-                None => evaluate(context, cell, field).await?,
+                None => evaluate(context, cell, field, is_by_position).await?,
             });
         }
         // Without their values, the cells are all NULL.
@@ -125,6 +129,7 @@ async fn evaluate(
     context: &StatementContext,
     cell: &ast::Expr,
     field: &Field,
+    is_by_position: bool,
 ) -> Result<ScalarValue> {
     if is_default(cell) {
         return Ok(default_value(field)?.as_literal().cloned().unwrap_or(ScalarValue::Null));
@@ -139,11 +144,18 @@ async fn evaluate(
         }
         _ => ControlFlow::Continue(()),
     });
-    if has_query.is_continue() {
+    if has_query.is_continue() && context.dialect() != Dialect::Spark {
         return context.evaluate(cell.clone()).await;
     }
     let no_columns = DFSchema::empty();
-    let value = assign(scalar(context, cell, &no_columns).await?, &no_columns, field)?;
+    let mut value = scalar(context, cell, &no_columns).await?;
+    if is_by_position {
+        value = by_position(context, value, &no_columns, field)?;
+    }
+    let value = stored(context, value, &no_columns, field)?;
+    if has_query.is_continue() {
+        return context.value_of(value);
+    }
     Lineage::default().check(std::slice::from_ref(&value), &no_columns, [field])?;
     let plan = context
         .state()

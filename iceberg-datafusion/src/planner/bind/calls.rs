@@ -18,7 +18,7 @@ use icesql_functions::library::Library;
 use icesql_rules::type_resolution::{UNIFYING, widen_date};
 use itertools::Itertools;
 
-use super::{aggregate_clauses, refuse};
+use super::{aggregate_clauses, json, refuse};
 use crate::error::error_at;
 use crate::names;
 
@@ -215,6 +215,7 @@ pub(super) fn fit_arguments(
 ) -> Result<logical_expr::Expr> {
     use logical_expr::Expr::{AggregateFunction, ScalarFunction, WindowFunction};
     let typed = expr.transform_up(|mut part| {
+        json::read_values(&mut part, schema)?;
         let (name, arguments) = match &mut part {
             // This is what DataFusion makes of `array_agg(DISTINCT x)[n]`, and it ignores DISTINCT.
             AggregateFunction(call)
@@ -241,7 +242,7 @@ pub(super) fn fit_arguments(
                 unify_binary(results.chain(&mut case.else_expr).map(AsMut::as_mut), schema);
                 return Ok(Transformed::yes(part));
             }
-            _ => return Ok(Transformed::no(part)),
+            _ => return Ok(Transformed::yes(part)),
         };
         if UNIFYING.contains(&name) {
             unify_binary(arguments.iter_mut(), schema);

@@ -11,6 +11,7 @@ use itertools::Itertools;
 
 use super::calls::{self, call};
 use super::exprs::take;
+use super::json;
 use super::rows::{all, any, binary, negated_if};
 use crate::error::error_at;
 use crate::names;
@@ -58,7 +59,13 @@ pub(super) fn translate(expr: &mut Expr, dialect: Dialect) -> Result<()> {
             Some(plain) => plain,
             None => return Ok(()),
         },
-        Expr::Function(call) => return within_group(call),
+        Expr::Function(call) => {
+            if dialect == Dialect::Icesql {
+                keep_dollars(call);
+                json::nest_objects(call);
+            }
+            return within_group(call);
+        }
         _ if dialect == Dialect::Icesql => return Ok(()),
         _ => match as_call(expr) {
             Some(call) => call,
@@ -153,6 +160,16 @@ fn like(expr: &mut Expr, dialect: Dialect) -> Result<()> {
     Ok(())
 }
 
+/// DataFusion's `regexp_replace` takes the `$5` or `$USD` of a replacement for a group, and drops it if there is none.
+fn keep_dollars(function: &mut Function) {
+    if names::of_function(function) == "regexp_replace"
+        && let Some([_, pattern, replacement, ..]) = calls::arguments_mut(function).as_deref_mut()
+        && !matches!(replacement, Expr::Value(literal) if !literal.to_string().contains('$'))
+    {
+        **replacement = call("kernel.known_groups", [pattern.clone(), take(replacement)]);
+    }
+}
+
 /// Moves the key of `WITHIN GROUP` to where the function takes it.
 fn within_group(call: &mut Function) -> Result<()> {
     let name = names::of_function(call);
@@ -221,6 +238,12 @@ fn plain_interval(interval: &mut Interval) -> Result<Option<Expr>> {
         }
         _ => return Ok(None),
     };
+    // DataFusion takes only text in the frame of a window.
+    if let (Value::Number(count, _), Some(unit), None, false) =
+        (&literal.value, &interval.leading_field, &interval.last_field, is_negated)
+    {
+        return Ok(Some(of(text(count), Some(unit.clone()))));
+    }
     let (Some(first), Some(last), Value::SingleQuotedString(written)) =
         (&interval.leading_field, &interval.last_field, &literal.value)
     else {

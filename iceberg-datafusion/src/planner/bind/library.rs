@@ -13,9 +13,9 @@ use datafusion::common::{ScalarValue, plan_err};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::{Expr, cast, lit};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, Function, UnaryOperator, Value};
-use icesql_functions::library::{self, Class, Fit, Library, Overload};
+use icesql_functions::library::{self, Class, Fit, Library, Overload, Parameter};
 use icesql_functions::time::truncate::Period;
-use icesql_functions::{Dialect, type_name};
+use icesql_functions::{Dialect, json, type_name};
 use itertools::Itertools;
 
 use super::exprs::{Typed, Visitor, take};
@@ -239,7 +239,7 @@ impl Visitor<'_, '_> {
                         );
                     }
                     (1..uses).try_for_each(|_| self.binder.count_copied(&typed.value))?;
-                    self.converted(typed, parameter.class, fit)?.into()
+                    self.converted(typed, parameter, fit)?.into()
                 }
                 lambda @ Argument::Lambda(_) => lambda,
             };
@@ -272,13 +272,13 @@ impl Visitor<'_, '_> {
         result.map(Some).map_err(|error| without_internals(error, name, &given))
     }
 
-    fn converted(&mut self, typed: Typed, class: Class, fit: Fit) -> Result<Typed> {
+    fn converted(&mut self, typed: Typed, parameter: &Parameter, fit: Fit) -> Result<Typed> {
         let with_type = |value: Expr, to: DataType| Typed {
             label: typed.label.clone(),
             value,
             field: Arc::new(Field::new("", to, true)),
         };
-        if class == Class::TYPE {
+        if parameter.class == Class::TYPE {
             let Some(text) = typed.value.as_literal().and_then(ScalarValue::try_as_str).flatten()
             else {
                 return plan_err!("the type must be a literal, such as 'a INT, b STRING'");
@@ -300,6 +300,10 @@ impl Visitor<'_, '_> {
             }
             Some(literal) if literal.data_type().is_integer() && to.is_integer() => {
                 Ok(with_type(lit(literal.cast_to(&to)?), to))
+            }
+            _ if json::is_value(typed.data_type()) => {
+                let as_text = if parameter.name == "json" { json::to_json } else { json::to_text };
+                Ok(with_type(cast(as_text(typed.value.clone()), to.clone()), to))
             }
             _ if self.dialect == Dialect::Spark => self.spark_cast(typed, to, false),
             _ => Ok(with_type(cast(typed.value.clone(), to.clone()), to)),

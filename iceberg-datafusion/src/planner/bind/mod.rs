@@ -29,6 +29,7 @@ mod generators;
 mod grouping;
 mod input_order;
 mod joins;
+mod json;
 mod lambdas;
 mod library;
 mod numbers;

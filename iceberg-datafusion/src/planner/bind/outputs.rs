@@ -6,8 +6,8 @@ use datafusion::error::Result;
 use datafusion::functions::core::expr_fn::get_field;
 use datafusion::logical_expr::Expr;
 use datafusion::sql::sqlparser::ast::{
-    self, ExcludeSelectItem, Ident, SelectItem, SelectItemQualifiedWildcardKind as Qualifier,
-    Value, WildcardAdditionalOptions,
+    self, ExcludeSelectItem, Ident, RenameSelectItem, SelectItem,
+    SelectItemQualifiedWildcardKind as Qualifier, Value, WildcardAdditionalOptions,
 };
 use icesql_functions::type_name;
 use itertools::Itertools;
@@ -162,7 +162,7 @@ impl Binder<'_> {
             opt_alias,
         } = options;
         refuse(opt_ilike.is_some(), "ILIKE after *")?;
-        refuse(opt_rename.is_some(), "RENAME after *")?;
+
         refuse(opt_alias.is_some(), "an alias for *")?;
         let excluded = match opt_exclude {
             Some(ExcludeSelectItem::Single(name)) => vec![name],
@@ -193,6 +193,23 @@ impl Binder<'_> {
             let expr = self.expr(item.expr, scope)?;
             for output in outputs.iter_mut().filter(|output| output.name == name) {
                 (output.table, output.expr) = (None, expr.clone());
+            }
+        }
+        let renames = match opt_rename {
+            Some(RenameSelectItem::Single(rename)) => vec![rename],
+            Some(RenameSelectItem::Multiple(renames)) => renames,
+            None => Vec::new(),
+        };
+        for rename in renames {
+            let name = names::require(
+                "column",
+                &rename.ident,
+                columns.iter().map(|column| column.name.as_str()),
+            )?;
+            for (output, _) in
+                outputs.iter_mut().zip(&columns).filter(|(_, column)| column.name == name)
+            {
+                (output.table, output.name) = (None, rename.alias.value.clone());
             }
         }
         Ok(outputs)

@@ -61,6 +61,13 @@ impl Visitor<'_, '_> {
                     "[from:to] in Spark's dialect (write slice)",
                 )?;
             }
+            ast::Expr::Like { expr: value, .. } | ast::Expr::ILike { expr: value, .. } => {
+                let mut typed = self.typed(take(value))?;
+                if typed.data_type().is_numeric() || typed.data_type().is_temporal() {
+                    typed = self.spark_cast(typed, DataType::Utf8, false)?;
+                }
+                **value = self.node(typed);
+            }
             // Keys and values take turns, where ours takes a list of each.
             ast::Expr::Function(call)
                 if names::of_function(call) == "map"
@@ -73,11 +80,6 @@ impl Visitor<'_, '_> {
                     )
                 };
                 *expr = calls::call("map_from_arrays", [list(0), list(1)]);
-            }
-            ast::Expr::Function(call)
-                if ["format_string", "printf"].contains(&names::of_function(call).as_str()) =>
-            {
-                round_for_pattern(call)
             }
             ast::Expr::Function(call) => {
                 for key in aggregate_clauses::sort_keys(call) {
@@ -146,31 +148,6 @@ impl Binder<'_> {
         let zone = self.planner.time_zone();
         let is_nested = scope.final_field(&key, &zone)?.data_type().is_nested();
         Ok(if is_nested { ORDER_KEY.call(&zone, vec![key]) } else { key })
-    }
-}
-
-/// Rounds each argument that the pattern prints with `%f`. Java takes a half away from zero, as the number is printed.
-fn round_for_pattern(call: &mut ast::Function) {
-    let mut arguments = calls::arguments_mut(call).into_iter().flatten();
-    let Some(ast::Expr::Value(pattern)) = arguments.next() else { return };
-    let pattern = pattern.to_string().replace("%%", "").replace("%n", "");
-    // These choose their arguments out of turn.
-    if pattern.split('%').skip(1).any(|field| {
-        field.starts_with('<') || field.trim_start_matches(char::is_numeric).starts_with('$')
-    }) {
-        return;
-    }
-    for (field, argument) in pattern.split('%').skip(1).zip(arguments) {
-        let Some(end) =
-            field.find(char::is_alphabetic).filter(|end| field[*end..].starts_with('f'))
-        else {
-            continue;
-        };
-        let places = field[..end].split_once('.').map_or("6", |(_, places)| places);
-        *argument = calls::call(
-            "round",
-            [take(argument), ast::Expr::value(Value::Number(places.to_owned(), false))],
-        );
     }
 }
 

@@ -4,6 +4,7 @@ use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::error::Result;
 use datafusion::logical_expr::Expr;
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator};
+use icesql_functions::kernels::spark_cast::with_fields_of;
 use icesql_functions::time::is_instant;
 use itertools::Itertools;
 
@@ -97,19 +98,26 @@ impl Binder<'_> {
     /// Converts the columns of both sides of a set operation.
     pub(super) fn unify_sides(&self, left: Bound, right: Bound) -> Result<(Bound, Bound)> {
         let (of_left, of_right) = (left.plan.schema().clone(), right.plan.schema().clone());
-        let side = |side: Bound, others: &[FieldRef]| -> Result<Bound> {
+        let zone = self.planner.time_zone();
+        let side = |side: Bound, others: &[FieldRef], is_right: bool| -> Result<Bound> {
             let columns = side.plan.schema().iter().zip(others).map(|((table, own), other)| {
-                let column = Expr::from((table, own));
-                let Some(to) = converted(own.data_type(), &[other.data_type()]) else {
-                    return Ok(column);
+                let (column, from) = (Expr::from((table, own)), own.data_type());
+                let value = match converted(from, &[other.data_type()]) {
+                    Some(to) => self.spark_cast(column, from, &to, false)?,
+                    None if is_right && from.is_nested() => {
+                        with_fields_of(&zone, column, from, other.data_type())?
+                    }
+                    None => column,
                 };
-                Ok(self
-                    .spark_cast(column, own.data_type(), &to, false)?
-                    .alias_qualified(table.cloned(), own.name()))
+                Ok(if value.try_as_col().is_some() {
+                    value
+                } else {
+                    value.alias_qualified(table.cloned(), own.name())
+                })
             });
             let columns = columns.collect::<Result<_>>()?;
             Ok(Bound { plan: project(side.plan, columns)?, columns: side.columns })
         };
-        Ok((side(left, of_right.fields())?, side(right, of_left.fields())?))
+        Ok((side(left, of_right.fields(), false)?, side(right, of_left.fields(), true)?))
     }
 }

@@ -19,6 +19,7 @@ async fn bind(query: &str) -> Result<LogicalPlan> {
         type_planner: None,
         temporary_views: Arc::default(),
         variables: Default::default(),
+        overwrites_dynamically: false,
     };
     let state = SessionContext::new().state();
     let context = StatementContext::new(

@@ -44,6 +44,20 @@ impl Visitor<'_, '_> {
                 **value = self.node(typed);
                 true
             }
+            // In Trino NaN equals nothing, and a NULL inside a value makes a comparison unknown.
+            Expr::Case { operand: Some(value), .. }
+            | Expr::InList { expr: value, .. }
+            | Expr::InSubquery { expr: value, .. } => {
+                let typed = self.typed(take(value))?;
+                if typed.data_type().is_floating() || typed.data_type().is_nested() {
+                    return Err(refusal(&format!(
+                        "IN or a simple CASE over {}",
+                        type_name(typed.data_type())
+                    )));
+                }
+                **value = self.node(typed);
+                true
+            }
             // Text with a zone would make a timestamp of another type.
             Expr::TypedString(TypedString {
                 data_type: ast::DataType::Timestamp(None, TimezoneInfo::None),
@@ -73,12 +87,10 @@ impl Visitor<'_, '_> {
             | Expr::IsDistinctFrom(..)
             | Expr::IsNotDistinctFrom(..)
             | Expr::Between { .. }
-            | Expr::InList { .. }
             | Expr::Like { .. }
             | Expr::Case { .. }
             | Expr::Subquery(_)
-            | Expr::Exists { .. }
-            | Expr::InSubquery { .. } => true,
+            | Expr::Exists { .. } => true,
             _ => false,
         };
         if is_known { Ok(()) } else { Err(refusal(&expr.to_string())) }

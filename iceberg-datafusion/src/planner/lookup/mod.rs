@@ -101,27 +101,39 @@ pub(crate) fn find<'a>(
     parts: &'a [Ident],
 ) -> BoxFuture<'a, Result<Option<Found>>> {
     async move {
-        let mut readings = vec![(parts.to_vec(), None)];
-        readings.extend(versions::split_suffix(parts).map(|(table, suffix)| (table, Some(suffix))));
-        if !context.is_in_view() {
-            for (table, suffix) in &readings {
-                if let Some(name) = temporary::find(context, table).await? {
-                    return load_table(context, name, suffix).await.map_err(external);
-                }
-                if let Some(found) = attached(context, table, suffix).await? {
-                    return Ok(Some(found));
-                }
-            }
-            if let Some(found) = in_datafusion(context, parts).await? {
-                return Ok(Some(found));
-            }
+        if context.may_be_in_session(parts)
+            && let Some(found) = in_session(context, parts).await?
+        {
+            return Ok(Some(found));
         }
         if let Some((provider, name)) = information_schema::find(context, parts)? {
             return Ok(Some(Found::Other { provider, name }));
         }
-        in_catalogs(context, &readings).await
+        in_catalogs(context, &readings(parts)).await
     }
     .boxed()
+}
+
+/// The ways to read a name: whole, and as a table with a suffix.
+fn readings(parts: &[Ident]) -> Vec<(Vec<Ident>, Option<Ident>)> {
+    let split = versions::split_suffix(parts).map(|(table, suffix)| (table, Some(suffix)));
+    [(parts.to_vec(), None)].into_iter().chain(split).collect()
+}
+
+/// What `parts` names among the tables and views that only this session has.
+pub(super) async fn in_session(
+    context: &StatementContext,
+    parts: &[Ident],
+) -> Result<Option<Found>> {
+    for (table, suffix) in &readings(parts) {
+        if let Some(name) = temporary::find(context, table).await? {
+            return load_table(context, name, suffix).await.map_err(external);
+        }
+        if let Some(found) = attached(context, table, suffix).await? {
+            return Ok(Some(found));
+        }
+    }
+    in_datafusion(context, parts).await
 }
 
 /// The error for creating, dropping or renaming a name that is the session's and not a catalog's.

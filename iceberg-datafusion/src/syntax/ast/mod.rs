@@ -58,6 +58,8 @@ pub(crate) enum Setting {
         name: Ident,
         value: Option<Box<Query>>,
     },
+    /// Spark's `partitionOverwriteMode`.
+    DynamicOverwrite(bool),
     /// One of Spark's that holds already, or cannot change a result.
     Unchanged,
 }

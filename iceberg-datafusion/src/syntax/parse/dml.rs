@@ -1,9 +1,11 @@
 //! INSERT, DELETE, UPDATE, MERGE and TRUNCATE, in Spark's forms.
 
 use datafusion::error::Result;
-use datafusion::sql::sqlparser::ast::{Expr, Ident, ObjectName, Value};
+use datafusion::sql::sqlparser::ast::{Expr, Ident, ObjectName, SetExpr, Value, With};
+use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
+use itertools::Itertools;
 
 use super::Words;
 use crate::error::error_at;
@@ -18,6 +20,8 @@ const EVOLUTION: &str = "WITH SCHEMA EVOLUTION";
 pub(super) fn parse(parser: &mut Parser<'_>) -> Result<Option<Dml>> {
     Ok(Some(if parser.eat("INSERT") {
         Dml::Insert(insert(parser)?)
+    } else if is_insert_after_with(parser) {
+        Dml::Insert(insert_after_with(parser)?)
     } else if parser.eat("DELETE") {
         parser.expect("FROM")?;
         let (table, alias) = (parser.name()?, alias(parser)?);
@@ -60,6 +64,33 @@ fn joined(
     let on = condition(parser, "WHERE")?.unwrap_or(Expr::value(Value::Boolean(true)));
     let clauses = vec![MergeClause { kind: MergeKind::Matched, condition: None, action }];
     Ok(Dml::Merge(Box::new(Merge { verb, evolves: false, table, alias, source, on, clauses })))
+}
+
+fn is_insert_after_with(parser: &Parser<'_>) -> bool {
+    let tokens = (parser.index()..).map(|index| &parser.token_at(index).token);
+    let keywords =
+        tokens.take_while(|token| **token != Token::EOF).filter_map(|token| match token {
+            Token::Word(word) => Some(word.keyword),
+            _ => None,
+        });
+    parser.sees("WITH")
+        && keywords
+            .tuple_windows()
+            .any(|pair| matches!(pair, (Keyword::INSERT, Keyword::INTO | Keyword::OVERWRITE)))
+}
+
+/// `WITH a AS (..) INSERT INTO t query` is `INSERT INTO t WITH a AS (..) (query)`.
+fn insert_after_with(parser: &mut Parser<'_>) -> Result<Insert> {
+    let with_token = parser.next_token().into();
+    let recursive = parser.eat("RECURSIVE");
+    let cte_tables = parser.parse_comma_separated(Parser::parse_cte)?;
+    parser.expect("INSERT")?;
+    let insert = insert(parser)?;
+    let mut source = super::query("SELECT 1", icesql_functions::Dialect::Icesql)?;
+    source.with = Some(With { with_token, recursive, cte_tables });
+    *source.body = SetExpr::Query(insert.source);
+    super::limits::check_tree(source.as_mut())?;
+    Ok(Insert { source, ..insert })
 }
 
 fn insert(parser: &mut Parser<'_>) -> Result<Insert> {

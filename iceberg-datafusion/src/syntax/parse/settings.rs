@@ -83,11 +83,13 @@ fn of_spark(parser: &mut Parser<'_>) -> Result<Statement> {
         return time_zone(parser, plain_value);
     }
     let value = plain_value(parser)?.to_lowercase();
-    let holds_already = [
-        ("spark.sql.ansi.enabled", "true"),
-        ("spark.sql.sources.partitionoverwritemode", "static"),
-    ];
-    if holds_already.contains(&(&lower, &value))
+    if lower == "spark.sql.sources.partitionoverwritemode"
+        && ["static", "dynamic"].contains(&&*value)
+    {
+        return Ok(Statement::Set(Setting::DynamicOverwrite(value == "dynamic")));
+    }
+    if [("spark.sql.ansi.enabled", "true"), ("spark.sql.legacy.timeparserpolicy", "corrected")]
+        .contains(&(&*lower, &*value))
         || SPARKS_TUNING.iter().any(|start| lower.starts_with(start))
     {
         return Ok(Statement::Set(Setting::Unchanged));

@@ -169,10 +169,30 @@ fn rewrite_in_calls(tokens: &mut [&mut TokenWithSpan], variables: Texts<'_>) {
                     tokens[at].token = Token::CustomBinaryOperator(dialect::LAMBDA.to_owned());
                 }
             }
+            // `b.user` is a column, and no call without parentheses.
+            (Token::Word(word), _)
+                if word.keyword != NoKeyword && tokens[at - 1].token == Token::Period =>
+            {
+                tokens[at].token = Token::Word(Word { keyword: NoKeyword, ..word.clone() });
+            }
+            (Token::Number(digits, is_long), _) if digits.contains('_') => {
+                tokens[at].token = Token::Number(digits.replace('_', ""), *is_long);
+            }
+            // It only advises the planner.
+            (Token::Word(word), _)
+                if word.keyword == MATERIALIZED
+                    && tokens.get(at + 1).is_some_and(|next| next.token == Token::LParen) =>
+            {
+                let start = at - usize::from(keyword(tokens, at - 1) == NOT);
+                if keyword(tokens, start.saturating_sub(1)) == AS {
+                    tokens[start..=at].iter_mut().for_each(|token| token.token = BLANK);
+                }
+            }
             // sqlparser takes these aggregates for quantifiers after any operator.
             (Token::Word(word), _)
                 if matches!(word.keyword, ANY | SOME)
-                    && matches!(keyword(tokens, at - 1), AND | OR) =>
+                    && tokens.get(at + 1).is_some_and(|next| next.token == Token::LParen)
+                    && !compares(&tokens[at - 1].token) =>
             {
                 let value = word.value.clone();
                 tokens[at].token =
@@ -205,6 +225,12 @@ fn rewrite_in_calls(tokens: &mut [&mut TokenWithSpan], variables: Texts<'_>) {
             _ => {}
         }
     }
+}
+
+fn compares(operator: &Token) -> bool {
+    use Token::{DoubleEq, Eq, Gt, GtEq, Lt, LtEq, Neq};
+    matches!(operator, Eq | DoubleEq | Neq | Lt | LtEq | Gt | GtEq)
+        || matches!(operator, Token::Word(word) if matches!(word.keyword, Keyword::LIKE | Keyword::ILIKE))
 }
 
 /// Whether tokens are `x` or `(x, y)`.

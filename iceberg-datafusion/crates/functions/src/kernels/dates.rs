@@ -123,11 +123,15 @@ fn scale_interval(
     let rounded = |count: f64| (count * 1e11).round() / 1e11;
     let months = scaled(interval.months.into());
     let days = rounded(scaled(interval.days.into()) + months.fract() * 30.0);
-    let micros = scaled(interval.nanoseconds as f64 / 1e3) + days.fract() * (DAY * MICROS) as f64;
+    // A double lacks the digits for many years of microseconds, so whole seconds are scaled apart.
+    let seconds = scaled((interval.nanoseconds / NANOS) as f64);
+    let micros = scaled((interval.nanoseconds % NANOS) as f64 / 1e3)
+        + (seconds.fract() + days.fract() * DAY as f64) * MICROS as f64;
     let whole = |count: f64, most: f64| (count.abs() < most).then_some(count as i64);
     let parts = || {
         let (months, days) = (whole(months, i32::MAX.into())?, whole(days, i32::MAX.into())?);
-        let nanos = whole(micros.round(), (i64::MAX / 1000) as f64)? * (NANOS / MICROS);
+        let micros = whole(seconds, 1e10)? * MICROS + whole(micros.round(), 1e18)?;
+        let nanos = micros.checked_mul(NANOS / MICROS)?;
         Some(IntervalMonthDayNano::new(months as i32, days as i32, nanos))
     };
     in_range(parts())

@@ -3,6 +3,7 @@
 mod arithmetic;
 mod counts;
 mod dates;
+mod format;
 mod hash;
 mod json;
 pub mod lambdas;
@@ -30,10 +31,11 @@ use crate::definition::Definition;
 pub const PREFIX: &str = "kernel.";
 
 fn definitions() -> impl Iterator<Item = &'static Definition> {
-    let tables: [&[Definition]; 13] = [
+    let tables: [&[Definition]; 14] = [
         arithmetic::KERNELS,
         counts::KERNELS,
         dates::KERNELS,
+        format::KERNELS,
         hash::KERNELS,
         json::path::KERNELS,
         json::read::KERNELS,
@@ -46,7 +48,14 @@ fn definitions() -> impl Iterator<Item = &'static Definition> {
         values::KERNELS,
     ];
     let parsers = crate::time::parse::KERNELS;
-    let named = [&SCALE_INTERVAL, &FIELD_OF_EACH, &POSITIONS, &ORDER_KEY];
+    let named = [
+        &SCALE_INTERVAL,
+        &FIELD_OF_EACH,
+        &POSITIONS,
+        &ORDER_KEY,
+        &crate::json::AS_TEXT,
+        &crate::json::SORT_KEY,
+    ];
     (tables.into_iter().flatten().chain(parsers).chain(named))
         .chain([&spark_cast::CAST, &spark_cast::TRY_CAST])
 }
@@ -72,7 +81,6 @@ fn from_datafusion_spark() -> impl Iterator<Item = Arc<ScalarUDF>> {
         math::rint,
         math::unhex,
         math::width_bucket,
-        string::format_string,
         string::luhn_check,
         string::soundex,
         url::parse_url,

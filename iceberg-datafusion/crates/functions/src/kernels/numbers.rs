@@ -210,15 +210,29 @@ fn format_number(number: &str, places: i32) -> Row<String> {
         return Ok(None);
     };
     let Some(digits) = Digits::parse(number) else { return Ok(Some(number.replace("inf", "∞"))) };
+    let sign = if number.starts_with('-') { "-" } else { "" };
+    Ok(Some(format!("{sign}{}", fixed_point(digits, shown, Rounding::HalfEven, true))))
+}
+
+/// The number without its sign, with so many places, and with commas between thousands if it `groups`.
+pub(super) fn fixed_point(
+    digits: Digits,
+    shown: usize,
+    rounding: Rounding,
+    groups: bool,
+) -> String {
+    let places = shown as i32;
     let kept = places.min(-digits.1);
-    let digits = digits.at_scale(kept, Rounding::HalfEven).unwrap_or(digits.0).unsigned_abs();
+    let digits = digits.at_scale(kept, rounding).unwrap_or(digits.0).unsigned_abs();
     let digits = format!("{digits}{}", "0".repeat((places - kept).unsigned_abs() as usize));
     let digits = format!("{digits:0>width$}", width = shown + 1);
     let (whole, fraction) = digits.split_at(digits.len() - shown);
-    let whole = whole.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).join(",");
-    let (sign, point) =
-        (if number.starts_with('-') { "-" } else { "" }, if shown > 0 { "." } else { "" });
-    Ok(Some(format!("{sign}{whole}{point}{fraction}")))
+    let whole = whole.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).join(if groups {
+        ","
+    } else {
+        ""
+    });
+    format!("{whole}{}{fraction}", if shown > 0 { "." } else { "" })
 }
 
 /// Reads up to the first character that is no digit. The result is unsigned, unless `to` is negative.

@@ -6,6 +6,7 @@ use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::DataType;
 use datafusion::common::{exec_datafusion_err, exec_err};
 use datafusion::error::Result;
+use itertools::Itertools;
 use regex::{Captures, Match, Regex};
 
 use super::lists::{list_of, rows_of, with_values};
@@ -23,6 +24,7 @@ pub(super) static KERNELS: &[Definition] = &[
     by_row!(match_or_empty(text: Text, pattern: Pattern, group: Long) -> Text),
     by_row!(all_matches(text: Text, pattern: Pattern, group: Long) -> Texts),
     by_row!(replace_matches(text: Text, pattern: Pattern, replacement: Text) -> Text),
+    by_row!(known_groups(pattern: Pattern, replacement: Text) -> Text),
     by_row!(split_at_matches(text: Text, pattern: Pattern, limit: Long) -> Texts),
     Definition {
         names: &["text_pairs"],
@@ -172,6 +174,37 @@ fn expand(replacement: &str, groups: &Captures, out: &mut String) -> Result<()> 
     }
     *out += rest;
     Ok(())
+}
+
+/// A replacement for the regex crate, in which each `$` that names no group of the pattern is plain.
+fn known_groups(pattern: &Regex, replacement: &str) -> Row<String> {
+    let is_group = |name: &&str| {
+        name.parse().is_ok_and(|index: usize| index < pattern.captures_len())
+            || pattern.capture_names().contains(&Some(name))
+    };
+    let (mut escaped, mut rest) = (String::new(), replacement);
+    while let Some((before, after)) = rest.split_once('$') {
+        let run = |is_part: fn(char) -> bool| {
+            after.split_at(after.find(|it| !is_part(it)).unwrap_or(after.len()))
+        };
+        let braced = after.strip_prefix('{').and_then(|it| it.split_once('}'));
+        let mut readings = braced.into_iter().chain([
+            run(|it| it.is_ascii_digit()),
+            run(|it| it.is_ascii_alphanumeric() || it == '_'),
+        ]);
+        escaped += before;
+        rest = match readings.find(|(name, _)| is_group(name)) {
+            Some((name, rest)) => {
+                escaped.extend(["${", name, "}"]);
+                rest
+            }
+            None => {
+                escaped += "$$";
+                after.strip_prefix('$').unwrap_or(after)
+            }
+        };
+    }
+    Ok(Some(escaped + rest))
 }
 
 /// A limit below 1 is none.

@@ -6,10 +6,11 @@ use arrow::array::{
     Array, ArrayRef, AsArray, Decimal128Array, Int64Array, ListArray, MapArray, StructArray,
 };
 use arrow::compute::{self, CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, Decimal128Type, DecimalType, Float64Type, TimeUnit};
+use arrow::datatypes::{DataType, Decimal128Type, DecimalType, FieldRef, Float64Type, TimeUnit};
 use chrono::{NaiveDate, NaiveTime};
-use datafusion::common::{exec_err, plan_err};
+use datafusion::common::{ScalarValue, exec_err, plan_err};
 use datafusion::error::Result;
+use datafusion::logical_expr::{Expr, lit};
 use icesql_common::zones::{Zone, counts};
 use itertools::Itertools;
 use regex::Regex;
@@ -69,6 +70,37 @@ pub fn check(from: &DataType, to: &DataType) -> Result<()> {
         );
     }
     Ok(())
+}
+
+/// `value`, with the fields of its structs named after those at the same positions in `other`.
+pub fn with_fields_of(zone: &str, value: Expr, own: &DataType, other: &DataType) -> Result<Expr> {
+    let to = renamed(own, other);
+    Ok(if to == *own {
+        value
+    } else {
+        CAST.call(zone, vec![value, lit(ScalarValue::try_new_null(&to)?)])
+    })
+}
+
+fn renamed(own: &DataType, other: &DataType) -> DataType {
+    let inner = |own: &FieldRef, other: &FieldRef| {
+        own.as_ref().clone().with_data_type(renamed(own.data_type(), other.data_type()))
+    };
+    match (own, other) {
+        (DataType::Struct(own), DataType::Struct(other)) if own.len() == other.len() => {
+            DataType::Struct(
+                own.iter()
+                    .zip(other)
+                    .map(|(own, other)| inner(own, other).with_name(other.name()))
+                    .collect(),
+            )
+        }
+        (DataType::List(own), DataType::List(other)) => DataType::List(Arc::new(inner(own, other))),
+        (DataType::Map(own, sorted), DataType::Map(other, _)) => {
+            DataType::Map(Arc::new(inner(own, other)), *sorted)
+        }
+        _ => own.clone(),
+    }
 }
 
 pub(super) fn cast(

@@ -11,7 +11,7 @@ use crate::time::TIMESTAMP;
 ///
 /// | Class | Takes | And converts |
 /// | --- | --- | --- |
-/// | `text` | text | in Spark, any scalar |
+/// | `text` | text | the value of `json -> key`, and in Spark any scalar |
 /// | `binary` | bytes | text |
 /// | `integer` | any integer | in Spark, text |
 /// | `int`, `bigint` | any integer, which it casts | in Spark, text and any number |
@@ -78,7 +78,7 @@ impl Class {
                 return integer_digits(given)
                     .map(|digits| Fit::Converted(DataType::Decimal128(digits, 0)));
             }
-            "text" => is_spark && !given.is_nested(),
+            "text" => is_spark && !given.is_nested() || crate::json::is_value(given),
             "binary" => given.is_string(),
             "integer" | "number" => is_spark && given.is_string(),
             "int" | "bigint" => is_spark && (given.is_string() || given.is_numeric()),

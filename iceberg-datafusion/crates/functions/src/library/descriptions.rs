@@ -1,4 +1,4 @@
-//! What `SHOW FUNCTIONS` says of the registered functions that have no manual of their own.
+//! What `SHOW FUNCTIONS` says of the registered functions whose own manual is missing or wrong.
 
 const TIMES: &str = "Dates and times";
 const CONDITIONS: &str = "Conditions";
@@ -54,6 +54,14 @@ const DESCRIPTIONS: &[(&str, &str, &str, &str)] = &[
         "As `to_timestamp`, in that unit.",
     ),
     ("to_unixtime", "(time, patterns...)", TIMES, "Whole seconds since 1970."),
+    (
+        "regexp_replace",
+        "(text, pattern, replacement [, flags])",
+        "Text",
+        "Replaces the first match, or with the flag `'g'` all. `\\1` and `$1` stand for a group.",
+    ),
+    ("bool_or", "(condition)", super::AGGREGATES, "Whether the condition holds for any row."),
+    ("covar_pop", "(y, x)", super::AGGREGATES, "The population covariance."),
     ("ifnull nvl", "(value, otherwise)", CONDITIONS, "The value, or `otherwise` where it is NULL."),
     (
         "nvl2",

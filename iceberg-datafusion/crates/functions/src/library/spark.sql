@@ -18,6 +18,8 @@
 "-"(x: local|date, y: instant|instant) AS CAST(x AS TIMESTAMP) - CAST(y AS TIMESTAMP);
 -- Each 24 hours of an interval are a day of the calendar.
 "+" | "-"(time: instant|instant, span: interval) AS same(time, kernel.in_days(span));
+"+" | "-"(time: text|text, span: interval) AS
+    kernel.spark_cast(same(kernel.spark_cast(time, CAST(NULL AS TIMESTAMPTZ)), kernel.in_days(span)), CAST(NULL AS STRING));
 "+"(span: interval, time: instant|instant) AS time + kernel.in_days(span);
 -- A NULL inside a list or a struct is lowest.
 "<" | "<=" | ">" | ">="(x: nested, y: nested) AS same(kernel.order_key([x, y][1]), kernel.order_key([x, y][2]));
@@ -86,6 +88,11 @@ rpad(bytes: binary|binary, length: bigint, padding: binary = X'00') AS kernel.pa
 -- The part comes first.
 position | locate(part: text, text: text, start: bigint = 1) AS
     kernel.unless_null(coalesce(kernel.locate(part, text, start), CAST(0 AS INT)), if(start IS NULL, '', part || text));
+-- A NULL is shown as `null`.
+printf(pattern: text, values...) AS format_string(pattern, values);
+-- The result has the first type.
+nullif(x: text|number|date|timestamp, y: number|date|timestamp) AS if(x = y, NULL, x);
+nullif(x, y) AS same(x, y);
 -- Only a space starts a word.
 initcap(text: text) AS kernel.capitalize_words(text);
 -- The code counts modulo 256.
@@ -213,9 +220,12 @@ array_repeat(value, count: bigint) AS kernel.unless_null(same(value, count), cou
 flatten(lists: list) AS if(size(array_compact(lists)) = size(lists), same(lists));
 arrays_zip(list: list, lists: list...) AS kernel.zipped(list, lists);
 cardinality(collection: list|map) AS size(collection);
-array_join(list: list, separator: text) AS kernel.unless_null(array_to_string(list, separator), separator);
-array_join(list: list, separator: text, for_null: text) AS kernel.unless_null(array_to_string(list, separator, for_null), separator, for_null);
+array_join(list: list, separator: text) AS kernel.unless_null(array_to_string(kernel.spark_cast(list, CAST(NULL AS ARRAY<STRING>)), separator), separator);
+array_join(list: list, separator: text, for_null: text) AS
+    kernel.unless_null(array_to_string(kernel.spark_cast(list, CAST(NULL AS ARRAY<STRING>)), separator, for_null), separator, for_null);
 -- NULL where only a NULL element could match.
+sequence(start: int|int, stop: int|int, step: int|int...) AS CAST(same(start, stop, step) AS ARRAY<INT>);
+sequence(start, stop, step...) AS same(start, stop, step);
 array_contains(list: list, value) AS kernel.unless_null(value = ANY(list), value);
 arrays_overlap(first: list, second: list) AS kernel.unless_null(CASE
     WHEN array_has_any(array_compact(first), array_compact(second)) THEN true
@@ -242,4 +252,8 @@ percentile_disc(number: double, fraction: double, descending: boolean = false) A
 -- The count is exact.
 approx_count_distinct(value, deviation: number = 0.05) AS count(DISTINCT value);
 -- They take the key of their order, and ignore it.
-rank | dense_rank | percent_rank(keys...) AS same();
+sum | avg(text: text|text) AS same(kernel.spark_cast(text, CAST(NULL AS DOUBLE)));
+sum | avg(value) AS same(value);
+row_number | rank | dense_rank(keys...) AS CAST(same() AS INT);
+percent_rank(keys...) AS same();
+ntile(buckets) AS CAST(same(buckets) AS INT);

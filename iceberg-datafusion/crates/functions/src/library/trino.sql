@@ -51,12 +51,24 @@ min(number: double|real) AS min(number);
 -- A date stays one.
 date_trunc(unit: text, date: date|date) AS CAST(same(unit, date) AS DATE);
 date_trunc(unit: text, time: local) AS same(unit, time);
--- The pattern is MySQL's.
-date_format(time: date|local, pattern: text) AS to_char(time, kernel.mysql_pattern(pattern));
+-- The pattern is MySQL's, and the time is rounded to milliseconds.
+date_format(time: date|local, pattern: text) AS
+    to_char(date_trunc('millisecond', CAST(time AS TIMESTAMP) + INTERVAL '500 microseconds'), kernel.mysql_pattern(pattern));
+-- All that Java counts as white space goes.
+ltrim(text: text) AS kernel.replace_matches(text, '^[[\p{White_Space}\x1c-\x1f]&&[^\x85\xa0\u2007\u202f]]+', '');
+rtrim(text: text) AS kernel.replace_matches(text, '[[\p{White_Space}\x1c-\x1f]&&[^\x85\xa0\u2007\u202f]]+\z', '');
+trim(text: text) AS kernel.replace_matches(text,
+    '^[[\p{White_Space}\x1c-\x1f]&&[^\x85\xa0\u2007\u202f]]+|[[\p{White_Space}\x1c-\x1f]&&[^\x85\xa0\u2007\u202f]]+\z', '');
+-- The text to replace must not be empty, and a part past the last is NULL.
+replace(text: text, old: text, new: text = '') AS replace(text, if(old = '', raise_error('replace needs a text to look for'), old), new);
+split_part(text: text, separator: text, position: bigint) AS
+    kernel.element(split(text, separator), if(position < 1, raise_error('the position of a part counts from 1'), position), 1, false);
+position(part: text, text: text) AS strpos(text, part);
 -- NULL if nothing matches, and each match is replaced.
 regexp_like(text: text, pattern: text) AS rlike(text, pattern);
 regexp_extract(text: text, pattern: text, group: bigint = 0) AS kernel.first_match(text, pattern, group);
 regexp_replace(text: text, pattern: text, replacement: text = '') AS kernel.replace_matches(text, pattern, replacement);
--- A decimal keeps its places.
-round(number: decimal|integer, places: int = 0) AS kernel.round_to(number, places, 'half_away');
+-- Rounded to some places, a decimal keeps its own.
+round(number: decimal|integer) AS same(number);
+round(number: decimal|integer, places: int) AS kernel.round_to(number, places, 'half_away');
 sqrt(x: double) AS kernel.float_sqrt(x);

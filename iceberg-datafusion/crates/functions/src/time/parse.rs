@@ -185,7 +185,7 @@ fn read_by_patterns(call: &Call, to: &DataType, reading: Reading) -> Result<Arra
             Pattern::for_parsing(text)
         }
     };
-    let offset_of_local = if reading.as_spark { earlier_offset } else { Zone::offset_of_local };
+
     let (texts, unit) = (call.texts(0)?, unit_of(to));
     let patterns = (1..call.arguments.len()).map(|index| call.texts(index));
     let patterns = patterns.collect::<Result<Vec<_>>>()?;
@@ -198,7 +198,7 @@ fn read_by_patterns(call: &Call, to: &DataType, reading: Reading) -> Result<Arra
             };
             let pattern = last.get(written, compile)?;
             let Some(text) = text else { continue };
-            let Some((local, offset)) = parse(text, pattern, call.zone, offset_of_local) else {
+            let Some((local, offset)) = parse(text, pattern, call.zone, reading.as_spark) else {
                 failure = Some((text, written));
                 continue;
             };
@@ -223,11 +223,13 @@ fn parse(
     text: &str,
     pattern: &Pattern,
     mut zone: Zone,
-    offset_of_local: fn(Zone, i64) -> i64,
+    as_spark: bool,
 ) -> Option<(NaiveDateTime, i64)> {
     let mut fields = Parsed::new();
     let rest = match pattern {
-        Pattern::Letters(dialect, tokens) => read_tokens(&mut fields, text, tokens, *dialect)?,
+        Pattern::Letters(dialect, tokens) => {
+            read_tokens(&mut fields, text, tokens, *dialect, as_spark)?
+        }
         // chrono would skip a zone's name.
         Pattern::Strftime(items) => {
             let mut rest = text;
@@ -242,7 +244,7 @@ fn parse(
             rest
         }
     };
-    if !rest.trim().is_empty() {
+    if !(if as_spark { rest } else { rest.trim() }).is_empty() {
         return None;
     }
     if let Some(seconds) = fields.timestamp() {
@@ -252,6 +254,7 @@ fn parse(
     }
     fill_in(&mut fields);
     let local = fields.to_naive_date().ok()?.and_time(fields.to_naive_time().ok()?);
+    let offset_of_local = if as_spark { earlier_offset } else { Zone::offset_of_local };
     let in_zone = || offset_of_local(zone, local.and_utc().timestamp());
     Some((local, fields.offset().map_or_else(in_zone, Into::into)))
 }
@@ -274,27 +277,34 @@ fn fill_in(fields: &mut Parsed) {
     fields.set_second(0).ok();
 }
 
-/// Reads the start of `text`, and gives the rest.
+/// Reads the start of `text`, and gives the rest. If `is_strict`, spaces and the widths of numbers must be the pattern's.
 fn read_tokens<'a>(
     fields: &mut Parsed,
     mut text: &'a str,
     tokens: &[Token],
     dialect: Dialect,
+    is_strict: bool,
 ) -> Option<&'a str> {
+    let trimmed = |text: &'a str| if is_strict { text } else { text.trim_start() };
     for (index, token) in tokens.iter().enumerate() {
         let is_followed_by_digits =
             matches!(tokens.get(index + 1), Some(Token::Number(..) | Token::Fraction(_)));
         let most = |width: usize| if is_followed_by_digits { width.max(1) } else { 9 };
         text = match *token {
-            Token::Literal(' ') => text.trim_start(),
+            Token::Literal(' ') if !is_strict => text.trim_start(),
             Token::Literal(letter) => text.strip_prefix(letter)?,
             Token::Number(part, width) => {
-                let (digits, rest) = digits(text.trim_start(), most(width));
+                let (digits, rest) = digits(trimmed(text), most(width));
+                let may_be_longer =
+                    width == 1 || matches!((part, width), (Part::DayOfYear, 2) | (Part::Year, 3));
+                if is_strict && (digits.len() < width || digits.len() > width && !may_be_longer) {
+                    return None;
+                }
                 set(fields, part, digits.parse().ok()?, dialect)?;
                 rest
             }
             Token::Name { part, letters, .. } => {
-                let text = text.trim_start();
+                let text = trimmed(text);
                 let (name, number) = part.names().iter().zip(1..).find_map(|(name, number)| {
                     let name = &name[..letters.min(name.len())];
                     text.get(..name.len())?.eq_ignore_ascii_case(name).then_some((name, number))
@@ -303,12 +313,12 @@ fn read_tokens<'a>(
                 &text[name.len()..]
             }
             Token::Fraction(width) => {
-                let (digits, rest) = digits(text, most(width));
+                let (digits, rest) = digits(text, if is_strict { width } else { most(width) });
                 fields.set_nanosecond(format!("{digits:0<9}").parse().ok()?).ok()?;
                 rest
             }
             Token::Offset { .. } => {
-                let (offset, rest) = offset(text.trim_start())?;
+                let (offset, rest) = offset(trimmed(text))?;
                 fields.set_offset(offset).ok()?;
                 rest
             }

@@ -16,12 +16,23 @@ use super::{structs, type_of, zones};
 /// Brings expressions that must share a type nearer to the right one. Tells whether any changed.
 pub fn unify(zone: &str, exprs: Vec<&mut Expr>, schema: &DFSchema) -> Result<bool> {
     let types: Vec<DataType> = exprs.iter().map(|expr| type_of(expr, schema)).collect();
+    refuse_date_with_integer(&types)?;
     let Some(lead) = leading_type(&types) else { return Ok(false) };
     let mut changed = false;
     for (expr, from) in exprs.into_iter().zip(&types) {
         changed |= convert(zone, expr, from, lead)?;
     }
     Ok(changed)
+}
+
+/// DataFusion would count the integer as days since 1970, so that `day > 2025-03-15` holds for any recent day.
+fn refuse_date_with_integer(types: &[DataType]) -> Result<()> {
+    if types.contains(&DataType::Date32) && types.iter().any(DataType::is_integer) {
+        return plan_err!(
+            "a date cannot be compared or combined with a number; write a date as DATE '2025-03-15'"
+        );
+    }
+    Ok(())
 }
 
 fn leading_type(types: &[DataType]) -> Option<&DataType> {
@@ -146,6 +157,10 @@ pub(super) fn unify_with_subquery(
     if types.iter().any(DataType::is_decimal) && types.iter().any(DataType::is_string) {
         return plan_err!("a subquery cannot compare a decimal with text; cast the text");
     }
+    if types.iter().any(icesql_functions::json::is_value) {
+        return plan_err!("a subquery cannot compare the value of ->; cast it, or write ->>");
+    }
+    refuse_date_with_integer(&types)?;
     let Some(lead) = leading_type(&types) else { return Ok(false) };
     subquery.subquery = convert_columns(zone, subquery.subquery.clone(), &[Some(lead.clone())])?;
     convert(zone, expr, &types[0], lead)?;
@@ -159,6 +174,7 @@ pub(super) fn resolve_union(zone: &str, union: Union) -> Result<LogicalPlan> {
                 union.inputs.iter().filter_map(|input| input.schema().fields().get(column));
             let types: Vec<_> = fields.map(|field| field.data_type().clone()).collect();
             structs::check_same_fields(&types)?;
+            refuse_date_with_integer(&types)?;
             Ok(leading_type(&types).cloned())
         })
         .collect::<Result<_>>()?;

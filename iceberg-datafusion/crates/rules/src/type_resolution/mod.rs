@@ -105,6 +105,11 @@ fn resolve_plan(zone: &str, plan: LogicalPlan) -> Result<LogicalPlan> {
                 stale |= unify(zone, vec![left, right], &schema)?;
             }
         }
+        if let LogicalPlan::Sort(sort) = &mut plan {
+            sort.expr
+                .iter_mut()
+                .for_each(|key| icesql_functions::json::make_sortable(&mut key.expr, &schema));
+        }
         let resolved =
             map_named(plan, |expr| expr.transform_up(|expr| resolve_node(zone, expr, &schema)))?;
         stale |= resolved.transformed;

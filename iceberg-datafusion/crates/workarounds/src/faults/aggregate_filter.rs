@@ -2,6 +2,7 @@
 //!
 //! `max(a / b) FILTER (WHERE b > 0)` becomes `max(CASE WHEN b > 0 THEN a / b END) FILTER (WHERE b > 0)`.
 
+use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr::Case;
 
@@ -45,8 +46,15 @@ fn guard<'a>(arguments: impl Iterator<Item = &'a mut Expr>, filter: Option<&Expr
     // A volatile condition would not hold for the same rows twice.
     let Some(filter) = filter.filter(|filter| !filter.is_volatile()) else { return false };
     // A constant stays one, as the separator of `string_agg` must.
-    let is_computed =
-        |argument: &&mut Expr| argument.any_column_refs() && !matches!(argument, Expr::Column(_));
+    let varies = |argument: &Expr| {
+        matches!(
+            argument.exists(|part| Ok(matches!(part, Expr::Column(_) | Expr::ScalarSubquery(_)))),
+            Ok(true)
+        )
+    };
+    let is_computed = |argument: &&mut Expr| {
+        varies(argument) && !matches!(argument, Expr::Column(_) | Expr::ScalarSubquery(_))
+    };
     let mut changed = false;
     for argument in arguments.filter(is_computed) {
         let branch = (Box::new(filter.clone()), Box::new(std::mem::take(argument)));

@@ -96,10 +96,10 @@ timestamp_micros(microseconds: bigint) AS to_timestamp_micros(microseconds);
 -- Days since 1970, and the date of so many.
 unix_date(date: date) AS datediff(date, DATE '1970-01-01');
 date_from_unix_date(days: int) AS DATE '1970-01-01' + days;
--- Writes or reads a time by a pattern such as `'%d.%m.%Y'`. `%f` is microseconds.
-strftime(time: date|timestamp|time, pattern: text) AS to_char(time, replace(pattern, '%f', '%6f'));
+-- Writes or reads a time by a pattern such as `'%d.%m.%Y'`. `%g` is milliseconds, and `%f` microseconds.
+strftime(time: date|timestamp|time, pattern: text) AS to_char(time, replace(replace(replace(pattern, '%f', '%6f'), '%g', '%3f'), '%n', '%9f'));
 strftime(pattern: text, time: date|timestamp) AS strftime(time, pattern);
-strptime(text: text, pattern: text) AS CAST(to_timestamp(text, replace(pattern, '.%f', '%.f')) AS TIMESTAMP);
+strptime(text: text, pattern: text) AS CAST(to_timestamp(text, replace(replace(pattern, '.%g', '%.f'), '.%f', '%.f')) AS TIMESTAMP);
 -- Writes or reads a time by a pattern such as `'dd.MM.yyyy'`.
 format_datetime(time: timestamp, pattern: text) AS date_format(time, pattern);
 parse_datetime(text: text, pattern: text) AS kernel.spark_parse_time(text, pattern, CAST(NULL AS TIMESTAMPTZ));
@@ -115,4 +115,4 @@ try_to_timestamp(value) AS TRY_CAST(value AS TIMESTAMPTZ);
 try_to_timestamp(text: text, pattern: text, patterns: text...) AS kernel.try_parse_time(text, pattern, patterns, CAST(NULL AS TIMESTAMPTZ));
 try_to_date(value) AS TRY_CAST(value AS DATE);
 try_to_date(text: text, pattern: text, patterns: text...) AS kernel.try_parse_time(text, pattern, patterns, CAST(NULL AS DATE));
-try_strptime(text: text, pattern: text) AS kernel.try_parse_time(text, replace(pattern, '.%f', '%.f'), CAST(NULL AS TIMESTAMP));
+try_strptime(text: text, pattern: text) AS kernel.try_parse_time(text, replace(replace(pattern, '.%g', '%.f'), '.%f', '%.f'), CAST(NULL AS TIMESTAMP));

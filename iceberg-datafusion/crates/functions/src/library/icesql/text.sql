@@ -33,7 +33,9 @@ regexp_substr(text: text, pattern: text) AS kernel.first_match(text, pattern, 0)
 like(text: text, pattern: text) AS text LIKE pattern;
 ilike(text: text, pattern: text) AS text ILIKE pattern;
 -- The values in a pattern of Java's, such as `'%s: %05.2f'`.
-format_string | printf(pattern: text, values...) AS kernel.format_string(pattern, values);
+format_string(pattern: text, values...) AS kernel.format_string(pattern, values);
+-- The same, but NULL if a value is.
+printf(pattern: text, values...) AS kernel.unless_null(kernel.format_string(pattern, values), values);
 -- The number with commas between thousands, rounded to so many places.
 format_number(number: number, places: int) AS kernel.format_number(CAST(number AS STRING), places);
 -- Hides letters and digits behind `X`, `x` and `n`, or the given characters. NULL keeps a kind of character.

@@ -1,0 +1,57 @@
+//! CREATE TEMPORARY VIEW. Its plan is registered with DataFusion, for the life of the session.
+
+use std::sync::Arc;
+
+use datafusion::common::{TableReference, plan_err};
+use datafusion::datasource::ViewTable;
+use datafusion::error::Result;
+use datafusion::logical_expr::TableType;
+use itertools::Itertools;
+
+use super::views::renamed;
+use crate::commands::dml::keep_traceable;
+use crate::error::error_at;
+use crate::names;
+use crate::planner::StatementContext;
+use crate::planner::lookup::{self, Found};
+use crate::syntax::ast::ddl::{CreateView, Mode};
+
+pub(super) async fn create(context: &StatementContext, statement: CreateView) -> Result<String> {
+    let CreateView { name, mode, columns, properties, query, sql, .. } = &statement;
+    let parts = names::parts(name);
+    let refuse = |message: String| Err(error_at(names::span(&parts), message));
+    let [written] = parts.as_slice() else {
+        return refuse("a temporary view has no namespace".to_owned());
+    };
+    if !properties.is_empty() || columns.iter().any(|(_, comment)| comment.is_some()) {
+        return refuse("a temporary view has no comments or properties".to_owned());
+    }
+    let is_table = context.sources().attached_table(written)?.is_some()
+        || lookup::temporary::find(context, &parts).await?.is_some();
+    match (lookup::in_datafusion(context, &parts).await?, mode) {
+        (Some(_), Mode::CreateIfAbsent) => return Ok(format!("View {name} already exists")),
+        (Some(Found::Other { provider, .. }), Mode::CreateOrReplace)
+            if provider.table_type() == TableType::View => {}
+        (None, _) if !is_table => {}
+        _ => return refuse(format!("{name} already exists")),
+    }
+    let planned = context.for_kept_plan().plan_query(query.as_ref().clone()).await?;
+    let plan = renamed(planned.clone(), columns)?;
+    if let Some(column) =
+        plan.schema().fields().iter().map(|field| field.name()).duplicates().next()
+    {
+        return plan_err!("{name} would have two columns called {column}; give one an alias");
+    }
+    let view = Arc::new(ViewTable::new(keep_traceable(plan)?, Some(sql.clone()))) as _;
+    context
+        .environment()
+        .temporary_views
+        .note(context, &written.value, &view, query, &planned)
+        .await?;
+    let schema = context.state().schema_for_ref(TableReference::bare(written.value.as_str()))?;
+    if let Some(Found::Other { name, .. }) = lookup::in_datafusion(context, &parts).await? {
+        schema.deregister_table(name.table())?;
+    }
+    schema.register_table(written.value.clone(), view)?;
+    Ok(format!("Created temporary view {name}"))
+}
