@@ -126,7 +126,9 @@ def check_functions(setup: Setup) -> None:
     """The function library and the forms of query, against Spark's answers. Every fifth case keeps it short."""
     cluster = setup.cluster()
     with cluster.both_working("functions"):
-        done = subprocess.run([sys.executable, "-B", HERE.parent / "dialects/spark.py", cluster.client, "--every", "5"], check=False)
+        done = subprocess.run(
+            [sys.executable, "-B", HERE.parent / "dialects/spark.py", cluster.client, "--every", "5"], check=False
+        )
         require(done.returncode == 0, "functions")
 
 
@@ -167,7 +169,11 @@ def check_shared(setup: Setup) -> None:
         print(f"NOTICE: {shared} is absent, so the corpus and the acceptance scripts did not run on a cluster.")
         return
     cluster = setup.cluster()
-    scripts = [*sorted(shared.glob("acceptance/*.sql")), shared / "dialect/answers.sql", shared / "dialect/everyday.sql"]
+    scripts = [
+        *sorted(shared.glob("acceptance/*.sql")),
+        shared / "dialect/answers.sql",
+        shared / "dialect/everyday.sql",
+    ]
     for name, flags in (("corpus", [cluster.client]), ("acceptance", ["--icesql", cluster.client, *scripts])):
         with cluster.both_working(name):
             done = subprocess.run([sys.executable, shared / name / "run.py", *flags], check=False)

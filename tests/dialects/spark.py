@@ -55,10 +55,12 @@ def for_rows(expression: str, ids: list[int]) -> str:
 
 
 def record() -> None:
-    from pyspark.sql import SparkSession  # type: ignore[import-not-found]
+    from pyspark.sql import SparkSession
 
     builder = SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false")
-    spark = builder.config("spark.driver.host", "127.0.0.1").config("spark.driver.bindAddress", "127.0.0.1").getOrCreate()
+    spark = (
+        builder.config("spark.driver.host", "127.0.0.1").config("spark.driver.bindAddress", "127.0.0.1").getOrCreate()
+    )
     spark.sparkContext.setLogLevel("OFF")
     spark.conf.set("spark.sql.shuffle.partitions", "1")
     spark.conf.set("spark.sql.ansi.enabled", "true")
@@ -108,7 +110,9 @@ def run(command: list[str], statements: list[str]) -> Iterator[Rows | str]:
     """The rows of each statement, or its error. The shell stops at one, and is then started again."""
     while statements:
         script = "".join(f"{sql};\nSELECT 1 AS `end`;\n" for sql in statements[:40])
-        done = subprocess.run(command, input=f"SET TIME ZONE '{ZONE}';\n{script}", capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            command, input=f"SET TIME ZONE '{ZONE}';\n{script}", capture_output=True, text=True, check=False
+        )
         *results, _ = done.stdout.split('{"end":1}\n')
         for result in results:
             yield [list(json.loads(line).values()) for line in result.split("\n") if line]
@@ -123,10 +127,14 @@ def is_same(first: str | None, second: str | None) -> bool:
         return first is second
     left, right = FRACTION.split(first), FRACTION.split(second)
     try:
-        return first == second or math.isclose(float(first), float(second), rel_tol=1e-12) and len(left) + len(right) > 2
+        return (
+            first == second or math.isclose(float(first), float(second), rel_tol=1e-12) and len(left) + len(right) > 2
+        )
     except ValueError:
         pairs = enumerate(zip(left, right, strict=False))
-        return len(left) == len(right) and all(a == b or at % 2 and math.isclose(float(a), float(b), rel_tol=1e-12) for at, (a, b) in pairs)
+        return len(left) == len(right) and all(
+            a == b or at % 2 and math.isclose(float(a), float(b), rel_tol=1e-12) for at, (a, b) in pairs
+        )
 
 
 def difference(wanted: Rows | None, found: Rows | str) -> str | None:

@@ -234,8 +234,12 @@ def _has_synonym(g: Generator, key: Sql, keys: list[Sql]) -> bool:
     """Whether a key takes a part of another key that an output could spell differently.
 
     With the keys `rec` and `rec.s`, icesql matches `rec['s']` to the latter and DuckDB computes it from the former.
+    Nor does DuckDB take the keys `rec.s` and `rec['s']` for one.
     The two differ in a grouping set that has only one of them. So do `year(d)` and `extract(year FROM d)`.
     """
+    dotted = {other.children for other in keys if other.template in ("{0}.k", "{0}.s")}
+    if any(part.children in dotted for part in walk(key) if isinstance(part, Sql) and part.template.endswith("']")):
+        return True
     wholes = (*t.NESTED, *CALENDAR_TYPES) if g.extended else (t.STRUCT,)
     return any(
         type_of(part) in (t.INT, t.STRING, t.DATE) and child in keys and type_of(child) in wholes

@@ -58,7 +58,9 @@ class Views(unittest.TestCase):
             FROM {self.namespace}.edge LATERAL VIEW OUTER explode(a2) exploded AS x"""
         spark.run(f"CREATE VIEW {self.namespace}.theirs AS {query}")
         self.icesql.run(f"SET dialect = 'spark'; CREATE VIEW {self.namespace}.first AS {query}")
-        self.icesql.run(f"ALTER VIEW {self.namespace}.first RENAME TO ours; COMMENT ON VIEW {self.namespace}.ours IS 'a'")
+        self.icesql.run(
+            f"ALTER VIEW {self.namespace}.first RENAME TO ours; COMMENT ON VIEW {self.namespace}.ours IS 'a'"
+        )
         wanted = spark.rows(query)
         self.assertEqual(self.icesql.rows(f"SELECT * FROM {self.namespace}.theirs"), wanted)
         self.assertEqual(spark.rows(f"SELECT * FROM {self.namespace}.ours"), wanted)

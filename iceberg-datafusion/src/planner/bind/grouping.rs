@@ -348,7 +348,12 @@ impl Results<'_> {
                 call.params.args.clone_from(&self.groups.keys);
             }
             for argument in &mut call.params.args {
-                let Some(at) = self.groups.position(argument) else {
+                // `grouping_id` is the library's, which casts its arguments to their final types.
+                let uncast =
+                    if let Expr::Cast(cast) = &*argument { &cast.expr } else { &*argument };
+                let Some(at) =
+                    self.groups.position(argument).or_else(|| self.groups.position(uncast))
+                else {
                     return plan_err!("each argument of grouping must be a key of GROUP BY");
                 };
                 *argument = self.columns[at].clone();

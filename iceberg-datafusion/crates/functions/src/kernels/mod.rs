@@ -24,7 +24,7 @@ use datafusion_spark::function::{bitwise, datetime, hash as hashes, math, string
 
 pub use self::dates::SCALE_INTERVAL;
 pub use self::lists::{FIELD_OF_EACH, POSITIONS};
-pub use self::values::ORDER_KEY;
+pub use self::values::{FIRST, ORDER_KEY};
 use crate::definition::Definition;
 
 /// What the library writes before the name of a kernel.
@@ -51,6 +51,7 @@ fn definitions() -> impl Iterator<Item = &'static Definition> {
     let named = [
         &SCALE_INTERVAL,
         &FIELD_OF_EACH,
+        &FIRST,
         &POSITIONS,
         &ORDER_KEY,
         &crate::json::AS_TEXT,

@@ -28,7 +28,7 @@ macro_rules! by_row {
             takes: stringify!($($name),+),
             returns: |types, _| {
                 let [$($name),+] = types else { return None };
-                ($(($name.is_null() || $input::accepts($name)))&&+).then($output::data_type)
+                [$($name.is_null() || $input::accepts($name)),+].iter().all(|suits| *suits).then($output::data_type)
             },
             run: |call| {
                 let mut position = 0;

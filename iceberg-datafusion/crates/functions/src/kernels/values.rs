@@ -57,6 +57,14 @@ pub(super) static KERNELS: &[Definition] = &[
     },
 ];
 
+/// Its first argument. The others are only evaluated.
+pub static FIRST: Definition = Definition {
+    names: &["first_argument"],
+    takes: "values",
+    returns: |types, _| types.first().cloned(),
+    run: |call| call.array(0),
+};
+
 /// Bytes that sort as their value does. A NULL inside a list or a struct is lowest, as in Spark, unless a second
 /// argument is true.
 pub static ORDER_KEY: Definition = Definition {

@@ -19,6 +19,7 @@ mod casts;
 mod checked;
 mod common_types;
 mod groupings;
+mod lambdas;
 mod numbers;
 mod recursion;
 mod rule;
@@ -163,7 +164,8 @@ fn resolve_types(zone: &str, mut expr: Expr, schema: &DFSchema) -> Result<Transf
     {
         return Ok(Transformed::yes(expr));
     }
-    let mut changed = calls::replace(zone, &mut expr, schema)?;
+    let mut changed =
+        calls::replace(zone, &mut expr, schema)? | lambdas::expose_columns(zone, &mut expr);
     if let Expr::WindowFunction(call) = &mut expr {
         changed |= calls::window(zone, call, schema)?;
     }

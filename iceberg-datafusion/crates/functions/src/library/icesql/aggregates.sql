@@ -7,7 +7,7 @@ max_by(value, key) OVER AS max(named_struct('key', key, 'value', value)) FILTER 
 max_by(value, key) AS first_value(value ORDER BY key DESC) FILTER (WHERE key IS NOT NULL);
 min_by(value, key) OVER AS min(named_struct('key', key, 'value', value)) FILTER (WHERE key IS NOT NULL)['value'];
 min_by(value, key) AS first_value(value ORDER BY key) FILTER (WHERE key IS NOT NULL);
--- The same, among the rows whose value is not NULL.
+-- As `max_by` and `min_by`, among the rows whose value is not NULL.
 arg_max(value, key) AS max_by(value, key) FILTER (WHERE value IS NOT NULL);
 arg_min(value, key) AS min_by(value, key) FILTER (WHERE value IS NOT NULL);
 -- The first or last value, in the call's `ORDER BY`. With `true`, NULLs are passed over.
@@ -19,7 +19,7 @@ last | last_value(value, ignore_nulls: 'true') AS last_value(value) IGNORE NULLS
 last | last_value(value, ignore_nulls: 'false') AS last_value(value);
 -- Any value that is not NULL.
 arbitrary(value) AS first_value(value) IGNORE NULLS;
--- Whether the condition holds in every row, or in any.
+-- Whether the condition holds in any row or, for `every`, in all.
 every(condition: boolean) AS bool_and(condition);
 any | some(condition: boolean) AS bool_or(condition);
 -- The values as a list, with their NULLs.

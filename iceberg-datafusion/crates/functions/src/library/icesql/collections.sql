@@ -40,12 +40,12 @@ sequence(start: timestamp, stop: timestamp, step: interval) AS kernel.time_serie
 transform(list: list, function: lambda) AS kernel.field_of_each(kernel.apply(kernel.indexed(list, 0), function), {'2': 0});
 -- The elements for which `x -> ...` is true. `(x, i) -> ...` also has the position, from 0.
 filter(list: list, test: lambda) AS kernel.field_of_each(kernel.where_last(kernel.apply(kernel.indexed(list, 0), test)), {'0': 0});
--- The same two, with positions from 1.
+-- As `filter` and `transform`, with positions from 1.
 list_transform | array_transform(list: list, function: lambda) AS
     kernel.field_of_each(kernel.apply(kernel.indexed(list, 1), function), {'2': 0});
 list_filter | array_filter(list: list, test: lambda) AS
     kernel.field_of_each(kernel.where_last(kernel.apply(kernel.indexed(list, 1), test)), {'0': 0});
--- Whether `x -> ...` is true for any element, for all, or for none.
+-- Whether `x -> ...` is true for all elements (`all_match`, `forall`), for none (`none_match`), or for any (the others).
 exists | any_match | array_any_match(list: list, test: lambda) AS kernel.has_truth(transform(list, test), true);
 forall | all_match(list: list, test: lambda) AS NOT kernel.has_truth(transform(list, test), false);
 none_match(list: list, test: lambda) AS NOT any_match(list, test);
@@ -58,7 +58,7 @@ list_reduce(list: list, merge: lambda) AS kernel.fold(slice(list, 2, 2147483647)
 -- The results of `(x, y) -> ...` for the elements of two lists, the shorter padded with NULL.
 zip_with(first: list, second: list, function: lambda) AS
     kernel.field_of_each(kernel.apply(kernel.zipped(first, second), function), {'2': 0});
--- A map of a list of structs, or of a list of keys and one of values.
+-- A map of a list of keys and one of values, or of a list of structs.
 map_from_entries(entries: list) AS kernel.map_of(entries, false);
 map_from_arrays(keys: list, values: list) AS
     if(size(keys) <> size(values), raise_error('a map needs as many values as keys'), map_from_entries(kernel.zipped(keys, values)));

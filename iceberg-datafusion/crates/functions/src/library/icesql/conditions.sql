@@ -1,6 +1,6 @@
 -- `yes` where the condition is true, and otherwise `no`.
 if | iff(condition: boolean, yes, no = NULL) AS CASE WHEN condition THEN yes ELSE no END;
--- Whether the value is NULL, or is not.
+-- The same as `IS NOT NULL` and `IS NULL`.
 isnull(value) AS value IS NULL;
 isnotnull(value) AS value IS NOT NULL;
 -- Whether two values are equal or both NULL. It is also written `x <=> y`.

@@ -86,14 +86,14 @@ epoch_ms(milliseconds: integer) AS timestamp_millis(milliseconds) AT TIME ZONE '
 unix_timestamp() AS to_unixtime(now());
 unix_timestamp | to_unix_timestamp | unix_seconds(time: instant) AS to_unixtime(time);
 unix_timestamp | to_unix_timestamp(text: text, pattern: text) AS to_unixtime(text, pattern);
--- Whole milliseconds or microseconds since 1970.
+-- Whole microseconds or milliseconds since 1970.
 unix_millis(time: instant) AS unix_micros(date_trunc('millisecond', time)) / 1000;
 unix_micros(time: instant) AS kernel.micros(time AT TIME ZONE 'UTC');
 -- The instant so long after 1970.
 timestamp_seconds(seconds: number) AS to_timestamp(seconds);
 timestamp_millis(milliseconds: bigint) AS to_timestamp_micros(milliseconds * 1000);
 timestamp_micros(microseconds: bigint) AS to_timestamp_micros(microseconds);
--- Days since 1970, and the date of so many.
+-- The date so many days after 1970, and the days of a date since 1970.
 unix_date(date: date) AS datediff(date, DATE '1970-01-01');
 date_from_unix_date(days: int) AS DATE '1970-01-01' + days;
 -- Writes or reads a time by a pattern such as `'%d.%m.%Y'`. `%g` is milliseconds, and `%f` microseconds.

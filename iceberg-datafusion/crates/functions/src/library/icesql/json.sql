@@ -1,9 +1,9 @@
 -- The JSON at a path such as `'$.items[0]'`. `[*]` gives an array. It is also written `json -> '$.path'`.
 json_extract(json: text, path: text) AS kernel.json_at(json, path);
--- The same as text, so a string has no quotes. It is also written `json ->> '$.path'`.
+-- The JSON at a path as text, so a string has no quotes. It is also written `json ->> '$.path'`.
 json_extract_string(json: text, path: text) AS kernel.json_text_at(json, path);
 get_json_object(json: text, path: text) AS kernel.get_json_object(json, path);
--- The same, but NULL for an object or an array.
+-- The value at a path as text, or NULL if that is an object or an array.
 json_extract_scalar | json_value(json: text, path: text) AS kernel.json_scalar_at(json, path);
 -- The text under a key, and under further keys in that.
 json_extract_path_text(json: text, key: text, keys: text...) AS json_as_text(json, key, keys);

@@ -35,7 +35,7 @@ hypot(x: double, y: double) AS kernel.hypot(x, y);
 -- The secant and the cosecant.
 sec(x: double) AS 1e0 / cos(x);
 csc(x: double) AS 1e0 / sin(x);
--- Whether a float is NaN, infinite or neither.
+-- Whether a float is finite, infinite or NaN.
 is_nan(x: double) AS isnan(x);
 isinf | is_infinite(x: double) AS abs(x) = CAST('inf' AS DOUBLE);
 isfinite | is_finite(x: double) AS abs(x) < CAST('inf' AS DOUBLE);

@@ -5,7 +5,7 @@ len | length(list: list) AS size(list);
 -- The text in lower or upper case.
 lcase(text: text) AS lower(text);
 ucase(text: text) AS upper(text);
--- Whether the text starts or ends with `part`.
+-- Whether the text ends or starts with `part`.
 startswith(text: text, part: text) AS starts_with(text, part);
 endswith(text: text, part: text) AS ends_with(text, part);
 -- Where `part` first is, from position `start` on, or else 0.
@@ -34,7 +34,7 @@ like(text: text, pattern: text) AS text LIKE pattern;
 ilike(text: text, pattern: text) AS text ILIKE pattern;
 -- The values in a pattern of Java's, such as `'%s: %05.2f'`.
 format_string(pattern: text, values...) AS kernel.format_string(pattern, values);
--- The same, but NULL if a value is.
+-- As `format_string`, but NULL if a value is.
 printf(pattern: text, values...) AS kernel.unless_null(kernel.format_string(pattern, values), values);
 -- The number with commas between thousands, rounded to so many places.
 format_number(number: number, places: int) AS kernel.format_number(CAST(number AS STRING), places);
@@ -45,11 +45,11 @@ mask(text: text, upper: text = 'X', lower: text = 'x', digit: text = 'n', other:
 soundex(text: text) AS kernel.soundex(text);
 -- Whether digits have a valid Luhn checksum, as the number of a card does.
 luhn_check(digits: text) AS kernel.luhn_check(digits);
--- A value in upper-case hexadecimal, and the bytes that such text spells.
+-- `hex` writes a value in upper-case hexadecimal, and the others read such text as bytes.
 hex(value: text|integer) AS kernel.hex(value);
 hex(value: binary|binary) AS kernel.hex(CAST(value AS BINARY));
 unhex | from_hex(text: text) AS kernel.unhex(text);
--- Bytes in Base64, and the bytes that such text spells.
+-- Writes bytes in Base64, or reads such text as bytes.
 base64 | to_base64(bytes: binary) AS encode(bytes, 'base64pad');
 unbase64 | from_base64(text: text) AS decode(kernel.replace_matches(text, '[\s=]', ''), 'base64');
 -- Text as UTF-8, and back.
