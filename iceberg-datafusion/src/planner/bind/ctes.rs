@@ -13,8 +13,8 @@ use datafusion::sql::sqlparser::ast::{
 };
 use icesql_rules::decorrelate::COMPUTED_ONCE;
 
-use super::columns::Bound;
-use super::{Binder, from, refuse, set_operations, subqueries};
+use super::columns::{Bound, UniqueNames, project};
+use super::{Binder, from, input_order, refuse, set_operations, subqueries};
 use crate::error::error_at;
 use crate::names;
 use crate::planner::table_functions;
@@ -48,7 +48,7 @@ impl Binder<'_> {
                 self.ctes.push(Cte { alias: alias.clone(), rows: None, reads: 1, is_used: false });
             }
             let rows = self.query_of_cte(*cte.query, with.recursive.then_some(index))?;
-            let rows = Some(from::aliased(computed_once(rows)?, &alias)?);
+            let rows = Some(from::aliased(computed_once(rows, &mut self.names)?, &alias)?);
             self.ctes.truncate(index);
             self.ctes.push(Cte { alias, rows, reads: self.reads - reads, is_used: false });
             self.reads = reads;
@@ -109,7 +109,7 @@ impl Binder<'_> {
 }
 
 /// Marks a query whose rows could differ between two runs, so that all its uses read the same.
-pub(super) fn computed_once(rows: Bound) -> Result<Bound> {
+pub(super) fn computed_once(rows: Bound, names: &mut UniqueNames) -> Result<Bound> {
     let search = rows.plan.apply_with_subqueries(|node| {
         Ok(match node {
             LogicalPlan::Limit(_) => TreeNodeRecursion::Stop,
@@ -119,7 +119,14 @@ pub(super) fn computed_once(rows: Bound) -> Result<Bound> {
     if search? != TreeNodeRecursion::Stop && !subqueries::has(&rows.plan, Expr::is_volatile_node)? {
         return Ok(rows);
     }
-    let plan =
-        LogicalPlanBuilder::from(rows.plan).alias(table_functions::unique_name(COMPUTED_ONCE))?;
-    Ok(Bound::over(rows.columns, plan.build()?))
+    let once =
+        |plan| LogicalPlanBuilder::from(plan).alias(table_functions::unique_name(COMPUTED_ONCE));
+    let Some((with_keys, keys)) = input_order::with_sort_keys(&rows.plan, names)? else {
+        return Ok(Bound::over(rows.columns, once(rows.plan)?.build()?));
+    };
+    // All uses must have one plan under the mark, so an aggregate that takes their order must find it above.
+    let sorted = once(with_keys)?.sort(keys)?.build()?;
+    let columns =
+        sorted.schema().iter().take(rows.plan.schema().fields().len()).map(Expr::from).collect();
+    Ok(Bound::over(rows.columns, project(sorted, columns)?))
 }

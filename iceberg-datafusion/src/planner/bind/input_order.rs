@@ -45,7 +45,7 @@ fn unordered_call(named: &mut Expr) -> Option<&mut AggregateFunction> {
 }
 
 /// The plan with a further column for each key that its rows are sorted by. `None` if they are not sorted.
-fn with_sort_keys(
+pub(super) fn with_sort_keys(
     plan: &LogicalPlan,
     names: &mut UniqueNames,
 ) -> Result<Option<(LogicalPlan, Vec<SortExpr>)>> {

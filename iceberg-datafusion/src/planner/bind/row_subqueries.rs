@@ -30,7 +30,7 @@ impl Visitor<'_, '_> {
             };
             values.push(self.scope.seen_from_subquery(value, &name).map_err(refusal)?);
         }
-        let rows = ctes::computed_once(self.bind_subquery(query)?)?;
+        let rows = ctes::computed_once(self.bind_subquery(query)?, &mut self.binder.names)?;
         if rows.columns.len() != values.len() {
             let message = format!(
                 "the row has {} columns, but this subquery has {}",

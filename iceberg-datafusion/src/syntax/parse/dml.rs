@@ -20,7 +20,7 @@ const EVOLUTION: &str = "WITH SCHEMA EVOLUTION";
 pub(super) fn parse(parser: &mut Parser<'_>) -> Result<Option<Dml>> {
     Ok(Some(if parser.eat("INSERT") {
         Dml::Insert(insert(parser)?)
-    } else if is_insert_after_with(parser) {
+    } else if parser.sees("WITH") && has_insert(parser) {
         Dml::Insert(insert_after_with(parser)?)
     } else if parser.eat("DELETE") {
         parser.expect("FROM")?;
@@ -66,17 +66,16 @@ fn joined(
     Ok(Dml::Merge(Box::new(Merge { verb, evolves: false, table, alias, source, on, clauses })))
 }
 
-fn is_insert_after_with(parser: &Parser<'_>) -> bool {
+pub(super) fn has_insert(parser: &Parser<'_>) -> bool {
     let tokens = (parser.index()..).map(|index| &parser.token_at(index).token);
     let keywords =
         tokens.take_while(|token| **token != Token::EOF).filter_map(|token| match token {
             Token::Word(word) => Some(word.keyword),
             _ => None,
         });
-    parser.sees("WITH")
-        && keywords
-            .tuple_windows()
-            .any(|pair| matches!(pair, (Keyword::INSERT, Keyword::INTO | Keyword::OVERWRITE)))
+    keywords
+        .tuple_windows()
+        .any(|pair| matches!(pair, (Keyword::INSERT, Keyword::INTO | Keyword::OVERWRITE)))
 }
 
 /// `WITH a AS (..) INSERT INTO t query` is `INSERT INTO t WITH a AS (..) (query)`.

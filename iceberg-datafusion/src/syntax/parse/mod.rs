@@ -113,7 +113,8 @@ fn any_statement(outer: &mut DFParser<'_>, sql: &str, dialect: Dialect) -> Resul
     let parser = &mut outer.parser;
     let explains = ["INSERT", "DELETE", "UPDATE", "MERGE"]
         .iter()
-        .any(|verb| parser.sees(&format!("EXPLAIN {verb}")));
+        .any(|verb| parser.sees(&format!("EXPLAIN {verb}")))
+        || parser.sees("EXPLAIN WITH") && dml::has_insert(parser);
     let explains = explains && parser.eat("EXPLAIN");
     if let Some(dml) = dml::parse(parser)? {
         Ok(if explains { Statement::ExplainDml(dml) } else { Statement::Dml(dml) })
@@ -322,7 +323,10 @@ pub(crate) fn select_each_from(relation: TableFactor) -> Result<Box<Query>> {
     fn tables(relation: &TableFactor) -> Option<Vec<ast::ObjectName>> {
         match relation {
             TableFactor::Table { alias: Some(alias), .. }
-            | TableFactor::Derived { alias: Some(alias), .. } => {
+            | TableFactor::Derived { alias: Some(alias), .. }
+            | TableFactor::Pivot { alias: Some(alias), .. }
+            | TableFactor::Unpivot { alias: Some(alias), .. }
+            | TableFactor::UNNEST { alias: Some(alias), .. } => {
                 Some(vec![alias.name.clone().into()])
             }
             TableFactor::Table { name, args: None, .. }

@@ -3,6 +3,7 @@
 mod arithmetic;
 mod counts;
 mod dates;
+mod float_places;
 mod format;
 mod hash;
 mod json;
@@ -23,6 +24,7 @@ use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 use datafusion_spark::function::{bitwise, datetime, hash as hashes, math, string, url};
 
 pub use self::dates::SCALE_INTERVAL;
+pub use self::float_places::{ROUND_FLOAT, TRUNC_FLOAT};
 pub use self::lists::{FIELD_OF_EACH, POSITIONS};
 pub use self::values::{FIRST, ORDER_KEY};
 use crate::definition::Definition;
@@ -52,6 +54,8 @@ fn definitions() -> impl Iterator<Item = &'static Definition> {
         &SCALE_INTERVAL,
         &FIELD_OF_EACH,
         &FIRST,
+        &ROUND_FLOAT,
+        &TRUNC_FLOAT,
         &POSITIONS,
         &ORDER_KEY,
         &crate::json::AS_TEXT,

@@ -1,10 +1,11 @@
-//! Replaces calls of DataFusion's functions of times, text and lists.
+//! Replaces calls of DataFusion's functions of times, text, floats and lists.
 //!
 //! | Call | Becomes |
 //! | --- | --- |
 //! | `extract(hour FROM instant)` | `extract(hour FROM CAST(instant AS TIMESTAMP))` |
 //! | `extract(hour FROM b - a)` | `interval_part('hour', b - a)` |
 //! | `nvl(a, b)`, which knows only numbers and text | `coalesce(a, b)` |
+//! | `round(float, 2)`, `trunc(float, 2)` | `round_float`, `trunc_float` |
 //! | `reverse(list)`, `concat(list, list)` | `array_reverse`, `array_concat` |
 
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
@@ -12,6 +13,8 @@ use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
 use datafusion::functions::core::expr_fn::coalesce;
 use datafusion::functions::datetime::date_part::DatePartFunc;
+use datafusion::functions::math::round::RoundFunc;
+use datafusion::functions::math::trunc::TruncFunc;
 use datafusion::functions::string::concat::ConcatFunc;
 use datafusion::functions::unicode::reverse::ReverseFunc;
 use datafusion::functions_nested::expr_fn::{array_concat, array_reverse};
@@ -21,6 +24,7 @@ use datafusion::logical_expr::binary::type_union_coercion;
 use datafusion::logical_expr::expr::{ScalarFunction, WindowFunction};
 use datafusion::logical_expr::{Case, Expr, WindowFunctionDefinition, cast, lit};
 use icesql_common::zones::Zone;
+use icesql_functions::kernels::{ROUND_FLOAT, TRUNC_FLOAT};
 use icesql_functions::replacements::{NVL, NVL2, replacement};
 use icesql_functions::time::arithmetic::INTERVAL_PART;
 use icesql_functions::time::cast::with_parts_cast;
@@ -77,6 +81,10 @@ fn rewritten(zone: &str, call: &ScalarFunction, schema: &DFSchema) -> Result<Opt
         use DataType::{FixedSizeList, LargeList, List};
         matches!(type_of(value, schema), List(_) | LargeList(_) | FixedSizeList(..))
     };
+    let is_float_to_places = |value: &Expr, places: &Expr| {
+        matches!(type_of(value, schema), DataType::Float32 | DataType::Float64)
+            && type_of(places, schema).is_integer()
+    };
     Ok(Some(match call.args.as_slice() {
         [part, value] if inner.is::<DatePartFunc>() => {
             return date_part(zone, call, part, value, schema);
@@ -110,6 +118,12 @@ fn rewritten(zone: &str, call: &ScalarFunction, schema: &DFSchema) -> Result<Opt
         [test, present, absent] if NVL2.zone_of(function).is_some() => {
             let branch = (test.clone().is_not_null().into(), present.clone().into());
             Expr::Case(Case::new(None, vec![branch], Some(absent.clone().into())))
+        }
+        [value, places] if inner.is::<RoundFunc>() && is_float_to_places(value, places) => {
+            ROUND_FLOAT.call(zone, call.args.clone())
+        }
+        [value, places] if inner.is::<TruncFunc>() && is_float_to_places(value, places) => {
+            TRUNC_FLOAT.call(zone, call.args.clone())
         }
         [list] if inner.is::<ReverseFunc>() && is_list(list) => array_reverse(list.clone()),
         lists if inner.is::<ConcatFunc>() && lists.iter().all(is_list) => {
