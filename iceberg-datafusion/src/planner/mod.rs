@@ -14,6 +14,7 @@ pub(crate) mod files;
 pub(crate) mod functions;
 mod information_schema;
 pub(crate) mod lookup;
+pub(crate) mod lossy_text;
 mod operators;
 mod parameters;
 mod relations;

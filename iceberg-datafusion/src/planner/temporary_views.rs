@@ -18,6 +18,7 @@ use icesql_workarounds::tree::{input_schema, mentions};
 use itertools::Itertools;
 use parking_lot::Mutex;
 
+use super::lossy_text::keep_traceable;
 use super::{CurrentNamespace, StatementContext, Variables, lookup};
 use crate::error::iceberg_error;
 use crate::{SqlError, names};
@@ -72,7 +73,7 @@ impl Definition {
             }
         };
         let columns: Vec<_> = self.columns.iter().enumerate().map(column).try_collect()?;
-        LogicalPlanBuilder::from(plan).project(columns)?.build()
+        keep_traceable(LogicalPlanBuilder::from(plan).project(columns)?.build()?)
     }
 }
 

@@ -103,6 +103,7 @@ async fn a_replacement_needs_no_second_run_for_rows_that_it_did_not_miss() {
     let race = Race::new("'format-version' = '2'").await;
     // What is not known to give its rows twice makes a conflict an error.
     cells(&race.session, "CREATE TEMP VIEW once AS SELECT value FROM range(1)").await.unwrap();
+    cells(&race.session, "CREATE OR REPLACE TEMP VIEW once AS FROM once").await.unwrap();
     let reading = "REPLACE TABLE t (id INT, n INT) AS SELECT id, n FROM t, once WHERE id < 3";
     race.run(reading, COMPACT).await.unwrap();
     let refusal = race.run(reading, ADD_ROW).await.unwrap_err().to_string();
@@ -219,7 +220,11 @@ async fn a_temporary_view_does_not_take_a_new_tables_columns_for_the_old_ones() 
     let again = |columns| format!("DROP TABLE t; CREATE TABLE t ({columns}) AS VALUES (1, 2)");
     warehouse.run("CREATE TABLE t (a INT, b INT); CREATE TEMP VIEW v AS SELECT a FROM t").await;
     assert_eq!(warehouse.run(&format!("{}; FROM v", again("a INT, b INT"))).await, ["1"]);
-    warehouse.run(&again("b INT, a INT")).await;
-    let refusal = warehouse.error("FROM v").await.to_string();
+    // A view over the one that it replaces keeps its plan.
+    warehouse
+        .run("CREATE TEMP VIEW kept AS FROM v; CREATE OR REPLACE TEMP VIEW kept AS FROM kept")
+        .await;
+    assert_eq!(warehouse.run(&format!("{}; FROM v", again("b INT, a INT"))).await, ["2"]);
+    let refusal = warehouse.error("FROM kept").await.to_string();
     assert!(refusal.contains("column a of demo.default.t was dropped"), "{refusal}");
 }

@@ -9,11 +9,11 @@ use datafusion::logical_expr::TableType;
 use itertools::Itertools;
 
 use super::views::renamed;
-use crate::commands::dml::keep_traceable;
 use crate::error::error_at;
 use crate::names;
 use crate::planner::StatementContext;
 use crate::planner::lookup::{self, Found};
+use crate::planner::lossy_text::keep_traceable;
 use crate::syntax::ast::ddl::{CreateView, Mode};
 
 pub(super) async fn create(context: &StatementContext, statement: CreateView) -> Result<String> {

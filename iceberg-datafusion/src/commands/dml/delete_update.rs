@@ -6,9 +6,9 @@ use datafusion::sql::sqlparser::ast;
 use iceberg_core::expr::Rows;
 
 use super::changes::{self, Changes, Settings};
-use super::lossy_text::Lineage;
 use super::new_row;
 use super::target::{TargetRows, condition};
+use crate::planner::lossy_text::Lineage;
 use crate::provider::write::Destination;
 use crate::syntax::ast::{Delete, Update};
 

@@ -13,11 +13,11 @@ use iceberg_core::transaction::{SnapshotChange, Transaction};
 use icesql_functions::Dialect;
 use itertools::Itertools;
 
-use super::lossy_text::Lineage;
 use super::{new_row, values};
 use crate::error::{error_at, external, locate};
 use crate::names;
 use crate::planner::StatementContext;
+use crate::planner::lossy_text::Lineage;
 use crate::provider::pinned::PinnedTables;
 use crate::provider::write::{
     Assign, Branch, Destination, Input, Placement, Written, without_data_cache,

@@ -16,10 +16,10 @@ use iceberg_core::spec::{Field, MetadataColumn};
 use itertools::Itertools;
 
 use super::changes::{self, Changes, Settings};
-use super::lossy_text::Lineage;
 use super::merge_source::{self, Key};
 use super::new_row;
 use super::target::{TargetRows, condition, is_subquery};
+use crate::planner::lossy_text::Lineage;
 use crate::provider::write::Destination;
 use crate::syntax::ast::{Merge, MergeAction, MergeClause, MergeKind, Verb};
 use crate::syntax::parse;

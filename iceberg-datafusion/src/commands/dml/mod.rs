@@ -8,7 +8,6 @@ mod copy_on_write;
 mod delete_update;
 mod evolution;
 mod insert;
-mod lossy_text;
 mod merge;
 mod merge_source;
 mod new_row;
@@ -29,7 +28,6 @@ pub(crate) use self::changes::{deleted_positions, is_file_scoped};
 #[cfg(feature = "cluster")]
 pub(crate) use self::copy_on_write::Unchanged;
 pub(crate) use self::insert::create_as;
-pub(crate) use self::lossy_text::keep_traceable;
 pub(crate) use self::rerun::rerun_on_conflict;
 pub(crate) use self::target::{condition, file_filter};
 use crate::names;

@@ -12,10 +12,10 @@ use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlanBuilder};
 use datafusion::physical_plan::collect;
 
-use super::lossy_text::Lineage;
 use super::new_row;
 use crate::error::{ErrorKind, error_at};
 use crate::planner::StatementContext;
+use crate::planner::lossy_text::Lineage;
 use crate::syntax::ast::{Dml, Insert, InsertColumns};
 use crate::{IcebergTableProvider, names};
 

@@ -22,11 +22,11 @@ use iceberg_core::columnar::{Layout, type_to_arrow};
 use iceberg_core::spec::{Field, Type};
 use icesql_functions::Dialect;
 
-use super::lossy_text::Lineage;
 use super::new_row::{by_position, expect_parameter, is_default, stored};
 use super::target::scalar;
 use crate::error::error_at;
 use crate::planner::StatementContext;
+use crate::planner::lossy_text::Lineage;
 use crate::provider::write::{Assign, default_value};
 
 /// The rows of a query that is nothing but a VALUES list.

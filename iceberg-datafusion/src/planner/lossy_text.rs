@@ -65,18 +65,18 @@ type Fractions = BTreeSet<Fraction>;
 
 /// The columns in scope that hold fractions of a text file.
 #[derive(Clone, Default)]
-pub(super) struct Lineage(HashMap<Column, Fractions>);
+pub(crate) struct Lineage(HashMap<Column, Fractions>);
 
 impl Lineage {
     /// For expressions over the output of `plan`.
-    pub(super) fn of(plan: &LogicalPlan) -> Result<Self> {
+    pub(crate) fn of(plan: &LogicalPlan) -> Result<Self> {
         let mut lineage = Self::default();
         lineage.add(plan.schema(), &lineage.outputs(plan)?);
         Ok(lineage)
     }
 
     /// Fails if `row`, whose values have the types of `fields`, holds such a fraction as text.
-    pub(super) fn check<'a>(
+    pub(crate) fn check<'a>(
         &self,
         row: &[Expr],
         schema: &DFSchema,
@@ -276,7 +276,7 @@ impl Lineage {
     }
 }
 
-/// Prepares a plan that later statements will read, and resolve the types of again.
+/// Prepares the plan of a view, whose readers resolve its types again.
 ///
 /// That would make its implied casts to text, as in a UNION of numbers with words, look like those it spells out.
 pub(crate) fn keep_traceable(plan: LogicalPlan) -> Result<LogicalPlan> {
