@@ -21,10 +21,14 @@ pub fn json_text(field: &Field, array: &dyn Array) -> Result<Option<StringArray>
     {
         return variant::to_json(array).map(Some);
     }
-    let Some(values) = array.as_union_opt().cloned().and_then(JsonUnionEncoder::from_union) else {
+    let Some(values) = values_of(array) else {
         return Ok(None);
     };
     Ok(Some((0..values.len()).map(|row| json_of(values.get_value(row))).collect()))
+}
+
+fn values_of(array: &dyn Array) -> Option<JsonUnionEncoder> {
+    array.as_union_opt().cloned().and_then(JsonUnionEncoder::from_union)
 }
 
 fn json_of(value: JsonUnionValue<'_>) -> Option<String> {
@@ -48,7 +52,7 @@ pub static AS_TEXT: Definition = Definition {
     returns: |types, _| matches!(types, [only] if is_value(only)).then_some(DataType::Utf8),
     run: |call| {
         let array = call.array(0)?;
-        let values = array.as_union_opt().cloned().and_then(JsonUnionEncoder::from_union);
+        let values = values_of(&array);
         let text = |row| match values.as_ref()?.get_value(row) {
             JsonUnionValue::Str(text) => Some(text.to_owned()),
             other => json_of(other),
@@ -63,7 +67,7 @@ pub static SORT_KEY: Definition = Definition {
     returns: |types, _| matches!(types, [only] if is_value(only)).then_some(DataType::Binary),
     run: |call| {
         let array = call.array(0)?;
-        let values = array.as_union_opt().cloned().and_then(JsonUnionEncoder::from_union);
+        let values = values_of(&array);
         // The integer tells apart those that round to one float.
         let number = |float: f64, whole: i64| {
             let bits = (float + 0.0).to_bits();

@@ -172,6 +172,9 @@ fn keep_dollars(function: &mut Function) {
 
 /// Moves the key of `WITHIN GROUP` to where the function takes it.
 fn within_group(call: &mut Function) -> Result<()> {
+    if call.within_group.is_empty() {
+        return Ok(());
+    }
     let name = names::of_function(call);
     let arguments = calls::arguments(call).unwrap_or_default().into_iter().cloned().collect_vec();
     let arguments = match (name.as_str(), call.within_group.as_slice(), arguments.as_slice()) {
@@ -183,7 +186,7 @@ fn within_group(call: &mut Function) -> Result<()> {
             ]
         }
         ("mode", [key], []) if key.options.asc != Some(false) => vec![key.expr.clone()],
-        (name, [_, ..], _)
+        (name, _, _)
             if COLLECTING.contains(&name)
                 && let FunctionArguments::List(list) = &mut call.args =>
         {

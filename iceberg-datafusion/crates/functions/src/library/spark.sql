@@ -223,9 +223,10 @@ cardinality(collection: list|map) AS size(collection);
 array_join(list: list, separator: text) AS kernel.unless_null(array_to_string(kernel.spark_cast(list, CAST(NULL AS ARRAY<STRING>)), separator), separator);
 array_join(list: list, separator: text, for_null: text) AS
     kernel.unless_null(array_to_string(kernel.spark_cast(list, CAST(NULL AS ARRAY<STRING>)), separator, for_null), separator, for_null);
--- NULL where only a NULL element could match.
+-- The numbers or times from `start` to `stop`. Of two `INT`s it is a list of `INT`.
 sequence(start: int|int, stop: int|int, step: int|int...) AS CAST(same(start, stop, step) AS ARRAY<INT>);
 sequence(start, stop, step...) AS same(start, stop, step);
+-- NULL where only a NULL element could match.
 array_contains(list: list, value) AS kernel.unless_null(value = ANY(list), value);
 arrays_overlap(first: list, second: list) AS kernel.unless_null(CASE
     WHEN array_has_any(array_compact(first), array_compact(second)) THEN true
@@ -251,9 +252,11 @@ median(number: double) AS percentile(number, 0.5e0);
 percentile_disc(number: double, fraction: double, descending: boolean = false) AS same(number, fraction, descending);
 -- The count is exact.
 approx_count_distinct(value, deviation: number = 0.05) AS count(DISTINCT value);
--- They take the key of their order, and ignore it.
+-- Text is read as a double.
 sum | avg(text: text|text) AS same(kernel.spark_cast(text, CAST(NULL AS DOUBLE)));
 sum | avg(value) AS same(value);
+-- They take the key of their order, and ignore it.
 row_number | rank | dense_rank(keys...) AS CAST(same() AS INT);
 percent_rank(keys...) AS same();
+-- The number of the row's bucket, as an `INT`.
 ntile(buckets) AS CAST(same(buckets) AS INT);
