@@ -96,6 +96,14 @@ impl SqlError {
     pub(crate) fn new(cause: DataFusionError, sql: &str) -> Self {
         let mut report = Report::default();
         report.read(&cause);
+        if is_failed_spill(&cause, &report.message) {
+            let folder = std::env::temp_dir();
+            report.hint = Some(format!(
+                "rows that do not fit in memory go to {}: make room there, name another folder in TMPDIR, \
+                 or raise the memory limit (--memory-limit)",
+                folder.display()
+            ));
+        }
         if report.message.ends_with(FOUND_END) {
             let (lines, last) =
                 sql.trim_end().split('\n').fold((0, ""), |(count, _), line| (count + 1, line));
@@ -114,6 +122,22 @@ impl SqlError {
             });
         Self(Box::new(Details { message: report.message, position, hint: report.hint, cause }))
     }
+}
+
+/// Tables and exports are written through object stores, so a bare error of a full disk comes from a spill file.
+fn is_failed_spill(cause: &DataFusionError, message: &str) -> bool {
+    use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+    let bare = match cause.find_root() {
+        DataFusionError::IoError(error) => Some(error),
+        DataFusionError::ArrowError(error, _) => match &**error {
+            arrow::error::ArrowError::IoError(_, error) => Some(error),
+            _ => None,
+        },
+        _ => None,
+    };
+    message.contains("cannot spill rows")
+        || bare
+            .is_some_and(|error| matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge))
 }
 
 impl From<DataFusionError> for SqlError {
@@ -216,7 +240,12 @@ impl Report {
                     "Internal error: the plan lacks an order or partitioning that it needs";
             }
             DataFusionError::Internal(_) => self.message += without_dump(&error.strip_backtrace()),
-            DataFusionError::ResourcesExhausted(_) => self.message += &error.strip_backtrace(),
+            DataFusionError::ResourcesExhausted(cause) => {
+                self.message += &format!("out of memory: {cause}");
+                self.hint = Some(
+                    "raise the memory limit (--memory-limit), or read fewer rows or columns".into(),
+                );
+            }
             other => {
                 let text = other.message();
                 let (text, near) = text

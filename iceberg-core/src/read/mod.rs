@@ -13,6 +13,7 @@ mod incremental;
 mod input;
 mod matching;
 mod orc;
+mod orc_chunks;
 mod parquet;
 mod rows;
 mod sketch;

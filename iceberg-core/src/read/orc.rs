@@ -2,19 +2,17 @@
 //!
 //! orc-rust discards the type attributes that hold field ids, so the footer is parsed here as well.
 
-use std::io::{self, Read};
+use std::io::Read;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field as ArrowField, Fields, Schema as ArrowSchema};
 use bytes::Bytes;
-use futures::future::BoxFuture;
-use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt};
 use itertools::izip;
 use orc_rust::ArrowReaderBuilder;
 use orc_rust::compression::{Compression, Decompressor};
 use orc_rust::projection::ProjectionMask;
 use orc_rust::proto::{self, r#type::Kind};
-use orc_rust::reader::AsyncChunkReader;
 use orc_rust::reader::metadata::read_metadata;
 use orc_rust::schema::{DataType as OrcType, NamedColumn};
 use prost::Message;
@@ -23,6 +21,7 @@ use super::conform::WIDE_NANOSECONDS;
 use super::file::Request;
 use super::input::Input;
 use super::matching::{Members, Stored, Target};
+use super::orc_chunks::{self, BoundedChunks};
 use super::{Cause, Decoded};
 
 const MAX_FOOTER_BYTES: u64 = 256 << 20;
@@ -30,8 +29,9 @@ const MAX_FOOTER_BYTES: u64 = 256 << 20;
 const MAX_NESTING: usize = 100;
 
 pub(super) async fn decode(mut input: Input, request: &Request) -> Result<Decoded, Cause> {
-    let types = Types::read(&mut input).await?;
-    let builder = ArrowReaderBuilder::try_new_async(input).await?;
+    let (types, postscript, stripes_end) = Types::read(&mut input).await?;
+    let builder =
+        ArrowReaderBuilder::try_new_async(BoundedChunks { input, postscript, stripes_end }).await?;
     let root = builder.file_metadata().root_data_type();
     let stored = types.stored_fields(root.children());
     let targets = Members::of_row(request.schema.fields(), request.mapping.as_deref(), &stored)?
@@ -58,7 +58,8 @@ pub(super) async fn decode(mut input: Input, request: &Request) -> Result<Decode
 struct Types(Vec<proto::Type>);
 
 impl Types {
-    async fn read(input: &mut Input) -> Result<Self, Cause> {
+    /// With them come the postscript, and where the stripes end.
+    async fn read(input: &mut Input) -> Result<(Self, proto::PostScript, u64), Cause> {
         const NOT_ORC: &str = "it does not end like an ORC file";
         let last = input.size() - 1;
         let postscript_start =
@@ -71,15 +72,19 @@ impl Types {
             footer_start.filter(|&start| start >= postscript.metadata_length()).ok_or(NOT_ORC)?;
         let compressed = input.get(footer_start..postscript_start).await?;
 
+        let stripes_end = footer_start - postscript.metadata_length();
+        orc_chunks::check(&compressed, &postscript)?;
+        orc_chunks::check(&input.get(stripes_end..footer_start).await?, &postscript)?;
         let mut footer = Vec::new();
-        let decompressor = Decompressor::new(compressed, compression(postscript)?, Vec::new());
+        let decompressor =
+            Decompressor::new(compressed, compression(postscript.clone())?, Vec::new());
         if decompressor.take(MAX_FOOTER_BYTES).read_to_end(&mut footer)? as u64 == MAX_FOOTER_BYTES
         {
             return Err(format!("its footer is larger than {} MiB", MAX_FOOTER_BYTES >> 20).into());
         }
         let types = Self(proto::Footer::decode(footer.as_slice())?.types);
         types.check_tree()?;
-        Ok(types)
+        Ok((types, postscript, stripes_end))
     }
 
     /// orc-rust recurses through the types unchecked, so a cycle would overflow the stack.
@@ -175,14 +180,4 @@ fn compression(postscript: proto::PostScript) -> Result<Option<Compression>, Cau
     file.extend(postscript.encode_to_vec());
     file.push(u8::try_from(postscript.encoded_len())?);
     Ok(read_metadata(&mut Bytes::from(file))?.compression())
-}
-
-impl AsyncChunkReader for Input {
-    fn len(&mut self) -> BoxFuture<'_, io::Result<u64>> {
-        futures::future::ok(self.size()).boxed()
-    }
-
-    fn get_bytes(&mut self, offset: u64, length: u64) -> BoxFuture<'_, io::Result<Bytes>> {
-        self.get(offset..offset.saturating_add(length)).map_err(io::Error::other).boxed()
-    }
 }

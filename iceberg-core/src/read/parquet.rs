@@ -7,6 +7,7 @@ use arrow::datatypes::{DataType, FieldRef, Schema as ArrowSchema};
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
+use icesql_common::parquet_sizes::BoundedPages;
 use itertools::Itertools;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
 use parquet::arrow::async_reader::AsyncFileReader;
@@ -36,9 +37,12 @@ pub(super) async fn decode(
     let metadata = ArrowReaderMetadata::try_new(Arc::clone(footer.metadata()), options)?;
 
     let projection = ProjectionMask::roots(metadata.parquet_schema(), footer.wanted_roots());
-    let mut builder = ParquetRecordBatchStreamBuilder::new_with_metadata(input, metadata)
-        .with_projection(projection)
-        .with_batch_size(request.batch_size);
+    let mut builder = ParquetRecordBatchStreamBuilder::new_with_metadata(
+        BoundedPages::new(input, usize::MAX).with_footer(Arc::clone(&raw)),
+        metadata,
+    )
+    .with_projection(projection)
+    .with_batch_size(request.batch_size);
     if let Some(rows) = rows {
         let total = usize::try_from(raw.file_metadata().num_rows())?;
         let ranges = rows

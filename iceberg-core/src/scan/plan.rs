@@ -5,10 +5,14 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use futures::{FutureExt, Stream, StreamExt, TryStreamExt, stream};
 
+use super::part::{Planner, ScanPart};
 use super::{DeleteIndex, FileScanTask, ScanPlan, ScanReport, Version};
 use crate::expr::{Predicate, Rows};
-use crate::manifest::{FileContent, ManifestContent, ManifestFile, Metrics, Selected, Selection};
-use crate::{Error, Result, Table};
+use crate::manifest::{ManifestContent, ManifestFile, Metrics, Selected, Selection};
+use crate::{Result, Table};
+
+/// Without a filter, the manifests that are read ahead list about this many files.
+const MAX_FILES_AHEAD: u64 = 20_000;
 
 /// A scan that is being described. [`Table::scan`] starts one.
 #[derive(Clone, Debug)]
@@ -57,14 +61,30 @@ impl Scan {
 
     /// Reads the manifests, and lists the files.
     pub fn plan(self) -> BoxFuture<'static, Result<ScanPlan>> {
-        async move { self.run().await }.boxed()
+        async move { Ok(self.run(usize::MAX, &mut |_| {}).await?.0) }.boxed()
+    }
+
+    /// Like [`Self::plan`], and shows `visit` the files of each manifest. If the list would take more than `max_bytes`,
+    /// it is left empty, and comes in parts that are planned again when they are needed.
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    #[cfg_attr(not(feature = "internal"), expect(dead_code))]
+    pub(crate) fn plan_within<'a>(
+        self,
+        max_bytes: usize,
+        visit: &'a mut (dyn FnMut(&[FileScanTask]) + Send),
+    ) -> BoxFuture<'a, Result<(ScanPlan, Vec<ScanPart>)>> {
+        async move { self.run(max_bytes, visit).await }.boxed()
     }
 
     #[tracing::instrument(name = "plan_scan", skip_all, fields(table = self.table.name(), files))]
-    async fn run(&self) -> Result<ScanPlan> {
+    async fn run(
+        &self,
+        max_bytes: usize,
+        visit: &mut (dyn FnMut(&[FileScanTask]) + Send),
+    ) -> Result<(ScanPlan, Vec<ScanPart>)> {
         self.table.note_read_at(&self.version, &self.filter);
         let Some(snapshot) = self.table.snapshot_at(&self.version)? else {
-            return Ok(ScanPlan::default());
+            return Ok(Default::default());
         };
         let manifests = self.table.manifests(snapshot).await?;
         let all_data =
@@ -89,31 +109,53 @@ impl Scan {
             self.filter == Predicate::always()
                 && data.first().is_some_and(|first| first.live_rows_count() >= Some(limit))
         });
-        let ahead = if first_is_enough { 1 } else { Table::MANIFEST_CONCURRENCY };
-        let mut selections = std::pin::pin!(self.select(data, metrics, ahead));
-        let (mut tasks, mut certain_rows) = (Vec::new(), 0u64);
-        'manifests: while let Some(selected) = selections.try_next().await? {
+        let most_files = data.iter().filter_map(ManifestFile::live_files_count).max().unwrap_or(0);
+        // A filter most often leaves few files of each, and then reading far ahead costs little memory.
+        let ahead = match self.filter == Predicate::always() {
+            _ if first_is_enough => 1,
+            true => (MAX_FILES_AHEAD / most_files.max(1))
+                .clamp(2, Table::MANIFEST_CONCURRENCY as u64) as usize,
+            false => Table::MANIFEST_CONCURRENCY,
+        };
+        let selection = Arc::new(Selection {
+            filter: self.filter.clone(),
+            metrics: metrics.clone(),
+            keep_deleted: false,
+        });
+        let planner = Arc::new(Planner { table: self.table.clone(), selection, index });
+        let mut selections =
+            std::pin::pin!(self.select(data.clone(), metrics, ahead).zip(stream::iter(data)));
+        let (mut tasks, mut parts, mut files, mut bytes, mut certain_rows) =
+            (Vec::new(), Vec::new(), 0, 0, 0u64);
+        while !report.stopped_at_limit
+            && let Some((selected, manifest)) = selections.next().await
+        {
+            let selected = selected?;
             report.manifests_read += u64::from(!selected.skipped);
             report.files_in_partitions += selected.files_in_partitions;
+            let first = tasks.len();
             for (entry, rows) in selected.entries {
-                if entry.file.content != FileContent::Data {
-                    return Err(Error::corrupt(
-                        &entry.file.path,
-                        "a data manifest lists it as a delete file",
-                    ));
-                }
-                let task = FileScanTask { deletes: index.deletes_for(&entry)?, entry, rows };
+                let task = planner.task(entry, rows)?;
                 certain_rows = certain_rows
                     .saturating_add(task.live_rows().filter(|_| rows == Rows::All).unwrap_or(0));
+                bytes += task.memory_size();
                 tasks.push(task);
                 if self.limit.is_some_and(|limit| certain_rows >= limit) {
                     report.stopped_at_limit = true;
-                    break 'manifests;
+                    break;
                 }
             }
+            visit(&tasks[first..]);
+            files += tasks.len() - first;
+            parts.extend(
+                (tasks.len() > first).then(|| ScanPart { planner: Arc::clone(&planner), manifest }),
+            );
+            if bytes > max_bytes {
+                tasks = Vec::new();
+            }
         }
-        tracing::Span::current().record("files", tasks.len());
-        Ok(ScanPlan { tasks, report })
+        tracing::Span::current().record("files", files);
+        Ok((ScanPlan { tasks, report }, if bytes > max_bytes { parts } else { Vec::new() }))
     }
 
     /// The data manifests and the delete manifests whose partition ranges admit a match.

@@ -41,6 +41,17 @@ impl FileScanTask {
         self.deletes.iter().any(|delete| delete.file.content == FileContent::EqualityDeletes)
     }
 
+    /// About how many bytes it takes.
+    pub(super) fn memory_size(&self) -> usize {
+        let file = self.file();
+        let metrics = file.metrics.len() * (size_of::<crate::manifest::ColumnMetrics>() + 32);
+        size_of::<Self>()
+            + file.path.len()
+            + size_of_val(&file.partition[..])
+            + metrics
+            + 8 * self.deletes.len()
+    }
+
     /// How many rows survive the deletes, where metadata alone says so.
     pub fn live_rows(&self) -> Option<u64> {
         match self.deletes.as_slice() {

@@ -149,6 +149,21 @@ impl Schema {
         self.fields.iter().flat_map(Field::descendants)
     }
 
+    /// The same schema without these fields of structs.
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    #[cfg_attr(not(feature = "internal"), expect(dead_code))]
+    pub(crate) fn without_nested(&self, ids: &[FieldId]) -> Result<Self> {
+        fn remove(field: &mut Field, ids: &[FieldId]) {
+            if let Type::Struct(fields) = &mut field.ty {
+                fields.retain(|field| !ids.contains(&field.id));
+                fields.iter_mut().for_each(|field| remove(field, ids));
+            }
+        }
+        let mut fields = self.fields().to_vec();
+        fields.iter_mut().for_each(|field| remove(field, ids));
+        Ok(Self::new(fields)?.with_id(self.id()))
+    }
+
     /// The highest id of any field, or 0.
     pub fn highest_field_id(&self) -> FieldId {
         self.positions.keys().copied().max().unwrap_or(0)

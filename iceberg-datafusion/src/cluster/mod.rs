@@ -54,8 +54,18 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// More partitions than cores, so that one slow partition does not leave the other cores idle.
 const PARTITIONS_PER_CORE: usize = 2;
 /// The operators that these rules make cannot leave the process, or are of no use outside it.
-const LOCAL_RULES: [&str; 4] =
-    ["adaptive_filters", "narrow_decimals", "sorted_scans", "yielding_joins"];
+const LOCAL_RULES: [&str; 10] = [
+    "adaptive_filters",
+    "grand_totals",
+    "hash_aggregates",
+    "hash_joins",
+    "narrow_decimals",
+    "shared_ctes",
+    "shared_plans",
+    "sorted_scans",
+    "windows",
+    "yielding_joins",
+];
 
 /// A Ballista cluster, as its client sees it.
 #[derive(Clone, Debug)]
@@ -98,6 +108,8 @@ impl Cluster {
         options.set("datafusion.optimizer.enable_dynamic_filter_pushdown", "false")?;
         config.set_extension::<Box<dyn Executors>>(Arc::new(Box::new(Arc::clone(&cluster))));
 
+        let logical = &mut builder.optimizer().get_or_insert_default().rules;
+        logical.retain(|rule| !LOCAL_RULES.contains(&rule.name()));
         let rules = &mut builder.physical_optimizers().get_or_insert_default().rules;
         rules.retain(|rule| !LOCAL_RULES.contains(&rule.name()));
         let requirements = rules.iter().position(|rule| rule.name() == "EnsureRequirements");

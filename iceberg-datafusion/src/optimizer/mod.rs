@@ -16,6 +16,7 @@
 //! `SET icesql.optional_rewrites = false` switches off every rule that is there only for speed.
 
 mod sorted_scans;
+mod struct_fields;
 
 use std::sync::Arc;
 
@@ -54,6 +55,7 @@ pub(crate) fn try_install(builder: &mut SessionStateBuilder) -> Result<()> {
     let format = TableFormat {
         is_repeatable: |table| table.is::<IcebergTableProvider>(),
         sorted_scans: Arc::new(sorted_scans::SortedScans),
+        struct_fields: Arc::new(struct_fields::StructFields),
     };
     icesql_rules::install(builder, format)
 }

@@ -15,11 +15,31 @@ const ONE_WRITER: usize = 128 << 20;
 /// Without a limit, larger sources wait on disk.
 const ALL_MERGE_SOURCES: usize = 1 << 30;
 
+const FILE_LIST: usize = 64 << 20;
+
 /// An extension of the session's configuration. A session without one budgets each statement alone.
 #[derive(Debug, Default)]
 pub(crate) struct MemoryBudget {
     writers: Arc<AtomicUsize>,
     merge_source_bytes: Arc<AtomicUsize>,
+}
+
+impl MemoryBudget {
+    /// The bytes past which a scan does not keep its list of files. Other processes need the whole list.
+    pub(crate) fn for_file_list(session: &dyn datafusion::catalog::Session) -> usize {
+        let config = session.config();
+        let is_local =
+            config.get_extension::<Self>().is_some() && !super::write::has_cluster(config);
+        let share = limit(session.runtime_env()).map_or(usize::MAX, |limit| limit / 8);
+        if is_local { share.min(FILE_LIST) } else { usize::MAX }
+    }
+}
+
+pub(crate) fn limit(runtime: &datafusion::execution::runtime_env::RuntimeEnv) -> Option<usize> {
+    match runtime.memory_pool.memory_limit() {
+        MemoryLimit::Finite(limit) => Some(limit),
+        MemoryLimit::Infinite | MemoryLimit::Unknown => None,
+    }
 }
 
 /// Counts toward a total until it is dropped.
@@ -28,16 +48,13 @@ pub(crate) struct Claim {
     total: Arc<AtomicUsize>,
     own: usize,
     /// The session's memory limit.
-    pub(crate) limit: Option<usize>,
+    limit: Option<usize>,
 }
 
 impl Claim {
     fn new(context: &TaskContext, total: fn(&MemoryBudget) -> &Arc<AtomicUsize>) -> Self {
         let budget = context.session_config().get_extension::<MemoryBudget>().unwrap_or_default();
-        let limit = match context.memory_pool().memory_limit() {
-            MemoryLimit::Finite(limit) => Some(limit),
-            MemoryLimit::Infinite | MemoryLimit::Unknown => None,
-        };
+        let limit = limit(&context.runtime_env());
         Self { total: Arc::clone(total(&budget)), own: 0, limit }
     }
 

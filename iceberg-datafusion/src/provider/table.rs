@@ -87,6 +87,15 @@ impl IcebergTableProvider {
         Self { tasks: Some(tasks.into()), follows_commits: false, ..self }
     }
 
+    /// The same table, whose structs lack these fields.
+    pub(crate) fn without_nested(&self, ids: &[iceberg_core::spec::FieldId]) -> Result<Self> {
+        let schema = Arc::new(self.schema.without_nested(ids).map_err(external)?);
+        let columns =
+            self.columns.iter().map(|column| schema.field(column.id()).unwrap_or(column).clone());
+        let columns: Vec<_> = columns.collect();
+        Ok(Self { arrow_schema: scan::arrow_schema(&columns), columns, schema, ..self.clone() })
+    }
+
     /// The table, as it was when the provider was made.
     pub fn table(&self) -> &Table {
         &self.table

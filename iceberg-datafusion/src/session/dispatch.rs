@@ -236,7 +236,7 @@ async fn run_in_datafusion(
             PlanStatement::SetVariable(SetVariable { variable, .. })
             | PlanStatement::ResetVariable(ResetVariable { variable }),
         ) if variable == "datafusion.runtime.memory_limit"
-            && LimitedPool::serves(context.state()) =>
+            && LimitedPool::binds(context.state()) =>
         {
             plan_err!(
                 "the memory limit was set at the start for all sessions, and a session cannot change it"

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::execution::memory_pool::MemoryPool;
 use datafusion::execution::object_store::DefaultObjectStoreRegistry;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{FunctionRegistry, SessionStateBuilder};
@@ -13,11 +12,12 @@ use iceberg_core::spec::Properties;
 use iceberg_core::storage::Storage;
 use parking_lot::RwLock;
 
-use super::memory::LimitedPool;
+use super::memory::{self, LimitedPool};
 use super::{IcebergSession, SessionOptions};
 use crate::provider::memory::MemoryBudget;
 use crate::{DataCache, SqlError, optimizer};
 
+const MAX_DEFAULT_DATA_CACHE: usize = if usize::BITS < 64 { 256 << 20 } else { 2 << 30 };
 /// Rows in a batch. Larger batches than DataFusion's default make scans and joins faster.
 const BATCH_ROWS: usize = 32_768;
 /// A sort cannot spill less than a few batches, so under a low memory limit they have one row for this many bytes of it.
@@ -46,6 +46,7 @@ struct Shared {
     runtime: Arc<RuntimeEnv>,
     storage: Storage,
     data_cache: Arc<DataCache>,
+    batch_rows: usize,
     budget: Arc<MemoryBudget>,
     catalogs: RwLock<Vec<Arc<dyn Catalog>>>,
 }
@@ -53,21 +54,43 @@ struct Shared {
 impl Engine {
     /// An engine with no catalog yet.
     pub fn new(options: SessionOptions) -> Result<Self, SqlError> {
-        Self::on_runtime(options, Arc::default())
+        Self::on_runtime(options, None)
     }
 
-    fn on_runtime(options: SessionOptions, mut runtime: Arc<RuntimeEnv>) -> Result<Self, SqlError> {
-        if let Some(bytes) = options.memory_limit {
-            let pool: Arc<dyn MemoryPool> = Arc::new(LimitedPool::new(bytes));
-            runtime =
-                RuntimeEnvBuilder::from_runtime_env(&runtime).with_memory_pool(pool).build_arc()?;
-            // Left alone, one sort's merge takes the whole pool, and the sorts beside it fail.
-            runtime.disk_manager.set_max_spill_merge_fan_in(4);
-        }
+    /// An application's runtime keeps its own memory pool, unless the options have a limit.
+    fn on_runtime(
+        options: SessionOptions,
+        runtime: Option<Arc<RuntimeEnv>>,
+    ) -> Result<Self, SqlError> {
+        let limit = options.memory_limit.unwrap_or_else(memory::default_limit);
+        let cache_bytes = options.data_cache.unwrap_or(MAX_DEFAULT_DATA_CACHE.min(limit / 4));
+        let data_cache = Arc::new(DataCache::new(cache_bytes));
+        let runtime = match runtime {
+            Some(runtime) if options.memory_limit.is_none() => runtime,
+            runtime => {
+                let with_cache = match options.memory_limit.and(options.data_cache) {
+                    Some(cache) => limit.saturating_add(cache),
+                    None => limit.max(cache_bytes),
+                };
+                let is_given = options.memory_limit.is_some();
+                let pool = Arc::new(LimitedPool::new(
+                    limit,
+                    is_given,
+                    Arc::clone(&data_cache),
+                    with_cache,
+                ));
+                let runtime = RuntimeEnvBuilder::from_runtime_env(&runtime.unwrap_or_default());
+                let runtime = runtime.with_memory_pool(pool).build_arc()?;
+                // Left alone, one sort's merge takes the whole pool, and the sorts beside it fail.
+                runtime.disk_manager.set_max_spill_merge_fan_in(4);
+                runtime
+            }
+        };
         Ok(Self(Arc::new(Shared {
             runtime,
             storage: options.storage.clone().unwrap_or_default(),
-            data_cache: Arc::new(DataCache::new(options.data_cache_bytes())),
+            data_cache,
+            batch_rows: (limit / LIMIT_PER_BATCH_ROW).clamp(1024, BATCH_ROWS),
             budget: Arc::default(),
             catalogs: RwLock::default(),
             options,
@@ -107,9 +130,7 @@ impl Engine {
     }
 
     fn new_session(&self, read_only: bool) -> Result<IcebergSession, SqlError> {
-        let limit = self.0.options.memory_limit.unwrap_or(usize::MAX);
-        let mut config = SessionConfig::new()
-            .with_batch_size((limit / LIMIT_PER_BATCH_ROW).clamp(1024, BATCH_ROWS));
+        let mut config = SessionConfig::new().with_batch_size(self.0.batch_rows);
         config.options_mut().execution.time_zone = Some("UTC".to_owned());
         // A statement registers the stores of its files, with their credentials, so each session has a registry.
         let runtime = RuntimeEnv {
@@ -138,7 +159,7 @@ impl Engine {
         options: SessionOptions,
     ) -> Result<IcebergSession, SqlError> {
         let before = context.state();
-        let engine = Self::on_runtime(options, Arc::clone(before.runtime_env()))?;
+        let engine = Self::on_runtime(options, Some(Arc::clone(before.runtime_env())))?;
         let functions: Vec<_> = before.scalar_functions().values().cloned().collect();
         let mut builder = SessionStateBuilder::new_from_existing(before)
             .with_session_id(context.session_id())

@@ -4,8 +4,6 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use iceberg_core::storage::Storage;
 
-const DEFAULT_DATA_CACHE_BYTES: usize = if usize::BITS < 64 { 256 << 20 } else { 2 << 30 };
-
 /// How an [`Engine`](crate::Engine), or a single [`IcebergSession`](crate::IcebergSession), is set up.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -27,8 +25,8 @@ impl SessionOptions {
         self
     }
 
-    /// Bounds the bytes that all running statements hold together. Past it they spill to disk or fail. By default
-    /// there is no bound.
+    /// Bounds the bytes that all running statements hold together. Past it they spill to disk. The default is
+    /// 60% of what the process may use.
     pub fn with_memory_limit(mut self, bytes: usize) -> Self {
         self.memory_limit = Some(bytes);
         self
@@ -36,7 +34,8 @@ impl SessionOptions {
 
     /// Bounds the bytes of decoded columns that are kept between queries; 0 keeps none.
     ///
-    /// The default is 2 GiB, or a quarter of the memory limit if that is less. It is on top of that limit.
+    /// The default is 2 GiB, or a quarter of the memory limit if that is less. It counts toward that limit and
+    /// shrinks as statements need the memory, unless both sizes are given.
     pub fn with_data_cache(mut self, bytes: usize) -> Self {
         self.data_cache = Some(bytes);
         self
@@ -47,10 +46,5 @@ impl SessionOptions {
     pub fn with_storage(mut self, storage: Storage) -> Self {
         self.storage = Some(storage);
         self
-    }
-
-    pub(super) fn data_cache_bytes(&self) -> usize {
-        self.data_cache
-            .unwrap_or(DEFAULT_DATA_CACHE_BYTES.min(self.memory_limit.unwrap_or(usize::MAX) / 4))
     }
 }

@@ -1,6 +1,7 @@
 //! The optimizer rules, on plain Parquet tables, against DataFusion without them.
 
 mod answers;
+mod operators;
 mod random;
 mod shapes;
 mod stock;

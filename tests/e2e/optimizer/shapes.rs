@@ -105,7 +105,7 @@ async fn only_the_groups_that_a_join_wants_are_aggregated() {
         let sql = format!(
             "SELECT g.total FROM tiny t JOIN (SELECT {key}, sum(d) AS total FROM large GROUP BY 1) g USING ({key})"
         );
-        let groups = metric(&executed(&engines, &sql).await, "AggregateExec", "output_rows")[0];
+        let groups = metric(&executed(&engines, &sql).await, "HashAggregateExec", "output_rows")[0];
         assert!((1..=6).contains(&groups), "{key}: {groups}");
     }
 }

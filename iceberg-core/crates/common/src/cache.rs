@@ -50,6 +50,11 @@ impl<K: Eq + Hash, V: Clone> ByteCache<K, V> {
         self.0.weight()
     }
 
+    /// Changes the most bytes that it holds, which may push values out.
+    pub fn set_capacity(&self, bytes: u64) {
+        self.0.set_capacity(bytes);
+    }
+
     /// The most bytes that it holds.
     pub fn capacity(&self) -> u64 {
         self.0.capacity()

@@ -7,10 +7,11 @@ pub mod cache;
 pub mod nulls;
 mod panics;
 pub mod parquet_indexes;
+pub mod parquet_sizes;
 pub mod progress;
 mod time_text;
 mod zone_casts;
 pub mod zones;
 
-pub use self::batches::{batch_size, compact};
+pub use self::batches::{MAX_BATCH_BYTES, batch_size, compact, compact_sparse, held_size};
 pub use self::panics::catch_panics;

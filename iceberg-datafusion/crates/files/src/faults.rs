@@ -21,12 +21,14 @@ impl Lines {
 
     /// Returns how many lines ended.
     pub(super) fn pass(&mut self, bytes: &[u8]) -> u64 {
-        let before = self.current;
-        for &byte in bytes {
-            self.current += u64::from(byte == b'\r' || (byte == b'\n' && !self.after_return));
-            self.after_return = byte == b'\r';
-        }
-        self.current - before
+        let mut ends = memchr::memchr_iter(b'\n', bytes).count()
+            - usize::from(self.after_return && bytes.starts_with(b"\n"));
+        ends += memchr::memchr_iter(b'\r', bytes)
+            .filter(|at| bytes.get(at + 1) != Some(&b'\n'))
+            .count();
+        self.after_return = bytes.last().map_or(self.after_return, |last| *last == b'\r');
+        self.current += ends as u64;
+        ends as u64
     }
 }
 

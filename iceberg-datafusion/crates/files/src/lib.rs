@@ -3,6 +3,7 @@
 //! This crate serves `iceberg-datafusion` and the shell, and promises nothing to other users. It knows nothing of Iceberg.
 
 mod batches;
+mod chunks;
 mod csv;
 mod declared;
 pub mod encode;

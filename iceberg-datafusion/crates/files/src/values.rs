@@ -72,10 +72,10 @@ impl Evidence {
     /// Takes in a value that may be of any of `kinds`, or else text.
     pub(super) fn observe(&mut self, text: &str, kinds: u8, notation: &Notation) {
         self.kinds &= kinds;
-        let text = text.trim();
         if self.kinds == 0 {
             return;
         }
+        let text = trim(text);
         if is_non_finite(text) {
             self.kinds &= Kind::Double as u8;
             self.has_fraction = true;
@@ -100,6 +100,17 @@ impl Evidence {
         let fits_decimal = !number.has_exponent && self.whole_digits + self.scale <= MAX_DIGITS;
         self.keep(Kind::Integer, || number.integer().is_some());
         self.keep(Kind::Double, || number.is_exact_as_double());
+        self.keep(Kind::Decimal, || fits_decimal);
+    }
+
+    /// Takes in the values that `other` has seen.
+    pub(super) fn merge(&mut self, other: &Self) {
+        self.kinds &= other.kinds;
+        self.has_value |= other.has_value;
+        self.has_fraction |= other.has_fraction;
+        self.whole_digits = self.whole_digits.max(other.whole_digits);
+        self.scale = self.scale.max(other.scale);
+        let fits_decimal = self.whole_digits + self.scale <= MAX_DIGITS;
         self.keep(Kind::Decimal, || fits_decimal);
     }
 
@@ -192,7 +203,7 @@ fn parse_all<'a, T, A: FromIterator<Option<T>>>(
     values: impl Iterator<Item = Option<&'a str>>,
     parse: impl Fn(&str) -> Option<T>,
 ) -> Result<A, Misfit> {
-    let present = values.map(|value| value.map(str::trim).filter(|text| !text.is_empty()));
+    let present = values.map(|value| value.map(trim).filter(|text| !text.is_empty()));
     present
         .enumerate()
         .map(|(row, text)| text.map(|text| parse(text).ok_or(Misfit(row))).transpose())
@@ -213,6 +224,16 @@ pub(super) fn describe(data_type: &DataType) -> &'static str {
         DataType::List(_) => "arrays",
         DataType::Null => "only nulls",
         _ => "text",
+    }
+}
+
+/// Like `str::trim`, and quick where there is nothing to trim.
+pub(super) fn trim(text: &str) -> &str {
+    let is_kept = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_graphic);
+    if is_kept(text.as_bytes().first()) && is_kept(text.as_bytes().last()) {
+        text
+    } else {
+        text.trim()
     }
 }
 
@@ -263,7 +284,17 @@ impl Notation {
         match self.local_date(text) {
             Some((date, "")) => Some(date),
             _ => {
-                (text.len() == 10 && starts_like(text, "9999-99-99")).then(|| text.parse().ok())?
+                let is_iso = text.len() == 10 && starts_like(text, "9999-99-99");
+                let number = |digits: &str| {
+                    digits.bytes().fold(0, |sum, it| sum * 10 + u32::from(it - b'0'))
+                };
+                is_iso.then(|| {
+                    NaiveDate::from_ymd_opt(
+                        number(&text[..4]) as i32,
+                        number(&text[5..7]),
+                        number(&text[8..]),
+                    )
+                })?
             }
         }
     }

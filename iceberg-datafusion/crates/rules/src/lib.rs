@@ -5,25 +5,32 @@
 //! | [`type_resolution`] | Makes types final, and gives operations their SQL meaning |
 //! | [`decorrelate`] | Turns subqueries into joins |
 //! | [`simplify`], `pushdown` | Simplify expressions, and move conditions toward the scans |
+//! | `shared` | Computes a WITH query once for all its uses |
 //! | `joins`, `decimal`, `limits`, `filter`, `yielding` | Physical rules, for speed |
+//! | `window`, `aggregate`, `hash_join` | Operators in place of DataFusion's, built from `execution` |
 //!
 //! `selection` chooses which of DataFusion's own rules run beside them.
 //!
 //! This crate serves `iceberg-datafusion`, and promises nothing to other users. It knows nothing of Iceberg.
 
+mod aggregate;
 mod decimal;
 pub mod decorrelate;
 mod estimate;
+mod execution;
 mod expressions;
 mod filter;
+mod hash_join;
 mod joins;
 mod limits;
 mod options;
 mod pushdown;
 mod restricted;
 mod selection;
+mod shared;
 pub mod simplify;
 pub mod type_resolution;
+mod window;
 mod yielding;
 
 use std::sync::Arc;
@@ -33,7 +40,9 @@ use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
-use icesql_workarounds::rules::{self, PhysicalRule};
+use icesql_workarounds::rules::{self, LogicalRule, PhysicalRule};
+
+pub use self::shared::MAY_BE_SHARED;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -44,6 +53,8 @@ pub struct TableFormat {
     pub is_repeatable: fn(&dyn TableProvider) -> bool,
     /// A rule that leaves out sorts over the format's scans.
     pub sorted_scans: PhysicalRule,
+    /// A rule that has those scans read only the used fields of structs.
+    pub struct_fields: LogicalRule,
 }
 
 /// Corrects and extends the rules that `builder` has. Fails if it lacks one of DataFusion's that this changes.
@@ -55,9 +66,10 @@ pub fn install(builder: &mut SessionStateBuilder, format: TableFormat) -> Result
     config.extensions.insert(options::Options::default());
     builder.relation_planners().get_or_insert_default().push(Arc::new(decorrelate::LateralPlanner));
     rules::analyzer(builder).push(Arc::new(decorrelate::Decorrelate(format.is_repeatable)));
-    selection::select_logical(builder)?;
+    selection::select_logical(builder, format.struct_fields)?;
     selection::select_physical(builder, format.sorted_scans)?;
     icesql_workarounds::install(builder, icesql_workarounds::ALL)?;
+    selection::add_sharing(builder, format.is_repeatable);
     rules::analyzer(builder).insert(0, Arc::new(type_resolution::TypeResolution));
     icesql_functions::replacements::add_to(builder);
     Ok(())

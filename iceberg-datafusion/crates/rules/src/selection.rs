@@ -18,7 +18,10 @@ use super::options::rewrites_are_on;
 use super::restricted::{
     CommonSubexpressions, CountsFromScans, only_distinct_aggregates, only_flattening,
 };
-use super::{Plan, decimal, filter, joins, limits, pushdown, simplify, yielding};
+use super::{
+    Plan, aggregate, decimal, filter, hash_join, joins, limits, pushdown, shared, simplify, window,
+    yielding,
+};
 
 const REMOVED_LOGICAL: [&str; 13] = [
     "rewrite_set_comparison",
@@ -36,13 +39,14 @@ const REMOVED_LOGICAL: [&str; 13] = [
     "eliminate_group_by_constant",
 ];
 
-const OPTIONAL_LOGICAL: [&str; 6] = [
+const OPTIONAL_LOGICAL: [&str; 7] = [
     "optimize_unions",
     "push_down_limit",
     "predicate_pushdown",
     "single_distinct_aggregation_to_group_by",
     "common_sub_expression_eliminate",
     "optimize_projections",
+    "struct_fields",
 ];
 
 const REMOVED_PHYSICAL: [&str; 8] = [
@@ -56,7 +60,7 @@ const REMOVED_PHYSICAL: [&str; 8] = [
     "TopKRepartition",
 ];
 
-const OPTIONAL_PHYSICAL: [&str; 11] = [
+const OPTIONAL_PHYSICAL: [&str; 15] = [
     "aggregate_statistics",
     "join_order",
     "narrow_decimals",
@@ -68,13 +72,20 @@ const OPTIONAL_PHYSICAL: [&str; 11] = [
     "FilterPushdown(Post)",
     "limited_filters",
     "adaptive_filters",
+    "windows",
+    "grand_totals",
+    "hash_aggregates",
+    "hash_joins",
 ];
 
 /// These renumber the columns of what they move, and lose track of a lambda's parameters among them.
 const MOVE_EXPRESSIONS: [&str; 4] =
     ["FilterPushdown", "ProjectionPushdown", "PushdownSort", "FilterPushdown(Post)"];
 
-pub(super) fn select_logical(builder: &mut SessionStateBuilder) -> Result<()> {
+pub(super) fn select_logical(
+    builder: &mut SessionStateBuilder,
+    struct_fields: LogicalRule,
+) -> Result<()> {
     let rules = rules::logical(builder);
     rules.retain(|rule| !REMOVED_LOGICAL.contains(&rule.name()));
     rules::wrap(rules, "simplify_expressions", |_| Arc::new(simplify::Simplify))?;
@@ -86,6 +97,7 @@ pub(super) fn select_logical(builder: &mut SessionStateBuilder) -> Result<()> {
     rules::wrap(rules, "common_sub_expression_eliminate", |rule| {
         Arc::new(CommonSubexpressions(rule))
     })?;
+    rules.push(struct_fields);
     OPTIONAL_LOGICAL
         .iter()
         .try_for_each(|name| rules::wrap(rules, name, |rule| rules::guarded(rule, optional)))
@@ -101,14 +113,27 @@ pub(super) fn select_physical(
     let after_joins = rules::position(rules, "join_selection")? + 1;
     rules.insert(after_joins, Arc::new(decimal::NarrowDecimals));
     rules.insert(after_joins, Arc::new(joins::JoinOrder));
+    rules.insert(rules::position(rules, "EnsureRequirements")?, Arc::new(window::Windows));
     rules.insert(rules::position(rules, "PushdownSort")?, sorted_scans);
     rules.push(Arc::new(limits::LimitedFilters));
     // Last, so that DataFusion's rules never meet operators that they do not know.
+    rules.push(Arc::new(window::GrandTotals));
+    rules.push(Arc::new(aggregate::HashAggregates));
     rules.push(Arc::new(filter::AdaptiveFilters));
+    rules.push(Arc::new(hash_join::HashJoins));
     rules.push(Arc::new(yielding::YieldingJoins));
     OPTIONAL_PHYSICAL
         .iter()
         .try_for_each(|name| rules::wrap(rules, name, |rule| Arc::new(Optional(rule))))
+}
+
+/// Its rules must be the first and the last of all.
+pub(super) fn add_sharing(
+    builder: &mut SessionStateBuilder,
+    is_repeatable: fn(&dyn datafusion::catalog::TableProvider) -> bool,
+) {
+    rules::logical(builder).insert(0, Arc::new(shared::SharedCtes(is_repeatable)));
+    rules::physical(builder).push(Arc::new(shared::ShowSharedPlans));
 }
 
 fn optional(

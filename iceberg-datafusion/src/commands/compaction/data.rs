@@ -180,13 +180,12 @@ impl Rewrite {
         let table = &self.branch.table;
         let mut destination = Destination::new(table)?.moving_rows();
         destination.options.spec_id = Some(self.spec_id);
-        destination.sharers = self.policy.concurrency.min(groups.len()).max(1);
+        destination.sharers = self.policy.at_once(groups);
         let spawn = |group: Vec<_>| {
             SpawnedTask::spawn(Arc::clone(self).write(destination.clone(), group).boxed())
         };
-        let jobs = futures::stream::iter(groups.to_vec())
-            .map(spawn)
-            .buffer_unordered(self.policy.concurrency);
+        let jobs =
+            futures::stream::iter(groups.to_vec()).map(spawn).buffer_unordered(destination.sharers);
         let added = counted("file groups rewritten", jobs)
             .map(|job| job.map_err(|cause| DataFusionError::ExecutionJoin(cause.into()))?)
             .try_concat()

@@ -8,6 +8,10 @@ use datafusion::error::Result;
 use super::Options;
 use crate::error::is_conflict;
 
+/// Up to this many groups are rewritten at once, while their files have at most this size together.
+const MAX_SMALL_GROUPS: usize = 32;
+const SMALL_GROUPS_BYTES: u64 = 16 << 20;
+
 #[derive(Clone, Copy)]
 enum JobOrder {
     AsPlanned,
@@ -32,6 +36,8 @@ pub(super) struct Policy {
     pub(super) rewrite_all: bool,
     pub(super) max_files: usize,
     pub(super) concurrency: usize,
+    /// How many groups may be rewritten at once where they are small, and mostly wait for storage.
+    max_concurrency: usize,
     min_input_files: usize,
     job_order: JobOrder,
     max_commits: usize,
@@ -63,6 +69,7 @@ impl Policy {
         let max_commits = options.number("partial-progress.max-commits", 1..)?.unwrap_or(10);
         let max_failed_commits =
             options.number("partial-progress.max-failed-commits", 0..)?.unwrap_or(max_commits);
+        let concurrency = options.number("max-concurrent-file-group-rewrites", 1..)?;
         Ok(Self {
             target_size,
             min_size,
@@ -70,12 +77,20 @@ impl Policy {
             max_group_size: options.number("max-file-group-size-bytes", 1..)?.unwrap_or(100 << 30),
             rewrite_all: options.flag("rewrite-all", false)?,
             max_files: options.number("max-files-to-rewrite", 1..)?.unwrap_or(usize::MAX),
-            concurrency: options.number("max-concurrent-file-group-rewrites", 1..)?.unwrap_or(5),
+            concurrency: concurrency.unwrap_or(5),
+            max_concurrency: concurrency.unwrap_or(MAX_SMALL_GROUPS),
             min_input_files: options.number("min-input-files", 1..)?.unwrap_or(5),
             job_order: options.choice("rewrite-job-order", &orders)?.unwrap_or(JobOrder::AsPlanned),
             max_commits: if partial { max_commits } else { 1 },
             max_failed_commits: if partial { max_failed_commits } else { 0 },
         })
+    }
+
+    /// How many of these groups to rewrite at once.
+    pub(super) fn at_once(&self, groups: &[impl Group]) -> usize {
+        let largest = groups.iter().map(Group::bytes).max().unwrap_or(0);
+        let small = ((SMALL_GROUPS_BYTES / largest.max(1)) as usize).min(self.max_concurrency);
+        self.concurrency.max(small).min(groups.len()).max(1)
     }
 
     pub(super) fn is_wrong_size(&self, bytes: u64) -> bool {

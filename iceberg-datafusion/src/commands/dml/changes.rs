@@ -59,8 +59,6 @@ impl Settings {
 pub(super) struct Changes {
     /// Gives [`Input::Changes`].
     pub(super) query: LogicalPlan,
-    /// Whether the query must join by sorting, which can spill, rather than by hashing.
-    pub(super) spilling_joins: bool,
     /// Counts the rows that the query holds of a MERGE's source.
     pub(super) _source_memory: Option<Claim>,
     /// Whether the query may name a row twice.
@@ -134,12 +132,7 @@ impl Changes {
         state: &SessionState,
         branch: &Branch,
     ) -> Result<Option<(u64, SnapshotChange)>> {
-        let mut planner = state.clone();
-        let optimizer = &mut planner.config_mut().options_mut().optimizer;
-        optimizer.prefer_hash_join &= !self.spilling_joins;
-        // Moving a struct's fields below a join can give two columns one name, and the scan reads whole structs anyway.
-        optimizer.enable_leaf_expression_pushdown = false;
-        let plan = planner.create_physical_plan(&self.query).await?;
+        let plan = state.create_physical_plan(&self.query).await?;
         let written = self
             .destination
             .write(state, plan, Input::Changes { repeats: self.repeats }, Vec::new())

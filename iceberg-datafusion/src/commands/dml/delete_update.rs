@@ -50,7 +50,7 @@ async fn plan(
     let query = target.scan(scanned.clone())?.filter(condition)?.project(columns)?.build()?;
     Ok(Changes {
         query,
-        spilling_joins: false,
+
         _source_memory: None,
         repeats: false,
         scanned,

@@ -91,10 +91,10 @@ pub(super) async fn plan(
         Vec::new()
     };
     let mut matchable = vec![on.clone()];
-    let (mut spilling_joins, mut claim) = (false, None);
+    let mut claim = None;
     if !keys.is_empty() {
         let read = merge_source::read(context.state(), source, keys).await?;
-        (source, spilling_joins, claim) = (read.plan, read.exceeds_limit, Some(read.claim));
+        (source, claim) = (read.plan, Some(read.claim));
         matchable.extend(read.conditions);
     }
     let filter = match conjunction(matchable).filter(|_| !keeps_target) {
@@ -143,7 +143,7 @@ pub(super) async fn plan(
     });
     Ok(Changes {
         query,
-        spilling_joins,
+
         _source_memory: claim,
         repeats,
         scanned,

@@ -42,8 +42,6 @@ pub(super) struct Source {
     pub(super) plan: LogicalPlan,
     /// For each key, a condition on the target that every row with a match meets.
     pub(super) conditions: Vec<Expr>,
-    /// Whether it is too large for the session's memory limit.
-    pub(super) exceeds_limit: bool,
     /// To be kept for as long as the plan.
     pub(super) claim: Claim,
 }
@@ -90,7 +88,6 @@ pub(super) async fn read(
         }
     }
 
-    let exceeds_limit = claim.limit.is_some() && spill.is_some();
     let table: Arc<dyn TableProvider> =
         match spill.map(|mut spill| spill.finish()).transpose()?.flatten() {
             Some(file) => Arc::new(StreamingTable::try_new(
@@ -107,7 +104,7 @@ pub(super) async fn read(
         .project(named)?
         .build()?;
     let conditions = keys.into_iter().zip(values).map(|(key, values)| values.condition(key.target));
-    Ok(Source { plan, conditions: conditions.collect::<Result<_>>()?, exceeds_limit, claim })
+    Ok(Source { plan, conditions: conditions.collect::<Result<_>>()?, claim })
 }
 
 /// The values that the source has for a key, other than NULL.

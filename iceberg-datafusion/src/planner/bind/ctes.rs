@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{Field, Schema};
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{TableReference, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::planner::ContextProvider;
@@ -11,6 +11,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::{
     Ident, SetExpr, SetOperator, SetQuantifier, TableAlias, With,
 };
+use icesql_rules::MAY_BE_SHARED;
 use icesql_rules::decorrelate::COMPUTED_ONCE;
 
 use super::columns::{Bound, UniqueNames, project};
@@ -48,12 +49,33 @@ impl Binder<'_> {
                 self.ctes.push(Cte { alias: alias.clone(), rows: None, reads: 1, is_used: false });
             }
             let rows = self.query_of_cte(*cte.query, with.recursive.then_some(index))?;
-            let rows = Some(from::aliased(computed_once(rows, &mut self.names)?, &alias)?);
+            let rows = computed_once(rows, &mut self.names)?;
+            let rows = self.may_be_shared(rows)?;
+            let rows = Some(from::aliased(rows, &alias)?);
             self.ctes.truncate(index);
             self.ctes.push(Cte { alias, rows, reads: self.reads - reads, is_used: false });
             self.reads = reads;
         }
         Ok(())
+    }
+
+    /// Marks a query that does more than scan, so that the optimizer can find its copies and compute it once.
+    fn may_be_shared(&mut self, rows: Bound) -> Result<Bound> {
+        use LogicalPlan::{Aggregate, Distinct, Join, SubqueryAlias, Window};
+        let is_costly = |node: &LogicalPlan| {
+            Ok(matches!(node, Aggregate(_) | Distinct(_) | Join(_) | Window(_)))
+        };
+        let is_outer = |part: &Expr| matches!(part, Expr::OuterReferenceColumn(..));
+        // The rows of a correlated query differ, and those of a sorted one are expected in order.
+        if !rows.plan.exists(is_costly)?
+            || matches!(&rows.plan, SubqueryAlias(node) if node.alias.table().starts_with(COMPUTED_ONCE))
+            || !self.outer.is_empty() && subqueries::has(&rows.plan, is_outer)?
+            || input_order::with_sort_keys(&rows.plan, &mut self.names)?.is_some()
+        {
+            return Ok(rows);
+        }
+        let mark = table_functions::unique_name(MAY_BE_SHARED);
+        Ok(Bound::over(rows.columns, LogicalPlanBuilder::from(rows.plan).alias(mark)?.build()?))
     }
 
     /// The rows of the WITH query of this name.

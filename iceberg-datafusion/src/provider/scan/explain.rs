@@ -10,6 +10,29 @@ use iceberg_core::Table;
 use iceberg_core::scan::{FileScanTask, ScanReport};
 use itertools::Itertools;
 
+/// What a scan's files add up to.
+#[derive(Default)]
+pub(super) struct Totals {
+    files: usize,
+    bytes: u64,
+    deletes: HashSet<(String, Option<u64>)>,
+    /// Whether some rows must be tested against the filter.
+    pub(super) needs_filter: bool,
+}
+
+impl Totals {
+    pub(super) fn add(&mut self, tasks: &[FileScanTask]) {
+        self.files += tasks.len();
+        for task in tasks {
+            self.bytes = self.bytes.saturating_add(task.file().file_size_in_bytes());
+            self.needs_filter |= task.rows() != iceberg_core::expr::Rows::All;
+        }
+        let deletes =
+            tasks.iter().flat_map(FileScanTask::deletes).map(|delete| delete.file().identity());
+        self.deletes.extend(deletes.unique().map(|(path, offset)| (path.to_owned(), offset)));
+    }
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Explanation(Vec<(&'static str, String)>);
 
@@ -17,7 +40,7 @@ impl Explanation {
     pub(super) fn new(
         table: &Table,
         report: &ScanReport,
-        tasks: &[FileScanTask],
+        totals: &Totals,
         not_pruning: &[Expr],
     ) -> Self {
         let mut facts = vec![("table", table.name())];
@@ -31,20 +54,12 @@ impl Explanation {
                     "files_after_partition_pruning",
                     format!("{} of {all_files}", report.files_in_partitions),
                 ),
-                ("files_after_column_pruning", tasks.len().to_string()),
+                ("files_after_column_pruning", totals.files.to_string()),
             ]);
         }
-        let bytes = tasks
-            .iter()
-            .fold(0, |bytes: u64, task| bytes.saturating_add(task.file().file_size_in_bytes()));
-        let deletes: HashSet<_> = tasks
-            .iter()
-            .flat_map(FileScanTask::deletes)
-            .map(|delete| delete.file().identity())
-            .collect();
         facts.extend([
-            ("bytes", human_readable_size(bytes as usize)),
-            ("delete_files", deletes.len().to_string()),
+            ("bytes", human_readable_size(totals.bytes as usize)),
+            ("delete_files", totals.deletes.len().to_string()),
         ]);
         if report.stopped_at_limit {
             facts.push(("stopped_at_limit", "true".into()));

@@ -20,7 +20,8 @@ use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 
-use super::cache::FileKey;
+use super::cache::{DataCache, FileKey};
+use icesql_common::parquet_sizes::BoundedPages;
 
 /// One request for the end of a file brings its footer, and all of a small file.
 const TAIL_BYTES: u64 = 512 << 10;
@@ -39,6 +40,9 @@ pub(super) struct FileInput {
     /// The end of the file, if it was fetched for the footer.
     tail: Bytes,
     pub(super) footer: Option<Arc<ParquetMetaData>>,
+    /// Where the pages of a remote file are kept.
+    pub(super) cache: Option<(Arc<DataCache>, FileKey)>,
+    pub(super) memory_limit: usize,
     fetched: Count,
 }
 
@@ -52,7 +56,16 @@ impl FileInput {
     ) -> iceberg_core::Result<(Self, Arc<ParquetMetaData>)> {
         let (store, path) = table.storage().resolve(file.path())?;
         let size = file.file_size_in_bytes();
-        let mut input = Self { store, path, size, tail: Bytes::new(), footer: None, fetched };
+        let mut input = Self {
+            store,
+            path,
+            size,
+            tail: Bytes::new(),
+            footer: None,
+            cache: None,
+            memory_limit: usize::MAX,
+            fetched,
+        };
         let key = (FileKey::new(table, file), page_index);
         if let Some(footer) = FOOTERS.get(&key) {
             return Ok((input, footer));
@@ -113,15 +126,30 @@ impl AsyncFileReader for FileInput {
 
     fn get_byte_ranges(&mut self, ranges: Vec<Range<u64>>) -> BoxFuture<'_, Result<Vec<Bytes>>> {
         async move {
-            if let Some(parts) = ranges.iter().map(|range| self.in_tail(range)).collect() {
-                return Ok(parts);
+            let cached =
+                |range| self.cache.as_ref().and_then(|(cache, key)| cache.stored(key, range));
+            let mut parts: Vec<_> =
+                ranges.iter().map(|range| self.in_tail(range).or_else(|| cached(range))).collect();
+            let missing = ranges.iter().zip(&parts).filter(|(_, part)| part.is_none());
+            let missing: Vec<_> = missing.map(|(range, _)| range.clone()).collect();
+            if !missing.is_empty() {
+                let fetched = self.store.get_ranges(&self.path, &missing).await;
+                let fetched = fetched.map_err(|cause| ParquetError::External(cause.into()))?;
+                self.fetched.add(fetched.iter().map(Bytes::len).sum());
+                parts
+                    .iter_mut()
+                    .filter(|part| part.is_none())
+                    .zip(fetched)
+                    .for_each(|(part, bytes)| *part = Some(bytes));
             }
-            let parts = self
-                .store
-                .get_ranges(&self.path, &ranges)
-                .await
-                .map_err(|cause| ParquetError::External(cause.into()))?;
-            self.fetched.add(parts.iter().map(Bytes::len).sum());
+            let parts: Vec<_> = parts.into_iter().flatten().collect();
+            if let Some((cache, key)) = &self.cache {
+                let new = ranges
+                    .iter()
+                    .zip(&parts)
+                    .filter(|(range, _)| cache.stored(key, range).is_none());
+                new.for_each(|(range, bytes)| cache.insert_stored(key, range.clone(), bytes));
+            }
             Ok(parts)
         }
         .boxed()
@@ -148,6 +176,6 @@ impl ParquetFileReaderFactory for FileInput {
         _: Option<usize>,
         _: &ExecutionPlanMetricsSet,
     ) -> datafusion::error::Result<Box<dyn AsyncFileReader + Send>> {
-        Ok(Box::new(self.clone()))
+        Ok(Box::new(BoundedPages::new(self.clone(), self.memory_limit)))
     }
 }

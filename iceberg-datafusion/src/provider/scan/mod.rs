@@ -13,6 +13,7 @@
 mod cache;
 mod explain;
 mod footer;
+mod leaves;
 mod parquet;
 mod plan;
 #[cfg(feature = "cluster")]

@@ -18,6 +18,7 @@ use parquet::file::metadata::ParquetMetaData;
 
 use super::cache::FileKey;
 use super::footer::FileInput;
+use super::leaves;
 use super::pruning::Pruner;
 use super::row_group::RowGroup;
 use super::rows::{Decoded, SplitReader, unreadable};
@@ -57,7 +58,12 @@ impl ParquetFile {
         let (mut input, stored_footer) = opened.await.map_err(external)?;
         let renamed = rename_footer(&stored_footer, &context.stored, context.mapping.as_ref());
         let renamed = renamed.map_err(|cause| unreadable(file.path(), cause))?;
-        let footer = Arc::clone(renamed.metadata());
+        let footer = leaves::only_wanted(renamed.metadata(), context.stored.fields());
+        let footer = footer.map_err(|cause| unreadable(file.path(), cause))?;
+        let key = FileKey::new(&context.table, file);
+        input.cache =
+            context.cache.clone().filter(|_| key.is_remote()).map(|cache| (cache, key.clone()));
+        input.memory_limit = context.memory_limit;
         input.footer = Some(Arc::clone(&footer));
 
         let schema = parquet_to_arrow_schema(
@@ -93,7 +99,7 @@ impl ParquetFile {
                 )
             });
         }
-        let (key, schema) = (FileKey::new(&context.table, file), Arc::new(Schema::new(fields)));
+        let schema = Arc::new(Schema::new(fields));
         Ok(Self { reader, task, key, input: Arc::new(input), footer, schema, origins })
     }
 

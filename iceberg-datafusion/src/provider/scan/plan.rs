@@ -20,12 +20,14 @@ use iceberg_core::manifest::Metrics;
 use iceberg_core::scan::{FileScanTask, ScanReport, Version};
 use iceberg_core::spec::{Field, Schema, Type};
 
-use super::explain::Explanation;
+use super::explain::{Explanation, Totals};
 use super::rows::ScanContext;
 use super::source::IcebergSource;
-use super::{split, statistics};
+use super::split;
+use super::statistics::Summary;
 use crate::error::external;
 use crate::provider::convert::to_predicate;
+use crate::provider::memory::{self, MemoryBudget};
 use crate::provider::pinned::PinnedTables;
 
 /// Metrics are held for every planned file, so a wide scan keeps those of its first columns only.
@@ -73,36 +75,49 @@ pub(crate) async fn plan(
     let filter_columns = columns_in(&applied, schema);
     let predicate = Predicate::all(predicates);
 
-    let (tasks, report) = match tasks {
-        Some(tasks) => (matching(tasks, &predicate, &table)?, ScanReport::default()),
+    let selected = columns.len();
+    let measured = filter_columns.iter().chain(&columns).filter(|field| field.ty().is_comparable());
+    let metrics = Metrics::Of(measured.map(Field::id).take(MAX_METRICS_COLUMNS).collect());
+    let unselected: Vec<_> =
+        filter_columns.into_iter().filter(|field| !columns.contains(field)).collect();
+    columns.extend(unselected);
+
+    let (mut summary, mut totals) = (Summary::new(&table, &columns), Totals::default());
+    let mut visit = |tasks: &[FileScanTask]| {
+        summary.add(tasks);
+        totals.add(tasks);
+    };
+    let (tasks, parts, report) = match tasks {
+        Some(tasks) => {
+            let tasks = matching(tasks, &predicate, &table)?;
+            visit(&tasks);
+            (tasks, Vec::new(), ScanReport::default())
+        }
         None => {
-            let measured =
-                filter_columns.iter().chain(&columns).filter(|field| field.ty().is_comparable());
-            let metrics = Metrics::Of(measured.map(Field::id).take(MAX_METRICS_COLUMNS).collect());
             let scan = table.scan().at(version.clone()).filter(predicate).with_metrics(metrics);
-            let plan = limit
-                .iter()
-                .fold(scan, |scan, rows| scan.limit(*rows as u64))
-                .plan()
-                .await
-                .map_err(external)?;
-            if plan.tasks.iter().all(|task| task.rows() == Rows::All) {
+            let scan = limit.iter().fold(scan, |scan, rows| scan.limit(*rows as u64));
+            let max_bytes =
+                if limit.is_none() { MemoryBudget::for_file_list(state) } else { usize::MAX };
+            let (plan, parts) = scan.plan_within(max_bytes, &mut visit).await.map_err(external)?;
+            if !totals.needs_filter {
                 applied.clear();
             }
-            (plan.tasks, plan.report)
+            (plan.tasks, parts, plan.report)
         }
     };
-
-    let selected = columns.len();
-    if !applied.is_empty() {
-        let unselected: Vec<_> =
-            filter_columns.into_iter().filter(|field| !columns.contains(field)).collect();
-        columns.extend(unselected);
+    if applied.is_empty() {
+        columns.truncate(selected);
     }
-    let explanation = Explanation::new(&table, &report, &tasks, &not_pruning);
-    let statistics = statistics::of_scan(&table, report.snapshot_id, &tasks, &columns)?;
-    let context = Arc::new(ScanContext::new(state.config(), table, schema, columns, tasks)?);
-    let groups = split::file_groups(&context, state.config())?;
+    let explanation = Explanation::new(&table, &report, &totals, &not_pruning);
+    let statistics = summary.into_statistics(report.snapshot_id, columns.len())?;
+    let mut context = ScanContext::new(state.config(), table, schema, columns, tasks)?;
+    context.memory_limit = memory::limit(state.runtime_env()).unwrap_or(usize::MAX);
+    context.is_in_parts = !parts.is_empty();
+    let context = Arc::new(context);
+    let groups = match context.is_in_parts {
+        true => split::groups_of_parts(parts, state.config()),
+        false => split::file_groups(&context, state.config())?,
+    };
     let input = DFSchema::try_from(Arc::clone(&context.output))?;
     let compile = |filter| state.create_physical_expr(unnormalize_col(filter), &input);
     let is_corrected = icesql_rules::is_installed(state);

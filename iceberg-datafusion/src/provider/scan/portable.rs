@@ -57,7 +57,9 @@ impl PortableScan {
             return Ok(None);
         };
         let ScanContext { table, schema, columns, tasks, .. } = &*source.context;
-        let Some(table) = PortableTable::of(table) else { return Ok(None) };
+        let Some(table) = PortableTable::of(table).filter(|_| !source.context.is_in_parts) else {
+            return Ok(None);
+        };
         let pack = |group: &FileGroup| {
             let splits = group
                 .iter()

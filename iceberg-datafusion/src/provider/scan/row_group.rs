@@ -28,6 +28,7 @@ use super::parquet::{Origin, ParquetFile};
 use super::pruning::is_lookup;
 use super::rows::{Decoded, Positions};
 use crate::error::external;
+use icesql_common::parquet_sizes::{decoded_bytes, rows_per_batch};
 
 /// No Parquet field is named so.
 const POSITION_COLUMN: &str = "\0position";
@@ -46,6 +47,7 @@ pub(super) struct RowGroup {
     rows: usize,
     supplies: Vec<Supply>,
     rows_read: usize,
+    batch_size: usize,
     /// Every batch so far was the next whole one, and there is a cache to put them in.
     filling: bool,
     late: bool,
@@ -55,6 +57,15 @@ impl RowGroup {
     pub(super) fn new(file: Arc<ParquetFile>, index: usize, first_row: u64) -> Self {
         let rows = file.footer.row_group(index).num_rows() as usize;
         let filling = file.reader.context.cache.is_some();
+        let field = |origin: &Origin| {
+            if let Origin::Field(position) = origin { Some(*position) } else { None }
+        };
+        let bytes = decoded_bytes(
+            &file.footer,
+            index,
+            &file.origins.iter().filter_map(field).collect::<Vec<_>>(),
+        );
+        let batch_size = rows_per_batch(rows as u64, bytes, file.reader.batch_size);
         let mut group = Self {
             file,
             index,
@@ -62,6 +73,7 @@ impl RowGroup {
             rows,
             supplies: Vec::new(),
             rows_read: 0,
+            batch_size,
             filling,
             late: false,
         };
@@ -71,7 +83,9 @@ impl RowGroup {
             let key = group.key(column);
             match cache.column(&key) {
                 Some(batches) => Supply::Cached(batches),
-                None => Supply::Decode(position, cache.admits(key, context.bytes).then(Vec::new)),
+                None => {
+                    Supply::Decode(position, cache.admits(key, bytes, context.bytes).then(Vec::new))
+                }
             }
         };
         let supplies = group.file.origins.iter().enumerate().map(|(column, origin)| match origin {
@@ -87,7 +101,7 @@ impl RowGroup {
         ColumnKey {
             row_group: (self.file.key.clone(), self.index),
             reading: reader.context.readings[column],
-            batch_size: reader.batch_size,
+            batch_size: self.batch_size,
         }
     }
 
@@ -107,7 +121,7 @@ impl RowGroup {
         if self.fields_to_decode().is_empty() {
             let any_cached = self.supplies.iter().any(|supply| matches!(supply, Supply::Cached(_)));
             self.file.reader.counters.row_groups_cached.add(any_cached.into());
-            let batch_size = self.file.reader.batch_size;
+            let batch_size = self.batch_size;
             let batches = (0..self.rows).step_by(batch_size).map(move |offset| {
                 self.assemble(
                     Positions::Run {
@@ -191,7 +205,7 @@ impl RowGroup {
         access.scan(self.index);
         let config = FileScanConfigBuilder::new(
             ObjectStoreUrl::local_filesystem(),
-            source.with_batch_size(reader.batch_size),
+            source.with_batch_size(self.batch_size),
         )
         .with_projection_indices(Some(projection))?
         .with_file(
@@ -227,7 +241,7 @@ impl RowGroup {
         };
         self.filling &= self
             .whole_batch(&positions)
-            .is_some_and(|batch| batch * self.file.reader.batch_size == self.rows_read);
+            .is_some_and(|batch| batch * self.batch_size == self.rows_read);
         self.rows_read += rows;
         self.file.reader.counters.rows_decoded.add(rows);
 
@@ -245,7 +259,7 @@ impl RowGroup {
     /// Which of the row group's batches these rows are, if they are exactly one.
     fn whole_batch(&self, positions: &Positions) -> Option<usize> {
         let Positions::Run { first, rows } = positions else { return None };
-        let (offset, batch_size) = ((first - self.first_row) as usize, self.file.reader.batch_size);
+        let (offset, batch_size) = ((first - self.first_row) as usize, self.batch_size);
         (offset % batch_size == 0
             && *rows > 0
             && *rows == batch_size.min(self.rows.saturating_sub(offset)))
@@ -253,7 +267,7 @@ impl RowGroup {
     }
 
     fn assemble(&self, positions: Positions, fresh: &[ArrayRef]) -> Result<Decoded> {
-        let (context, batch_size) = (&self.file.reader.context, self.file.reader.batch_size);
+        let (context, batch_size) = (&self.file.reader.context, self.batch_size);
         let (whole_batch, mut fresh) = (self.whole_batch(&positions), fresh.iter());
         let columns =
             self.supplies.iter().enumerate().map(|(column, supply)| match (supply, whole_batch) {

@@ -38,9 +38,11 @@ use crate::error::external;
 pub(super) struct ScanContext {
     pub(super) table: Table,
     /// All columns of the version that is read.
-    #[cfg(feature = "cluster")]
     pub(super) schema: Schema,
     pub(super) tasks: Vec<FileScanTask>,
+    /// Whether the files are too many to list. Then there are no tasks here, and each manifest gets a context.
+    pub(super) is_in_parts: bool,
+    pub(super) memory_limit: usize,
     pub(super) columns: Vec<Field>,
     pub(super) output: SchemaRef,
     /// The columns to take from files: those that the output needs, then other equality keys.
@@ -64,6 +66,36 @@ pub(super) struct ScanContext {
 impl ScanContext {
     pub(super) fn new(
         config: &SessionConfig,
+        table: Table,
+        schema: &Schema,
+        columns: Vec<Field>,
+        tasks: Vec<FileScanTask>,
+    ) -> Result<Self> {
+        let global = config.options().execution.parquet.clone();
+        Ok(Self {
+            cache: config.get_extension::<DataCache>().filter(|cache| cache.is_enabled()),
+            ..Self::uncached(
+                TableParquetOptions { global, ..Default::default() },
+                table,
+                schema,
+                columns,
+                tasks,
+            )?
+        })
+    }
+
+    /// The context of one part of this scan. So many files would only push others out of the cache.
+    pub(super) fn for_tasks(&self, tasks: Vec<FileScanTask>) -> Result<Self> {
+        let (options, table, columns) =
+            (self.parquet_options.clone(), self.table.clone(), self.columns.clone());
+        Ok(Self {
+            memory_limit: self.memory_limit,
+            ..Self::uncached(options, table, &self.schema, columns, tasks)?
+        })
+    }
+
+    fn uncached(
+        parquet_options: TableParquetOptions,
         table: Table,
         schema: &Schema,
         columns: Vec<Field>,
@@ -107,14 +139,12 @@ impl ScanContext {
             readings: stored.iter().map(reading).collect(),
             stored: Schema::new(stored).map_err(external)?,
             mapping: table.metadata().name_mapping().map_err(external)?,
-            cache: config.get_extension::<DataCache>().filter(|cache| cache.is_enabled()),
-            parquet_options: TableParquetOptions {
-                global: config.options().execution.parquet.clone(),
-                ..Default::default()
-            },
+            cache: None,
+            parquet_options,
             table,
-            #[cfg(feature = "cluster")]
             schema: schema.clone(),
+            is_in_parts: false,
+            memory_limit: usize::MAX,
             tasks,
             columns,
             sources,
@@ -265,7 +295,11 @@ impl SplitReader {
         }
         let reader = FileReader::new(table, stored, Arc::clone(stored_arrow))
             .map_err(external)?
-            .with_batch_size(self.batch_size);
+            .with_batch_size(icesql_common::parquet_sizes::rows_per_batch(
+                file.record_count(),
+                file.file_size_in_bytes(),
+                self.batch_size,
+            ));
         let (mut next, rows_decoded) = (0, self.counters.rows_decoded.clone());
         let numbered = reader.read(file).map_err(external).map_ok(move |batch| {
             let positions = Positions::Run { first: next, rows: batch.num_rows() };

@@ -28,7 +28,7 @@ pub(crate) fn in_sort_order(
     let order = context.table.metadata().sort_order();
     let all_sorted =
         context.tasks.iter().all(|task| task.file().sort_order_id() == Some(order.id()));
-    if !all_sorted || config.limit.is_some() {
+    if !all_sorted || context.is_in_parts || config.limit.is_some() {
         return None;
     }
     let keys: Vec<_> =

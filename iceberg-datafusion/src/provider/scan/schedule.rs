@@ -14,6 +14,7 @@ use datafusion::datasource::physical_plan::{FileOpenFuture, FileOpener};
 use datafusion::error::{DataFusionError, Result};
 use futures::stream::{self, BoxStream, Fuse};
 use futures::{FutureExt, StreamExt, TryStreamExt};
+use iceberg_core::scan::ScanPart;
 use parking_lot::Mutex;
 
 use super::rows::SplitReader;
@@ -114,6 +115,15 @@ fn drain(running: Arc<Running>) -> Batches {
     stream::unfold(running, next).boxed()
 }
 
+async fn read_part(part: ScanPart, mut reader: SplitReader) -> Result<Batches> {
+    let tasks = part.tasks().await.map_err(crate::error::external)?;
+    reader.context = Arc::new(reader.context.for_tasks(tasks)?);
+    let schedule = Schedule::new(super::split::splits(&reader.context));
+    Ok(stream::iter(schedule.order.clone())
+        .flat_map(move |split| schedule.claim(&split, &reader))
+        .boxed())
+}
+
 pub(super) struct Opener {
     pub(super) reader: SplitReader,
     pub(super) schedule: Arc<Schedule>,
@@ -121,6 +131,9 @@ pub(super) struct Opener {
 
 impl FileOpener for Opener {
     fn open(&self, entry: PartitionedFile) -> Result<FileOpenFuture> {
+        if let Some(part) = entry.extension::<ScanPart>() {
+            return Ok(read_part(part.clone(), self.reader.clone()).boxed());
+        }
         let batches = match entry.extension::<Split>() {
             Some(split) => self.schedule.claim(split, &self.reader),
             // A partition stops at its limit, and what it had taken from another would be lost.

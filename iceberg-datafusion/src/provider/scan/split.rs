@@ -67,6 +67,24 @@ pub(super) fn file_groups(context: &ScanContext, config: &SessionConfig) -> Resu
     Ok(groups.into_iter().map(FileGroup::new).collect())
 }
 
+/// An entry for each manifest, whose files are listed only when a partition comes to it.
+pub(super) fn groups_of_parts(
+    parts: Vec<iceberg_core::scan::ScanPart>,
+    config: &SessionConfig,
+) -> Vec<FileGroup> {
+    let entries = parts.into_iter().map(|part| {
+        entry(Path::from_iter(part.manifest().rsplit('/').take(1)), 0).with_extension(part)
+    });
+    let entries = entries.collect_vec();
+    let each = entries.len().div_ceil(config.target_partitions());
+    entries.chunks(each).map(|entries| FileGroup::new(entries.to_vec())).collect()
+}
+
+pub(super) fn splits(context: &ScanContext) -> impl Iterator<Item = Split> {
+    let files = context.tasks.iter().map(|task| byte_ranges(task.file())).enumerate();
+    files.flat_map(|(task, ranges)| ranges.into_iter().map(move |bytes| Split { task, bytes }))
+}
+
 fn entry(location: Path, size: u64) -> PartitionedFile {
     PartitionedFile::new_from_meta(ObjectMeta {
         location,

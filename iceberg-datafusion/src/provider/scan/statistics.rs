@@ -105,53 +105,82 @@ pub(super) fn range_of(table: &Table, file: &DataFile, column: &Field) -> Option
     facts.bounds.filter(|_| facts.nulls == Some(0))
 }
 
-/// For planning, where exact values become the answers to `count`, `min` and `max`.
-pub(super) fn of_scan(
-    table: &Table,
-    snapshot: Option<i64>,
-    tasks: &[FileScanTask],
-    columns: &[Field],
-) -> Result<Statistics> {
-    let rows =
-        tasks.iter().fold(0, |rows: u64, task| rows.saturating_add(estimated_rows(task))) as usize;
-    let has_deletes = tasks.iter().any(|task| !task.deletes().is_empty());
-    let sketches = snapshot.and_then(|snapshot| table.metadata().statistics_near(snapshot));
-    let mut column_statistics = Vec::new();
-    for column in columns {
-        let (mut nulls, mut bounds, mut bounded, mut tight) =
-            (Some(0u64), None::<(Datum, Datum)>, true, !has_deletes);
-        for file in tasks.iter().map(FileScanTask::file).filter(|file| file.record_count() > 0) {
-            let facts = Facts::of(table, file, column);
-            nulls = nulls.zip(facts.nulls).map(|(sum, more)| sum.saturating_add(more));
-            match (facts.bounds, bounds.take()) {
-                (Some((lower, upper)), Some((low, high))) => {
-                    bounds = Some((lower.min(low), upper.max(high)))
-                }
-                (Some(first), None) => bounds = Some(first),
-                (None, known) => {
-                    (bounds, bounded) =
-                        (known, bounded && facts.nulls == Some(file.record_count()));
-                    continue;
-                }
-            }
-            tight &= facts.tight;
-        }
-        let mut statistics = with_bounds(column, bounds.filter(|_| bounded), tight)?;
-        if let Some(nulls) = nulls {
-            statistics.null_count = precision((nulls as usize).min(rows), !has_deletes);
-        }
-        if let Some(distinct) = sketches.and_then(|file| file.distinct_count(column.id())) {
-            statistics.distinct_count = Precision::Inexact((distinct as usize).min(rows));
-        }
-        column_statistics.push(
-            statistics.with_byte_size(Precision::Inexact(rows.saturating_mul(width(column)))),
-        );
+/// What the files of a scan say together. In planning, exact values become the answers to `count`, `min` and `max`.
+pub(super) struct Summary {
+    table: Table,
+    columns: Vec<(Field, ColumnSummary)>,
+    rows: u64,
+    rows_are_exact: bool,
+    has_deletes: bool,
+}
+
+struct ColumnSummary {
+    nulls: Option<u64>,
+    bounds: Option<(Datum, Datum)>,
+    /// Whether `bounds` hold for every file.
+    bounded: bool,
+    tight: bool,
+}
+
+impl Summary {
+    pub(super) fn new(table: &Table, columns: &[Field]) -> Self {
+        let empty = || ColumnSummary { nulls: Some(0), bounds: None, bounded: true, tight: true };
+        let columns = columns.iter().map(|column| (column.clone(), empty())).collect();
+        Self { table: table.clone(), columns, rows: 0, rows_are_exact: true, has_deletes: false }
     }
-    Ok(Statistics {
-        num_rows: precision(rows, tasks.iter().all(|task| task.live_rows().is_some())),
-        total_byte_size: Precision::Inexact(rows.saturating_mul(columns.iter().map(width).sum())),
-        column_statistics,
-    })
+
+    pub(super) fn add(&mut self, tasks: &[FileScanTask]) {
+        for task in tasks {
+            self.rows = self.rows.saturating_add(estimated_rows(task));
+            self.rows_are_exact &= task.live_rows().is_some();
+            self.has_deletes |= !task.deletes().is_empty();
+            let file = task.file();
+            for (column, all) in self.columns.iter_mut().filter(|_| file.record_count() > 0) {
+                let facts = Facts::of(&self.table, file, column);
+                all.nulls = all.nulls.zip(facts.nulls).map(|(sum, more)| sum.saturating_add(more));
+                let Some((lower, upper)) = facts.bounds else {
+                    all.bounded &= facts.nulls == Some(file.record_count());
+                    continue;
+                };
+                all.tight &= facts.tight;
+                all.bounds = Some(match all.bounds.take() {
+                    Some((low, high)) => (lower.min(low), upper.max(high)),
+                    None => (lower, upper),
+                });
+            }
+        }
+    }
+
+    /// The statistics of its first `count` columns.
+    pub(super) fn into_statistics(
+        mut self,
+        snapshot: Option<i64>,
+        count: usize,
+    ) -> Result<Statistics> {
+        self.columns.truncate(count);
+        let (rows, has_deletes) = (self.rows as usize, self.has_deletes);
+        let sketches =
+            snapshot.and_then(|snapshot| self.table.metadata().statistics_near(snapshot));
+        let row_bytes = self.columns.iter().map(|(column, _)| width(column)).sum();
+        let mut column_statistics = Vec::new();
+        for (column, ColumnSummary { nulls, bounds, bounded, tight }) in self.columns {
+            let mut statistics =
+                with_bounds(&column, bounds.filter(|_| bounded), tight && !has_deletes)?;
+            if let Some(nulls) = nulls {
+                statistics.null_count = precision((nulls as usize).min(rows), !has_deletes);
+            }
+            if let Some(distinct) = sketches.and_then(|file| file.distinct_count(column.id())) {
+                statistics.distinct_count = Precision::Inexact((distinct as usize).min(rows));
+            }
+            let bytes = Precision::Inexact(rows.saturating_mul(width(&column)));
+            column_statistics.push(statistics.with_byte_size(bytes));
+        }
+        Ok(Statistics {
+            num_rows: precision(rows, self.rows_are_exact),
+            total_byte_size: Precision::Inexact(rows.saturating_mul(row_bytes)),
+            column_statistics,
+        })
+    }
 }
 
 fn estimated_rows(task: &FileScanTask) -> u64 {

@@ -186,3 +186,8 @@ pub(crate) fn reading_whole_files(state: &SessionState, at_once: usize) -> Sessi
     options.optimizer.enable_round_robin_repartition = false;
     state
 }
+
+/// Whether the session's statements run on a cluster.
+pub(crate) fn has_cluster(config: &datafusion::prelude::SessionConfig) -> bool {
+    remote::executors(config).is_some()
+}

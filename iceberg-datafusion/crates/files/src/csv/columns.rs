@@ -6,12 +6,16 @@ use arrow::datatypes::{DataType, Field, Fields};
 use datafusion::common::{Result, exec_err, plan_datafusion_err};
 use icesql_common::progress::Stage;
 
+use super::cells::{Cells, can_be_chunked};
 use super::non_numeric_cells::NonNumericCells;
 use super::settings::Settings;
 use super::{CsvFile, rows};
 use crate::batches::OnError;
+use crate::chunks::Chunk;
 use crate::faults::fault;
+use crate::text_table::MIN_CHUNKED_ROWS;
 use crate::text_table::Reading;
+use crate::values::trim;
 use crate::values::{Evidence, Kind};
 
 pub(super) fn find_declared(
@@ -80,6 +84,32 @@ struct Column {
     non_numeric_cells: NonNumericCells,
 }
 
+impl Column {
+    #[inline]
+    fn observe(
+        &mut self,
+        cell: (&str, bool),
+        line: impl FnOnce() -> u64,
+        file: &CsvFile,
+        settings: &Settings,
+    ) {
+        let Some(text) = file.value(cell, settings) else { return };
+        self.has_value = true;
+        if !self.non_numeric_cells.has_words() && !trim(text).is_empty() {
+            let (seen, notation) = (&mut self.seen, &file.layout.notation);
+            seen.observe(text, if settings.all_text { 0 } else { Kind::ANY }, notation);
+            self.non_numeric_cells.observe(text, || (file.source.name(), line()), seen, notation);
+        }
+    }
+
+    /// Takes in what later rows say.
+    fn merge(&mut self, later: Self) {
+        self.has_value |= later.has_value;
+        self.seen.merge(&later.seen);
+        self.non_numeric_cells.merge(later.non_numeric_cells);
+    }
+}
+
 /// What the first rows of each file say about the columns.
 struct Sample {
     positions: HashMap<String, usize>,
@@ -118,12 +148,38 @@ impl Sample {
         rows: usize,
         stage: &Stage,
     ) -> Result<Vec<usize>> {
-        let (name, names, notation) =
-            (file.source.name(), &file.layout.names, &file.layout.notation);
+        let (name, names) = (file.source.name(), &file.layout.names);
         let named = file.layout.named_columns();
         let mut positions: Vec<_> = names[..named].iter().map(|name| self.position(name)).collect();
-        let mut all = rows::rows(&file.source, &file.layout, settings, stage)?;
+        let mut rest = rows::table_text(&file.source, &file.layout, settings, stage)?;
         let mut rows_left = if settings.all_text && named == names.len() { 0 } else { rows };
+        if rows_left >= MIN_CHUNKED_ROWS
+            && named == names.len()
+            && can_be_chunked(&file.layout, settings)
+        {
+            let observe = |chunk: Chunk| {
+                let cells = Cells::of(chunk, &file.layout)?;
+                let column = |index| {
+                    let mut column = Column::default();
+                    for row in 0..cells.rows() {
+                        column.observe(cells.get(row, index), || cells.line(row), file, settings);
+                    }
+                    column
+                };
+                Some(((0..named).map(column).collect::<Vec<_>>(), cells.rows()))
+            };
+            let accept = |(columns, rows): (Vec<Column>, usize)| {
+                let Some(left) = rows_left.checked_sub(rows) else { return Ok(false) };
+                rows_left = left;
+                columns
+                    .into_iter()
+                    .zip(&positions)
+                    .for_each(|(new, &at)| self.columns[at].merge(new));
+                Ok(true)
+            };
+            rest = rest.in_chunks(name, file.layout.dialect.quote, observe, accept)?;
+        }
+        let mut all = rows::rows(name, rest, &file.layout, settings)?;
         while rows_left > 0
             && let Some(row) = all.next().transpose()?
         {
@@ -138,12 +194,8 @@ impl Sample {
                 positions.push(self.position(&names[positions.len()]));
             }
             for (index, &position) in positions.iter().enumerate() {
-                let Some(text) = file.value(&row, index, settings) else { continue };
-                let Column { has_value, seen, non_numeric_cells, .. } = &mut self.columns[position];
-                *has_value = true;
-                if !text.trim().is_empty() {
-                    seen.observe(text, if settings.all_text { 0 } else { Kind::ANY }, notation);
-                    non_numeric_cells.observe(text, (name, row.line), seen, notation);
+                if let Some(cell) = row.get(index) {
+                    self.columns[position].observe(cell, || row.line, file, settings);
                 }
             }
         }

@@ -1,6 +1,7 @@
 //! Reads CSV as people save it. A file is read once for its column types and again for its rows;
 //! whatever does not fit is an error with the line and the option that fixes it.
 
+mod cells;
 mod columns;
 mod layout;
 mod non_numeric_cells;
@@ -15,6 +16,7 @@ use datafusion::common::{Result, exec_err};
 use icesql_common::progress::Stage;
 use icesql_common::zones::Zone;
 
+use self::cells::{Cells, can_be_chunked};
 use self::layout::{Layout, unpad};
 use self::records::Record;
 pub(super) use self::settings::OPTIONS;
@@ -92,10 +94,21 @@ impl TextFiles for CsvFiles {
     fn read<'a>(&'a self, file: usize, stage: &Stage, emit: &'a mut Emit<'a>) -> Result<()> {
         let Some(file) = &self.files[file] else { return Ok(()) };
         let converter = FileOfTable { table: self, file };
+        let (name, layout) = (file.source.name(), &file.layout);
+        let mut rest = rows::table_text(&file.source, layout, &self.settings, stage)?;
+        if can_be_chunked(layout, &self.settings) && file.columns.len() == layout.names.len() {
+            let convert = |chunk: crate::chunks::Chunk| {
+                let cells = Cells::of(chunk, layout)?;
+                let columns =
+                    converter.columns(cells.rows(), |row, column| Some(cells.get(row, column)));
+                Some((columns.ok()?, cells.rows()))
+            };
+            let accept = |(columns, rows)| emit(columns, rows).map(|()| true);
+            rest = rest.in_chunks(name, layout.dialect.quote, convert, accept)?;
+        }
         let emit = &mut |columns, rows| emit(columns, rows);
-        let mut batches =
-            Batches::new(file.source.name(), self.settings.on_error, &converter, emit);
-        for row in rows::rows(&file.source, &file.layout, &self.settings, stage)? {
+        let mut batches = Batches::new(name, self.settings.on_error, &converter, emit);
+        for row in rows::rows(name, rest, layout, &self.settings)? {
             let mut row = row?;
             if row.problem.is_none() && row.used_width() > file.columns.len() {
                 let message = "this row has a value in a column that was unnamed and empty so far; use read_csv(…, sample_rows => 'all')";
@@ -117,16 +130,36 @@ struct FileOfTable<'a> {
 }
 
 impl FileOfTable<'_> {
-    fn column(&self, rows: &[Record], index: usize, field: &Field) -> Result<ArrayRef, String> {
+    /// `cell` gives that of a row and a column, and whether it was quoted.
+    fn columns<'c>(
+        &self,
+        rows: usize,
+        cell: impl Fn(usize, usize) -> Option<(&'c str, bool)>,
+    ) -> Result<Vec<ArrayRef>, String> {
+        let fields = &self.table.fields;
+        let mut arrays = vec![None; fields.len()];
+        for (index, column) in self.file.columns.iter().enumerate() {
+            if let &Some(column) = column {
+                arrays[column] =
+                    Some(self.column(rows, |row| cell(row, index), &fields[column])?);
+            }
+        }
+        let arrays = arrays.into_iter().zip(fields);
+        Ok(arrays
+            .map(|(array, field)| array.unwrap_or_else(|| new_null_array(field.data_type(), rows)))
+            .collect())
+    }
+
+    fn column<'c>(
+        &self,
+        rows: usize,
+        cell: impl Fn(usize) -> Option<(&'c str, bool)>,
+        field: &Field,
+    ) -> Result<ArrayRef, String> {
         let (CsvFiles { settings, zone, .. }, notation) = (self.table, &self.file.layout.notation);
         let (name, data_type) = (field.name(), field.data_type());
-        let values = rows.iter().map(|row| self.file.value(row, index, settings));
-        let quoted = |row: usize| {
-            format!(
-                "{:?}",
-                excerpt(rows.get(row).and_then(|row| row.cells.get(index)).unwrap_or(""))
-            )
-        };
+        let values = (0..rows).map(|row| self.file.value(cell(row)?, settings));
+        let quoted = |row: usize| format!("{:?}", excerpt(cell(row).unwrap_or_default().0));
         if settings.columns.is_some() {
             let values = values
                 .map(|value| value.filter(|text| data_type.is_string() || !text.trim().is_empty()));
@@ -149,19 +182,7 @@ impl Converter for FileOfTable<'_> {
     type Record = Record;
 
     fn convert(&self, rows: &[Record]) -> Result<Vec<ArrayRef>, String> {
-        let fields = &self.table.fields;
-        let mut arrays = vec![None; fields.len()];
-        for (index, column) in self.file.columns.iter().enumerate() {
-            if let &Some(column) = column {
-                arrays[column] = Some(self.column(rows, index, &fields[column])?);
-            }
-        }
-        let arrays = arrays.into_iter().zip(fields);
-        Ok(arrays
-            .map(|(array, field)| {
-                array.unwrap_or_else(|| new_null_array(field.data_type(), rows.len()))
-            })
-            .collect())
+        self.columns(rows.len(), |row, column| rows[row].get(column))
     }
 
     fn set_aside(&self, row: &Record, reason: String) -> BadRecord {
@@ -170,8 +191,12 @@ impl Converter for FileOfTable<'_> {
 }
 
 impl CsvFile {
-    fn value<'a>(&self, row: &'a Record, index: usize, settings: &Settings) -> Option<&'a str> {
-        let (cell, is_quoted) = (row.cells.get(index)?, row.is_quoted(index));
+    #[inline]
+    fn value<'a>(
+        &self,
+        (cell, is_quoted): (&'a str, bool),
+        settings: &Settings,
+    ) -> Option<&'a str> {
         let cell = if self.layout.trims && !is_quoted {
             unpad(cell, true, self.layout.dialect)
         } else {

@@ -31,17 +31,14 @@ struct NonNumericCell {
 
 impl NonNumericCells {
     /// Takes in a cell, which `evidence` has just taken in too.
-    pub(super) fn observe(
+    pub(super) fn observe<'a>(
         &mut self,
         text: &str,
-        (file, line): (&str, u64),
+        place: impl FnOnce() -> (&'a str, u64),
         evidence: &Evidence,
         notation: &Notation,
     ) {
-        if self.has_words {
-            return;
-        }
-        let text = text.trim();
+        let text = crate::values::trim(text);
         if !evidence.is_text() || is_value(text, notation) {
             self.has_values = true;
             return;
@@ -50,15 +47,24 @@ impl NonNumericCells {
         let is_number = is_amount || options_for_spaces(text).is_some();
         self.has_values |= is_number;
         if is_number || PLACEHOLDERS.iter().any(|known| known.eq_ignore_ascii_case(text)) {
-            self.first.get_or_insert_with(|| NonNumericCell {
-                file: file.to_owned(),
-                line,
-                text: excerpt(text),
-                is_amount,
+            self.first.get_or_insert_with(|| {
+                let (file, line) = place();
+                NonNumericCell { file: file.to_owned(), line, text: excerpt(text), is_amount }
             });
         } else {
             self.has_words = true;
         }
+    }
+
+    /// Whether no later cell can change anything.
+    pub(super) fn has_words(&self) -> bool {
+        self.has_words
+    }
+
+    pub(super) fn merge(&mut self, later: Self) {
+        self.has_values |= later.has_values;
+        self.has_words |= later.has_words;
+        self.first = self.first.take().or(later.first);
     }
 
     /// Refuses a column that is text only because of such cells.

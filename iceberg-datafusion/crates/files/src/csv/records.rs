@@ -34,6 +34,11 @@ pub(super) struct Record {
 }
 
 impl Record {
+    /// A cell, and whether it was quoted.
+    pub(super) fn get(&self, index: usize) -> Option<(&str, bool)> {
+        Some((self.cells.get(index)?, self.is_quoted(index)))
+    }
+
     pub(super) fn is_quoted(&self, index: usize) -> bool {
         self.quoted.get(index).is_some_and(|&quoted| quoted)
     }
@@ -143,7 +148,7 @@ impl<'a, R: Read> Records<'a, R> {
             raw.split_at(raw.iter().take_while(|byte| matches!(byte, b'\r' | b'\n')).count());
         let follows_blank_line = self.lines.pass(gap) > 0;
         let line = self.lines.current;
-        let quoted = quoted_cells(&cells, raw, self.dialect);
+        let quoted = quoted_cells(cells.iter(), raw, self.dialect);
         let is_line_end = |byte: &u8| matches!(byte, b'\r' | b'\n');
         // An open quote has swallowed the rows below, so the record ends with the line that holds the quote.
         let end = quoted
@@ -177,8 +182,12 @@ impl<'a, R: Read> Records<'a, R> {
 }
 
 /// Which cells are quoted, or the start of the first that is not exactly its text between two quotes.
-fn quoted_cells(cells: &ByteRecord, raw: &[u8], dialect: Dialect) -> Result<Vec<bool>, usize> {
-    let Some(quote) = dialect.quote.filter(|quote| raw.contains(quote)) else {
+pub(super) fn quoted_cells<'a>(
+    cells: impl Iterator<Item = &'a [u8]>,
+    raw: &[u8],
+    dialect: Dialect,
+) -> Result<Vec<bool>, usize> {
+    let Some(quote) = dialect.quote.filter(|quote| memchr::memchr(*quote, raw).is_some()) else {
         return Ok(Vec::new());
     };
     let mut at = 0;
@@ -186,7 +195,10 @@ fn quoted_cells(cells: &ByteRecord, raw: &[u8], dialect: Dialect) -> Result<Vec<
         let (start, is_quoted) = (at, raw.get(at) == Some(&quote));
         if is_quoted {
             at += 1;
-            for byte in cell {
+            let is_plain = memchr::memchr2(quote, dialect.escape.unwrap_or(quote), cell).is_none();
+            let same = if is_plain && raw[at..].starts_with(cell) { cell.len() } else { 0 };
+            at += same;
+            for byte in &cell[same..] {
                 at += usize::from(
                     raw.get(at).is_some_and(|&next| next == quote || Some(next) == dialect.escape),
                 );
@@ -201,7 +213,7 @@ fn quoted_cells(cells: &ByteRecord, raw: &[u8], dialect: Dialect) -> Result<Vec<
         at += 1;
         Ok(is_quoted)
     };
-    cells.iter().map(check).collect()
+    cells.map(check).collect()
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@ use super::layout::{Layout, text_from};
 use super::records::{Record, Records};
 use super::settings::Settings;
 use crate::batches::OnError;
+use crate::chunks::Rest;
 use crate::faults::fault;
 use crate::source::SourceFile;
 use crate::values::{Evidence, Kind};
@@ -31,17 +32,26 @@ const TOTALS: [&str; 12] = [
     "合計",
 ];
 
+/// The text of a file's table, from its header on.
+pub(super) fn table_text(
+    file: &SourceFile,
+    layout: &Layout,
+    settings: &Settings,
+    stage: &Stage,
+) -> Result<Rest<'static>> {
+    Ok(Rest::all(text_from(file, layout.first_line, settings, stage)?, layout.first_line))
+}
+
 pub(super) fn rows<'a>(
-    file: &'a SourceFile,
+    file: &'a str,
+    rest: Rest<'a>,
     layout: &'a Layout,
     settings: &'a Settings,
-    stage: &Stage,
 ) -> Result<impl Iterator<Item = Result<Record>> + use<'a>> {
-    let text = text_from(file, layout.first_line, settings, stage)?;
-    let records = Records::new(file.name(), text, layout.first_line, layout.dialect)
+    let records = Records::new(file, rest.text, rest.first_line, layout.dialect)
         .keeping_text(settings.on_error == OnError::Only);
     let mut rows = Rows { records, layout, settings, ahead: VecDeque::new() };
-    if layout.header.is_some() {
+    if layout.header.is_some() && rest.is_all {
         rows.records.read()?;
     }
     for _ in 0..settings.skip_first.unwrap_or(0) {
@@ -116,7 +126,7 @@ impl<R: Read> Rows<'_, R> {
             && header.as_ref().is_some_and(|header| header.cells == row.cells)
         {
             "this row repeats the header; remove it, or keep it as a row with read_csv(…, header => true)".to_owned()
-        } else if is_last && settings.skip_last.is_none() && is_total(row) {
+        } else if is_last && settings.skip_last.is_none() && is_total(row.cells.iter()) {
             "this last row looks like a total; drop it with read_csv(…, skip_last => 1), or keep it with 0".to_owned()
         } else {
             return None;
@@ -124,8 +134,8 @@ impl<R: Read> Rows<'_, R> {
     }
 }
 
-fn is_total(row: &Record) -> bool {
-    let mut cells = row.cells.iter().map(str::trim).filter(|cell| !cell.is_empty());
+pub(super) fn is_total<'a>(cells: impl Iterator<Item = &'a str>) -> bool {
+    let mut cells = cells.map(str::trim).filter(|cell| !cell.is_empty());
     cells
         .next()
         .is_some_and(|label| TOTALS.contains(&label.trim_end_matches(':').to_lowercase().as_str()))

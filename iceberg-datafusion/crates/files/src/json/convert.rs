@@ -8,15 +8,14 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use icesql_common::zones::Zone;
 use itertools::Itertools;
-use serde::Deserialize;
-use serde_json::value::RawValue;
 
-use super::shape::{Members, Text, kinds, text};
+use super::parts::{elements, read_members, text};
+use super::shape::kinds;
 use crate::declared;
 use crate::faults::excerpt;
 use crate::values::{self, Kind, Misfit, Notation};
 
-type Values<'a> = [Option<&'a RawValue>];
+type Values<'a> = [Option<&'a str>];
 
 const REMEDY: &str = "use read_json with sample_rows => 'all' or raw => true";
 
@@ -43,21 +42,20 @@ impl Types {
             Self::Declared(_) => names().map(|(name, at)| (name.to_lowercase(), at)).collect(),
         };
         let mut columns = vec![vec![None; objects.len()]; fields.len()];
+        let mut members = Vec::new();
         for (row, object) in objects.iter().enumerate() {
             let Some(object) = *object else { continue };
-            let Members(members) =
-                Members::deserialize(object).map_err(|_| self.misfit(Some(object), owner))?;
-            for (Text(key), value) in &members {
-                let position = match (exact.get(&**key), self) {
+            members =
+                read_members(object, members).map_err(|_| self.misfit(Some(object), owner))?;
+            for (at, (key, value)) in members.iter().enumerate() {
+                let is_in_order = fields.get(at).is_some_and(|field| field.name() == key);
+                let position = match (if is_in_order { Some(&at) } else { exact.get(&**key) }, self)
+                {
                     (Some(&position), _) => position,
                     (None, Self::Inferred) => return Err(format!("field {key} is new; {REMEDY}")),
                     // A key that differs in case stands in for one that the object lacks.
                     (None, Self::Declared(_)) => match folded.get(&key.to_lowercase()) {
-                        Some(&at)
-                            if members.iter().all(|(Text(key), _)| key != fields[at].name()) =>
-                        {
-                            at
-                        }
+                        Some(&at) if members.iter().all(|(key, _)| key != fields[at].name()) => at,
                         _ => continue,
                     },
                 };
@@ -89,7 +87,7 @@ impl Types {
     fn scalars(self, values: &Values, field: &Field) -> Result<ArrayRef, String> {
         let data_type = field.data_type();
         // To inference a string is never a number, and a number never a time.
-        let is_wrong = |value: &RawValue| {
+        let is_wrong = |value: &str| {
             matches!(self, Self::Inferred)
                 && !data_type.is_string()
                 && data_type.is_temporal() != (kinds(value) == Kind::TIMES)
@@ -110,17 +108,13 @@ impl Types {
     }
 
     fn lists(self, values: &Values, field: &Field, element: &FieldRef) -> Result<ArrayRef, String> {
-        let (mut elements, mut lengths) = (Vec::new(), Vec::new());
+        let (mut items, mut lengths) = (Vec::new(), Vec::new());
         for &value in values {
-            let array = value
-                .map(Vec::<&RawValue>::deserialize)
-                .transpose()
-                .map_err(|_| self.misfit(value, field))?;
-            lengths.push(array.as_ref().map_or(0, Vec::len));
-            elements.extend(array.into_iter().flatten().map(present));
+            let array = value.map(elements).transpose().map_err(|_| self.misfit(value, field))?;
+            lengths.push(array.as_ref().map_or(0, ExactSizeIterator::len));
+            items.extend(array.into_iter().flatten().map(present));
         }
-        let elements =
-            self.convert(&elements, &element.as_ref().clone().with_name(field.name()))?;
+        let elements = self.convert(&items, &element.as_ref().clone().with_name(field.name()))?;
         Ok(Arc::new(ListArray::new(
             element.clone(),
             OffsetBuffer::from_lengths(lengths),
@@ -136,15 +130,15 @@ impl Types {
         let (mut keys, mut items, mut lengths) = (Vec::new(), Vec::new(), Vec::new());
         for &value in values {
             let object = value
-                .map(Members::deserialize)
+                .map(|object| read_members(object, Vec::new()))
                 .transpose()
                 .map_err(|_| self.misfit(value, field))?;
-            let members = object.map_or_else(Vec::new, |Members(members)| members);
-            if let Some(key) = members.iter().map(|(Text(key), _)| key).duplicates().next() {
+            let members = object.unwrap_or_default();
+            if let Some(key) = members.iter().map(|(key, _)| key).duplicates().next() {
                 return Err(twice(key));
             }
             lengths.push(members.len());
-            for (Text(key), item) in members {
+            for (key, item) in members {
                 keys.push(key);
                 items.push(present(item));
             }
@@ -171,8 +165,8 @@ impl Types {
         )))
     }
 
-    fn misfit(self, value: Option<&RawValue>, field: &Field) -> String {
-        let (value, name) = (excerpt(value.map_or("", RawValue::get)), field.name());
+    fn misfit(self, value: Option<&str>, field: &Field) -> String {
+        let (value, name) = (excerpt(value.unwrap_or_default()), field.name());
         match self {
             // Only a whole record has no name. It is an object, so what could not be read is a key.
             _ if name.is_empty() => {
@@ -193,8 +187,8 @@ fn twice(key: &str) -> String {
     format!("field {key} appears twice; remove one, or use read_json(…, raw => true)")
 }
 
-fn present(value: &RawValue) -> Option<&RawValue> {
-    (value.get() != "null").then_some(value)
+fn present(value: &str) -> Option<&str> {
+    (value != "null").then_some(value)
 }
 
 fn nulls(values: &Values) -> Option<NullBuffer> {

@@ -7,10 +7,11 @@ use std::io::{BufRead, BufReader, Read};
 use std::ops::ControlFlow;
 
 use datafusion::common::Result;
-use icesql_common::progress::Stage;
+use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::batches::BadRecord;
+use crate::chunks::Rest;
 use crate::faults::{Lines, excerpt, fault};
 use crate::source::SourceFile;
 
@@ -19,22 +20,27 @@ const CHUNK_BYTES: usize = 256 << 10;
 const SAMPLE_LINES: usize = 200;
 
 /// A record and the line that it starts on, or a line that is not JSON.
-pub(super) type Item<'a> = Result<(&'a RawValue, u64), BadRecord>;
+pub(super) type Item<'a> = Result<(&'a str, u64), BadRecord>;
 
 pub(super) fn for_each(
     file: &SourceFile,
-    stage: &Stage,
+    rest: Rest,
     mut visit: impl FnMut(Item<'_>) -> Result<ControlFlow<()>>,
 ) -> Result<()> {
-    let mut window = Window {
-        source: BufReader::new(file.text(None, stage)?),
-        bytes: Vec::new(),
-        used: 0,
-        is_last: false,
-    };
-    let mut lines = Lines::starting_at(1);
-    window.extend().map_err(|error| fault(file.name(), 1, error))?;
-    let mut is_lines = is_json_lines(&window.bytes, matches!(file.extension(), "jsonl" | "ndjson"));
+    let mut window =
+        Window { source: BufReader::new(rest.text), bytes: Vec::new(), used: 0, is_last: false };
+    let mut lines = Lines::starting_at(rest.first_line);
+    let unreadable = |line, error| fault(file.name(), line, error);
+    window.read_more().map_err(|error| unreadable(lines.current, error))?;
+    let is_long_array = rest.is_all && !window.is_last && is_open_array(&window.bytes);
+    if is_long_array
+        && for_each_element(file.name(), &mut window, &mut lines, &mut visit)?.is_break()
+    {
+        return Ok(());
+    }
+    window.finish_line().map_err(|error| unreadable(lines.current, error))?;
+    let is_named_so = matches!(file.extension(), "jsonl" | "ndjson");
+    let mut is_lines = !rest.is_all || !is_long_array && is_json_lines(&window.bytes, is_named_so);
     loop {
         let rest = &window.bytes[window.used..];
         let (gap, rest) = rest.split_at(rest.iter().take_while(|byte| is_line_end(byte)).count());
@@ -55,7 +61,8 @@ pub(super) fn for_each(
                 if !window.is_last
                     && (rest.is_empty() || outcome.as_ref().is_err_and(|error| error.is_eof())) =>
             {
-                window.extend().map_err(|error| fault(file.name(), lines.current, error))?;
+                let more = window.read_more().and_then(|()| window.finish_line());
+                more.map_err(|error| unreadable(lines.current, error))?;
                 continue;
             }
             Ok((records, length)) => {
@@ -64,7 +71,7 @@ pub(super) fn for_each(
                     let start = record.get().as_ptr().addr() - rest.as_ptr().addr();
                     lines.pass(&rest[passed..start]);
                     passed = start;
-                    if visit(Ok((record, lines.current)))?.is_break() {
+                    if visit(Ok((record.get(), lines.current)))?.is_break() {
                         return Ok(());
                     }
                 }
@@ -81,24 +88,7 @@ pub(super) fn for_each(
                 first_line.len()
             }
             Err(error) => {
-                let (start, reason) = (lines.current, reason(rest, &error));
-                let line = if error.is_eof() {
-                    start
-                } else {
-                    start + error.line().saturating_sub(1) as u64
-                };
-                let within = if line == start {
-                    String::new()
-                } else {
-                    format!(", in the value that starts on line {start}")
-                };
-                return Err(fault(
-                    file.name(),
-                    line,
-                    format!(
-                        "{reason}{within}; this is not a file of JSON lines, so it cannot be read on"
-                    ),
-                ));
+                return Err(broken(file.name(), lines.current, rest, &error));
             }
         };
         lines.pass(&rest[passed..length]);
@@ -106,7 +96,97 @@ pub(super) fn for_each(
     }
 }
 
-/// A part of a file that ends where a line does.
+/// The error for a value that starts `text`, on line `start`, in a file that is not of JSON lines.
+fn broken(
+    file: &str,
+    start: u64,
+    text: &[u8],
+    error: &serde_json::Error,
+) -> datafusion::error::DataFusionError {
+    let line = if error.is_eof() { start } else { start + error.line().saturating_sub(1) as u64 };
+    let within = if line == start {
+        String::new()
+    } else {
+        format!(", in the value that starts on line {start}")
+    };
+    let reason = reason(text, error);
+    fault(
+        file,
+        line,
+        format!("{reason}{within}; this is not a file of JSON lines, so it cannot be read on"),
+    )
+}
+
+fn is_open_array(start: &[u8]) -> bool {
+    let first =
+        serde_json::Deserializer::from_slice(start).into_iter::<serde::de::IgnoredAny>().next();
+    let is_cut = |error: serde_json::Error| error.is_eof() || ends_at(start, &error);
+    start.trim_ascii_start().starts_with(b"[")
+        && first.is_some_and(|first| first.is_err_and(is_cut))
+}
+
+/// Visits the elements of an array that the window starts with, and holds only a few at a time.
+fn for_each_element(
+    file: &str,
+    window: &mut Window<impl Read>,
+    lines: &mut Lines,
+    visit: &mut impl FnMut(Item<'_>) -> Result<ControlFlow<()>>,
+) -> Result<ControlFlow<()>> {
+    // The marks that may come next, or none before an element.
+    let (mut marks, mut may_end): (&[u8], _) = (b"[", false);
+    loop {
+        let rest = &window.bytes[window.used..];
+        let gap =
+            rest.iter().take_while(|byte| matches!(byte, b' ' | b'\t' | b'\r' | b'\n')).count();
+        lines.pass(&rest[..gap]);
+        window.used += gap;
+        let rest = &rest[gap..];
+        match rest.first() {
+            Some(b']') if may_end => {
+                window.used += 1;
+                return Ok(ControlFlow::Continue(()));
+            }
+            Some(mark) if marks.contains(mark) => {
+                (marks, may_end) = (b"", *mark == b'[');
+                window.used += 1;
+                continue;
+            }
+            Some(_) if !marks.is_empty() => {
+                return Err(fault(
+                    file,
+                    lines.current,
+                    "not valid JSON: expected `,` or `]` in the array",
+                ));
+            }
+            _ => {}
+        }
+        match <&RawValue>::deserialize(&mut serde_json::Deserializer::from_slice(rest))
+            .map(RawValue::get)
+        {
+            // A number may go on past the window.
+            Ok(element) if element.len() < rest.len() || window.is_last => {
+                if visit(Ok((element, lines.current)))?.is_break() {
+                    return Ok(ControlFlow::Break(()));
+                }
+                lines.pass(element.as_bytes());
+                window.used += element.len();
+                (marks, may_end) = (b",", true);
+            }
+            Err(error) if window.is_last || !error.is_eof() && !ends_at(rest, &error) => {
+                return Err(broken(file, lines.current, rest, &error));
+            }
+            _ => window.read_more().map_err(|error| fault(file, lines.current, error))?,
+        }
+    }
+}
+
+/// Whether an error lies at the end of the text, as that of a number does which is cut after its point.
+fn ends_at(text: &[u8], error: &serde_json::Error) -> bool {
+    let last_line = text.rsplit(|&byte| byte == b'\n').next().unwrap_or_default();
+    error.line() > memchr::memchr_iter(b'\n', text).count() && error.column() >= last_line.len()
+}
+
+/// A part of a file.
 struct Window<R> {
     source: BufReader<R>,
     bytes: Vec<u8>,
@@ -116,10 +196,15 @@ struct Window<R> {
 
 impl<R: Read> Window<R> {
     /// Drops what is used, and at least doubles the rest, so that a long record is parsed only a few times.
-    fn extend(&mut self) -> std::io::Result<()> {
+    fn read_more(&mut self) -> std::io::Result<()> {
         self.bytes.drain(..std::mem::take(&mut self.used));
         let wanted = self.bytes.len().max(CHUNK_BYTES);
         self.source.by_ref().take(wanted as u64).read_to_end(&mut self.bytes)?;
+        self.is_last = self.source.fill_buf()?.is_empty();
+        Ok(())
+    }
+
+    fn finish_line(&mut self) -> std::io::Result<()> {
         self.source.read_until(b'\n', &mut self.bytes)?;
         self.is_last = self.source.fill_buf()?.is_empty();
         Ok(())

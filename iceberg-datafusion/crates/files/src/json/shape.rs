@@ -2,15 +2,11 @@
 //!
 //! Arrow's own reader would round large numbers to doubles, and drop fields that its sample lacked.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
-use std::fmt;
 
 use arrow::datatypes::{DataType, Field};
-use serde::Deserialize;
-use serde::de::{Deserializer, MapAccess, Visitor};
-use serde_json::value::RawValue;
 
+use super::parts::{elements, read_members, text};
 use crate::values::{Evidence, Kind, Notation};
 
 /// Values nested deeper, and objects with more different keys, stay JSON text.
@@ -32,8 +28,8 @@ pub(super) enum Shape {
 }
 
 impl Shape {
-    pub(super) fn observe(&mut self, value: &RawValue, depth: usize) -> serde_json::Result<()> {
-        let first = value.get().as_bytes()[0];
+    pub(super) fn observe(&mut self, value: &str, depth: usize) -> serde_json::Result<()> {
+        let first = value.as_bytes()[0];
         if first == b'n' {
             return Ok(());
         }
@@ -46,26 +42,44 @@ impl Shape {
         }
         match (&mut *self, first) {
             (Self::Object { positions, members }, b'{') if members.len() <= MAX_KEYS => {
-                for (Text(key), value) in Members::deserialize(value)?.0 {
-                    let position = positions.get(&*key).copied().unwrap_or_else(|| {
-                        positions.insert(key.to_string(), members.len());
-                        members.push((key.into_owned(), Self::Unseen));
-                        members.len() - 1
-                    });
+                let mut expected = 0;
+                for (key, value) in read_members(value, Vec::with_capacity(members.len()))? {
+                    let is_expected = members.get(expected).is_some_and(|(name, _)| *name == key);
+                    let position =
+                        if is_expected { expected } else { place(positions, members, &key) };
+                    expected = position + 1;
                     members[position].1.observe(value, depth + 1)?;
                 }
             }
             (Self::Array(element), b'[') => {
-                Vec::<&RawValue>::deserialize(value)?
-                    .into_iter()
-                    .try_for_each(|value| element.observe(value, depth + 1))?;
+                elements(value)?.try_for_each(|value| element.observe(value, depth + 1))?;
             }
+            (Self::Scalar(seen), _) if !matches!(first, b'{' | b'[') && seen.is_text() => {}
             (Self::Scalar(seen), _) if !matches!(first, b'{' | b'[') => {
                 seen.observe(&text(value)?, kinds(value), &Notation::default());
             }
             _ => *self = Self::Mixed,
         }
         Ok(())
+    }
+
+    /// Takes in what later values have shown.
+    pub(super) fn merge(&mut self, later: Self) {
+        match (&mut *self, later) {
+            (_, Self::Unseen) => {}
+            (Self::Unseen, later) => *self = later,
+            (Self::Scalar(seen), Self::Scalar(later)) => seen.merge(&later),
+            (Self::Array(element), Self::Array(later)) => element.merge(*later),
+            (Self::Object { positions, members }, Self::Object { members: later, .. })
+                if members.len() <= MAX_KEYS =>
+            {
+                for (key, shape) in later {
+                    let position = place(positions, members, &key);
+                    members[position].1.merge(shape);
+                }
+            }
+            _ => *self = Self::Mixed,
+        }
     }
 
     /// What was never anything but null has the type `Null`.
@@ -87,47 +101,24 @@ impl Shape {
     }
 }
 
+/// The position of a member, which is added if it is new.
+fn place(
+    positions: &mut HashMap<String, usize>,
+    members: &mut Vec<(String, Shape)>,
+    key: &str,
+) -> usize {
+    positions.get(key).copied().unwrap_or_else(|| {
+        positions.insert(key.to_owned(), members.len());
+        members.push((key.to_owned(), Shape::Unseen));
+        members.len() - 1
+    })
+}
+
 /// A string is never a number or a boolean, however it reads.
-pub(super) fn kinds(value: &RawValue) -> u8 {
-    match value.get().as_bytes()[0] {
+pub(super) fn kinds(value: &str) -> u8 {
+    match value.as_bytes()[0] {
         b'"' => Kind::TIMES,
         b't' | b'f' => Kind::Boolean as u8,
         _ => Kind::NUMBERS,
-    }
-}
-
-/// A string's contents, or any other value's JSON.
-pub(super) fn text(value: &RawValue) -> serde_json::Result<Cow<'_, str>> {
-    if value.get().starts_with('"') {
-        Ok(Text::deserialize(value)?.0)
-    } else {
-        Ok(Cow::Borrowed(value.get()))
-    }
-}
-
-#[derive(Deserialize)]
-pub(super) struct Text<'a>(#[serde(borrow)] pub(super) Cow<'a, str>);
-
-/// An object's members in order, with any repeats.
-pub(super) struct Members<'a>(pub(super) Vec<(Text<'a>, &'a RawValue)>);
-
-impl<'de> Deserialize<'de> for Members<'de> {
-    fn deserialize<D: Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
-        reader.deserialize_map(Members(Vec::new()))
-    }
-}
-
-impl<'de> Visitor<'de> for Members<'de> {
-    type Value = Self;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut members: A) -> Result<Self, A::Error> {
-        while let Some(member) = members.next_entry()? {
-            self.0.push(member);
-        }
-        Ok(self)
     }
 }

@@ -24,6 +24,7 @@ use datafusion::datasource::table_schema::TableSchema;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use icesql_common::parquet_indexes::lacks_null_count;
+use icesql_common::parquet_sizes::{decoded_bytes, rows_per_batch};
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore};
 use parquet::file::metadata::{ColumnChunkMetaData, PageIndexPolicy};
@@ -48,6 +49,31 @@ pub(super) struct PlainFormat {
 }
 
 impl PlainFormat {
+    /// The rows of a batch, if those of the first file are too wide for the session's.
+    async fn batch_rows(
+        &self,
+        state: &dyn Session,
+        config: &FileScanConfig,
+    ) -> Result<Option<usize>> {
+        let Some(file) = config.file_groups.iter().flat_map(|group| group.iter()).next() else {
+            return Ok(None);
+        };
+        let store = state.runtime_env().object_store(&config.object_store_url)?;
+        let footer = self.footer(state, &store, &file.object_meta).fetch_metadata().await?;
+        let (read, usual) = (config.projected_schema()?, state.config().batch_size());
+        let stored = footer.file_metadata().schema().get_fields().iter().enumerate();
+        let fields: Vec<_> =
+            stored.filter(|(_, it)| read.index_of(it.name()).is_ok()).map(|(at, _)| at).collect();
+        let rows = footer.row_groups().iter().enumerate().map(|(at, group)| {
+            rows_per_batch(
+                group.num_rows().unsigned_abs(),
+                decoded_bytes(&footer, at, &fields),
+                usual,
+            )
+        });
+        Ok(rows.min().filter(|rows| *rows < usual))
+    }
+
     fn footer<'a>(
         &self,
         state: &dyn Session,
@@ -167,7 +193,9 @@ impl FileFormat for PlainFormat {
             readers: Arc::new(readers),
             names: Arc::clone(&self.names),
         };
-        let config = FileScanConfigBuilder::from(config).with_source(Arc::new(source));
+        let rows = self.batch_rows(state, &config).await?;
+        let config =
+            FileScanConfigBuilder::from(config).with_source(Arc::new(source)).with_batch_size(rows);
         Ok(DataSourceExec::from_data_source(config.build()))
     }
 

@@ -24,6 +24,7 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt};
 use icesql_common::catch_panics;
 use icesql_common::parquet_indexes::with_usable_indexes;
+use icesql_common::parquet_sizes::BoundedPages;
 use object_store::ObjectStore;
 use parquet::arrow::arrow_reader::ArrowReaderOptions;
 use parquet::arrow::async_reader::AsyncFileReader;
@@ -56,7 +57,8 @@ impl FileSource for PlainSource {
         let Some(source) = self.inner.downcast_ref::<ParquetSource>() else {
             return internal_err!("not a Parquet source");
         };
-        let mut readers = Arc::clone(&self.readers);
+        let mut readers: Arc<dyn ParquetFileReaderFactory> =
+            Arc::new(BoundedReaders(Arc::clone(&self.readers)));
         if source.filter().is_some() {
             readers = Arc::new(IndexedReaders(readers));
         }
@@ -178,6 +180,23 @@ fn naming(file: &str, error: DataFusionError) -> DataFusionError {
         unreadable(file, error.find_root().message().trim_start_matches("Parquet argument error: "))
     } else {
         error
+    }
+}
+
+#[derive(Debug)]
+struct BoundedReaders(Arc<dyn ParquetFileReaderFactory>);
+
+impl ParquetFileReaderFactory for BoundedReaders {
+    fn create_reader(
+        &self,
+        partition: usize,
+        file: PartitionedFile,
+        size_hint: Option<usize>,
+        metrics: &ExecutionPlanMetricsSet,
+    ) -> Result<Box<dyn AsyncFileReader + Send>> {
+        let reader: Box<dyn AsyncFileReader> =
+            self.0.create_reader(partition, file, size_hint, metrics)?;
+        Ok(Box::new(BoundedPages::new(reader, usize::MAX)))
     }
 }
 

@@ -25,6 +25,8 @@ pub(super) const MAX_RECORD_BYTES: usize = 256 << 20;
 
 const SAMPLE_ROWS: usize = 1_000_000;
 const MIN_SAMPLE_ROWS: usize = 1000;
+/// A smaller sample is not read in chunks, each of which may have more rows than that.
+pub(super) const MIN_CHUNKED_ROWS: usize = 20_000;
 
 /// What CSV and JSON are asked for alike.
 pub(super) struct Reading {

@@ -94,7 +94,7 @@ impl Context {
     }
 }
 
-pub(super) fn columns(schema: &DFSchema) -> Vec<Expr> {
+pub(crate) fn columns(schema: &DFSchema) -> Vec<Expr> {
     schema.iter().map(Expr::from).collect()
 }
 
@@ -106,17 +106,17 @@ pub(super) fn only_column(plan: &LogicalPlan) -> Result<Expr> {
     }
 }
 
-pub(super) fn project(input: LogicalPlan, exprs: Vec<Expr>) -> Result<LogicalPlan> {
+pub(crate) fn project(input: LogicalPlan, exprs: Vec<Expr>) -> Result<LogicalPlan> {
     Projection::try_new(exprs, Arc::new(input)).map(LogicalPlan::Projection)
 }
 
 /// Gives expressions the names of a schema's columns.
-pub(super) fn named_as(exprs: Vec<Expr>, schema: &DFSchema) -> Vec<Expr> {
+pub(crate) fn named_as(exprs: Vec<Expr>, schema: &DFSchema) -> Vec<Expr> {
     let named = exprs.into_iter().zip(schema.iter());
     named.map(|(expr, (table, field))| expr.alias_qualified(table.cloned(), field.name())).collect()
 }
 
-pub(super) fn filter(input: LogicalPlan, conditions: Vec<Expr>) -> Result<LogicalPlan> {
+pub(crate) fn filter(input: LogicalPlan, conditions: Vec<Expr>) -> Result<LogicalPlan> {
     match conjunction(conditions) {
         Some(predicate) => Filter::try_new(predicate, Arc::new(input)).map(LogicalPlan::Filter),
         None => Ok(input),
@@ -192,7 +192,7 @@ pub(super) fn has_at_most_one_row(plan: &LogicalPlan) -> bool {
     }
 }
 
-pub(super) fn contains(expr: &Expr, test: impl Fn(&Expr) -> bool) -> bool {
+pub(crate) fn contains(expr: &Expr, test: impl Fn(&Expr) -> bool) -> bool {
     matches!(expr.exists(|part| Ok(test(part))), Ok(true))
 }
 

@@ -34,7 +34,7 @@
 //! Only scalar subqueries with no correlation are left, which DataFusion runs before the query.
 
 mod aggregates;
-mod build;
+pub(crate) mod build;
 mod clauses;
 mod dependent;
 mod functions;
@@ -65,6 +65,7 @@ use icesql_workarounds::tree::{map_named, mentions};
 use self::build::{Context, contains};
 pub use self::functions::functions;
 pub(super) use self::lateral_planner::LateralPlanner;
+pub(crate) use self::repeatable::has_repeatable_rows;
 pub use self::shared::COMPUTED_ONCE;
 
 /// The rule, with [`TableFormat::is_repeatable`](iceberg_datafusion::TableFormat::is_repeatable).

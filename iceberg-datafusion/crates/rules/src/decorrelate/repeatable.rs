@@ -8,7 +8,10 @@ use datafusion::functions_table::generate_series::GenerateSeriesTable;
 use datafusion::logical_expr::{Distinct, Expr, ExprSchemable, LogicalPlan};
 
 use super::build::Context;
-use super::shared::{self, SharedTable};
+use super::shared;
+use crate::shared::SharedTable;
+use datafusion::catalog::TableProvider;
+use datafusion::logical_expr::TableScan;
 use icesql_workarounds::tree::mentions;
 
 /// A plan with more operators is not copied, as copies of copies would grow exponentially.
@@ -57,14 +60,7 @@ fn is_deterministic(context: &Context, node: &LogicalPlan) -> Result<bool> {
     Ok(!mentions(node, Expr::is_volatile_node)?
         && match node {
             LogicalPlan::TableScan(scan) => {
-                scan.fetch.is_none()
-                    && source_as_provider(&scan.source).is_ok_and(|table| {
-                        (context.is_repeatable_table)(table.as_ref())
-                            || table.is::<MemTable>()
-                            || table.is::<ListingTable>()
-                            || table.is::<GenerateSeriesTable>()
-                            || table.is::<SharedTable>()
-                    })
+                scan.fetch.is_none() && has_repeatable_rows(scan, context.is_repeatable_table)
             }
             LogicalPlan::Aggregate(aggregate) => {
                 let schema = aggregate.input.schema();
@@ -90,4 +86,18 @@ fn is_deterministic(context: &Context, node: &LogicalPlan) -> Result<bool> {
             | LogicalPlan::SubqueryAlias(_) => true,
             _ => false,
         })
+}
+
+/// Whether all scans of a table in one statement give the same rows, and end.
+pub(crate) fn has_repeatable_rows(
+    scan: &TableScan,
+    is_of_format: fn(&dyn TableProvider) -> bool,
+) -> bool {
+    source_as_provider(&scan.source).is_ok_and(|table| {
+        is_of_format(table.as_ref())
+            || table.is::<MemTable>()
+            || table.is::<ListingTable>()
+            || table.is::<GenerateSeriesTable>()
+            || table.is::<SharedTable>()
+    })
 }

@@ -1,34 +1,18 @@
-//! A subplan that is computed once, held in memory, and read in several places.
-//!
-//! It is a table, so that no rule can treat its readers differently, and any session can plan it.
+//! Shares the subplans whose copies must all have the same rows.
 
 use std::any::Any;
 use std::collections::HashMap;
-use std::fmt;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::Arc;
 
-use async_trait::async_trait;
-use chrono::{DateTime, Utc};
-use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
-use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::cte_worktable::CteWorkTable;
-use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{TableReference, not_impl_err};
-use datafusion::datasource::{TableType, provider_as_source, source_as_provider};
-use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
-use datafusion::physical_plan::{ExecutionPlan, execute_stream};
-use futures::future::{BoxFuture, Shared};
-use futures::{FutureExt, TryFutureExt, TryStreamExt, stream};
-use icesql_common::{batch_size, compact};
-use tokio::sync::Mutex;
+use datafusion::datasource::source_as_provider;
+use datafusion::error::Result;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 
 use super::build::{self, Context};
+use crate::shared::SharedTable;
 
 /// The start of the alias that marks a plan to be shared once it no longer mentions an outer row.
 const DEFERRED: &str = "$deferred$";
@@ -80,9 +64,7 @@ pub(super) fn share(context: &Context, plan: LogicalPlan) -> Result<LogicalPlan>
     let schema = Arc::clone(plan.schema());
     let plan = build::project(plan, context.aliases(build::columns(&schema)).0)?;
     let source = if plan.all_out_ref_exprs().is_empty() {
-        let table = SharedTable { plan, planned: Mutex::default() };
-        let name = TableReference::bare(context.fresh("shared"));
-        LogicalPlanBuilder::scan(name, provider_as_source(Arc::new(table)), None)?.build()?
+        SharedTable::scan_of(&context.fresh("shared"), plan, false)?
     } else {
         LogicalPlanBuilder::from(plan)
             .alias(TableReference::bare(context.fresh(DEFERRED)))?
@@ -111,109 +93,4 @@ fn reads_work_table(plan: &LogicalPlan) -> Result<bool> {
         })
     });
     Ok(walk? == TreeNodeRecursion::Stop)
-}
-
-#[derive(Debug)]
-pub(super) struct SharedTable {
-    plan: LogicalPlan,
-    /// The start of the last statement that scanned it, and that statement's rows.
-    planned: Mutex<(Option<DateTime<Utc>>, Weak<SharedRows>)>,
-}
-
-#[async_trait]
-impl TableProvider for SharedTable {
-    fn schema(&self) -> SchemaRef {
-        Arc::clone(self.plan.schema().inner())
-    }
-
-    fn table_type(&self) -> TableType {
-        TableType::Temporary
-    }
-
-    async fn scan(
-        &self,
-        state: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        _: &[Expr],
-        limit: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let statement = state.execution_props().query_execution_start_time;
-        let mut planned = self.planned.lock().await;
-        let rows = match planned.1.upgrade().filter(|_| planned.0 == statement) {
-            Some(rows) => rows,
-            None => {
-                let plan = state.create_physical_plan(&self.plan).await?;
-                Arc::new(SharedRows { plan, schema: self.schema(), collected: OnceLock::new() })
-            }
-        };
-        *planned = (statement, Arc::downgrade(&rows));
-        let rows: Arc<dyn PartitionStream> = rows;
-        Ok(Arc::new(StreamingTableExec::try_new(
-            self.schema(),
-            vec![rows],
-            projection,
-            [],
-            false,
-            limit,
-        )?))
-    }
-}
-
-type Collected = Arc<(Vec<RecordBatch>, MemoryReservation)>;
-type Collecting = Shared<BoxFuture<'static, Result<Collected, Arc<DataFusionError>>>>;
-
-struct SharedRows {
-    plan: Arc<dyn ExecutionPlan>,
-    schema: SchemaRef,
-    /// Started by the first reader, and awaited by all.
-    collected: OnceLock<Collecting>,
-}
-
-impl fmt::Debug for SharedRows {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("SharedRows").field(&self.plan).finish()
-    }
-}
-
-impl PartitionStream for SharedRows {
-    fn schema(&self) -> &SchemaRef {
-        &self.schema
-    }
-
-    fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let collected = self.collected.get_or_init(|| {
-            let rows = collect(Arc::clone(&self.plan), Arc::clone(&self.schema), context);
-            rows.map_err(Arc::new).boxed().shared()
-        });
-        let batches = collected
-            .clone()
-            .map_ok(|collected| stream::iter(collected.0.clone().into_iter().map(Ok)))
-            .map_err(DataFusionError::Shared);
-        Box::pin(RecordBatchStreamAdapter::new(
-            Arc::clone(&self.schema),
-            batches.try_flatten_stream(),
-        ))
-    }
-}
-
-async fn collect(
-    plan: Arc<dyn ExecutionPlan>,
-    schema: SchemaRef,
-    context: Arc<TaskContext>,
-) -> Result<Collected> {
-    let memory = MemoryConsumer::new("rows that are computed once").register(context.memory_pool());
-    let (mut input, mut batches) = (execute_stream(plan, context)?, Vec::new());
-    while let Some(batch) = input.try_next().await? {
-        // The optimizer may have found that a column has no NULLs.
-        let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-        let batch = if batch.num_columns() > 0 { compact(&batch)? } else { batch };
-        let batch = RecordBatch::try_new_with_options(
-            Arc::clone(&schema),
-            batch.columns().to_vec(),
-            &rows,
-        )?;
-        memory.try_grow(batch_size(&batch))?;
-        batches.push(batch);
-    }
-    Ok(Arc::new((batches, memory)))
 }

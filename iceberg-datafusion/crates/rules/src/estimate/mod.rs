@@ -25,7 +25,10 @@ pub(super) use self::keys::{
 };
 pub(super) use self::values::Values;
 use super::Plan;
+use super::aggregate::HashAggregateExec;
 use super::expressions::column_index;
+use super::filter::AdaptiveFilterExec;
+use super::shared::SharedExec;
 
 /// Plans nested deeper are not estimated, which bounds time and stack.
 const MAX_DEPTH: usize = 128;
@@ -53,7 +56,7 @@ impl Estimate {
         }
     }
 
-    fn project(self, projection: Option<&[usize]>) -> Self {
+    pub(super) fn project(self, projection: Option<&[usize]>) -> Self {
         let Some(indices) = projection else { return self };
         Self {
             rows: self.rows,
@@ -70,6 +73,13 @@ fn estimate(plan: &Plan, depth: usize) -> Option<Estimate> {
     let mut result = if let Some(filter) = plan.downcast_ref::<FilterExec>() {
         selectivity::apply(filter.predicate(), input(filter.input())?)
             .project(filter.projection().as_deref())
+    } else if let Some(filter) = plan.downcast_ref::<AdaptiveFilterExec>() {
+        let apply = |rows, predicate| selectivity::apply(predicate, rows);
+        filter.predicates().fold(input(filter.input())?, apply).project(filter.projection())
+    } else if let Some(aggregate) = plan.downcast_ref::<HashAggregateExec>() {
+        input(aggregate.replaced())?
+    } else if let Some(shared) = plan.downcast_ref::<SharedExec>() {
+        shared.estimate()?
     } else if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
         let input = input(projection.input())?;
         Estimate {

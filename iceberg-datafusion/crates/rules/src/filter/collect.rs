@@ -164,12 +164,21 @@ impl ExecutionPlan for CollectKeysExec {
         }
         let (column, keys) = (self.column, Arc::clone(&self.keys));
         let mut arrays = Some(vec![]);
+        let memory =
+            MemoryConsumer::new("JoinKeys").with_can_spill(true).register(context.memory_pool());
         let stream = futures::stream::poll_fn(move |task| {
             let next = ready!(input.poll_next_unpin(task));
             match (&next, arrays.as_mut()) {
-                (Some(Ok(batch)), Some(arrays)) => arrays.push(Arc::clone(batch.column(column))),
+                (Some(Ok(batch)), Some(arrays))
+                    if memory.try_grow(16 * batch.num_rows()).is_ok() =>
+                {
+                    arrays.push(Arc::clone(batch.column(column)));
+                }
                 (None, Some(arrays)) => keys.finish(partition, std::mem::take(arrays), &context)?,
                 _ => arrays = None,
+            }
+            if arrays.as_ref().is_none_or(Vec::is_empty) {
+                memory.free();
             }
             Poll::Ready(next)
         });

@@ -4,7 +4,6 @@ use std::fmt;
 use std::sync::Arc;
 use std::task::{Poll, ready};
 
-use arrow::compute::BatchCoalescer;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
@@ -21,11 +20,12 @@ use icesql_workarounds::tree::only_child;
 
 use super::conjunction::{Condition, Conjunction, KeyTest};
 use crate::Plan;
+use crate::execution::Coalescer;
 use crate::expressions::is_movable;
 
 /// Keeps the rows that meet all of its conditions, and returns some or all of their columns.
 #[derive(Debug, Clone)]
-pub(super) struct AdaptiveFilterExec {
+pub(crate) struct AdaptiveFilterExec {
     input: Plan,
     conditions: Vec<Condition>,
     projection: Option<Vec<usize>>,
@@ -69,7 +69,11 @@ impl AdaptiveFilterExec {
         filter
     }
 
-    pub(super) fn input(&self) -> &Plan {
+    pub(crate) fn projection(&self) -> Option<&[usize]> {
+        self.projection.as_deref()
+    }
+
+    pub(crate) fn input(&self) -> &Plan {
         &self.input
     }
 
@@ -77,7 +81,7 @@ impl AdaptiveFilterExec {
         self.projection.as_ref().map_or(output_column, |projection| projection[output_column])
     }
 
-    fn predicates(&self) -> impl Iterator<Item = &PhysicalExprRef> {
+    pub(crate) fn predicates(&self) -> impl Iterator<Item = &PhysicalExprRef> {
         self.conditions.iter().filter_map(Condition::expr)
     }
 }
@@ -154,15 +158,14 @@ impl ExecutionPlan for AdaptiveFilterExec {
         let batch_size = context.session_config().batch_size();
         let mut input = Some(self.input.execute(partition, context)?);
         let mut conjunction = Conjunction::new(&self.conditions);
-        // Batches of a fair size pass as they are, which saves copying them a second time.
-        let mut output = BatchCoalescer::new(self.schema(), batch_size)
-            .with_biggest_coalesce_batch_size(Some(batch_size / 8));
+        let mut output = Coalescer::new(self.schema(), batch_size);
         let projection = self.projection.clone();
         let metrics = BaselineMetrics::new(&self.metrics, partition);
         let stream = futures::stream::poll_fn(move |task| {
             loop {
-                let Some(source) = input.as_mut().filter(|_| !output.has_completed_batch()) else {
-                    return metrics.record_poll(Poll::Ready(output.next_completed_batch().map(Ok)));
+                let batch = output.next_batch();
+                let Some(source) = input.as_mut().filter(|_| batch.is_none()) else {
+                    return metrics.record_poll(Poll::Ready(batch.map(Ok)));
                 };
                 let next = ready!(source.poll_next_unpin(task)).transpose()?;
                 let _timer = metrics.elapsed_compute().timer();
@@ -170,10 +173,10 @@ impl ExecutionPlan for AdaptiveFilterExec {
                     let returned = projection
                         .as_ref()
                         .map_or_else(|| Ok(batch.clone()), |it| batch.project(it))?;
-                    output.push_batch(conjunction.filter(&batch, returned)?)?;
+                    output.push(conjunction.filter(&batch, returned)?)?;
                 } else {
                     input = None;
-                    output.finish_buffered_batch()?;
+                    output.flush()?;
                 }
             }
         });

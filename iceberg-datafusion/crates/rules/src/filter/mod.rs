@@ -43,10 +43,11 @@ use icesql_workarounds::BarrierExec;
 
 use self::collect::{CollectKeysExec, JoinKeys};
 use self::conjunction::KeyTest;
-use self::exec::AdaptiveFilterExec;
+pub(crate) use self::exec::AdaptiveFilterExec;
 use self::key_set::KeySet;
 use super::Plan;
 use super::expressions::column_index;
+use crate::aggregate::HashAggregateExec;
 
 /// A key filter sinks through at most this many operators.
 const MAX_DEPTH: usize = 64;
@@ -132,7 +133,8 @@ fn sink(plan: Plan, test: KeyTest, depth: usize) -> Result<Plan> {
     if sources.is_empty() {
         return Ok(Arc::new(AdaptiveFilterExec::keeping_all(plan).with_key_test(test)));
     }
-    let feeds_aggregate = test.feeds_aggregate || plan.is::<AggregateExec>();
+    let feeds_aggregate =
+        test.feeds_aggregate || plan.is::<AggregateExec>() || plan.is::<HashAggregateExec>();
     let mut children: Vec<_> = plan.children().into_iter().cloned().collect();
     for (child, column) in sources {
         let test = KeyTest { column, keys: Arc::clone(&test.keys), feeds_aggregate };
@@ -158,6 +160,8 @@ fn sources(plan: &Plan, column: usize) -> Vec<(usize, usize)> {
         of_only_input(
             groups.expr().get(column).filter(|_| is_plain).and_then(|(key, _)| column_index(key)),
         )
+    } else if let Some(aggregate) = plan.downcast_ref::<HashAggregateExec>() {
+        of_only_input(aggregate.key_source(column))
     } else if let Some(join) = plan.downcast_ref::<HashJoinExec>() {
         join_sources(join, column)
     } else if let Some(repartition) = plan.downcast_ref::<RepartitionExec>() {

@@ -13,6 +13,7 @@ pub(crate) mod sums;
 
 use std::sync::Arc;
 
+use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{DFSchema, ScalarValue, internal_err};
 use datafusion::error::Result;
@@ -90,6 +91,25 @@ impl Corrected {
         sums::mean_type(function, input).is_some_and(|mean| {
             function.return_type(std::slice::from_ref(input)).ok() != Some(mean)
         })
+    }
+
+    /// The result of a call without DISTINCT for each of many frames, none of whose ends lies before that of the one
+    /// before. `None` for a function whose partial results cannot be merged that cheaply.
+    pub fn over_frames(
+        function: &AggregateUDF,
+        arguments: &[ArrayRef],
+        result: &DataType,
+        frames: &[std::ops::Range<u32>],
+    ) -> Result<Option<ArrayRef>> {
+        let (Some(corrected), Some(first)) =
+            (function.inner().downcast_ref::<Self>(), arguments.first())
+        else {
+            return Ok(None);
+        };
+        let accumulators = (corrected.replacement(first.data_type(), result))
+            .or_else(|| sums::of_floats(&corrected.0, result))
+            .or_else(|| sums::of_narrow_decimals(&corrected.0, first.data_type(), result));
+        accumulators.map(|accumulators| accumulators.over_frames(arguments, frames)).transpose()
     }
 
     fn replacement(&self, input: &DataType, result: &DataType) -> Option<Box<dyn Accumulators>> {

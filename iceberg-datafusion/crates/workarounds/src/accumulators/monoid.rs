@@ -1,6 +1,7 @@
 //! Accumulators for any aggregate that is a monoid: each row gives a state, and two states merge into one.
 
 use std::fmt::Debug;
+use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, PrimitiveArray};
@@ -42,6 +43,7 @@ pub(crate) trait Accumulators {
     fn single(&self) -> Box<dyn Accumulator>;
     fn grouped(&self) -> Box<dyn GroupsAccumulator>;
     fn sliding(&self) -> Box<dyn Accumulator>;
+    fn over_frames(&self, arguments: &[ArrayRef], frames: &[Range<u32>]) -> Result<ArrayRef>;
 }
 
 impl<M: Monoid> Accumulators for M {
@@ -59,6 +61,10 @@ impl<M: Monoid> Accumulators for M {
 
     fn sliding(&self) -> Box<dyn Accumulator> {
         Box::new(TwoStacks::new(self.clone()))
+    }
+
+    fn over_frames(&self, arguments: &[ArrayRef], frames: &[Range<u32>]) -> Result<ArrayRef> {
+        super::sliding::over_frames(self, arguments, frames)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Aggregates over frames that rows leave as well as enter.
 
 use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::compute::concat;
 use datafusion::arrow::datatypes::{FieldRef, Schema};
 use datafusion::common::{ScalarValue, internal_err};
@@ -11,6 +12,9 @@ use datafusion::physical_expr::PhysicalExprRef;
 
 use crate::accumulators::Corrected;
 use crate::accumulators::monoid::{Monoid, row_states};
+
+/// As many states as a processor's cache holds.
+const FRAMES_AT_ONCE: usize = 4096;
 
 /// The rows of a frame as a queue made of two stacks. Each row is merged twice, whatever the frame's size.
 #[derive(Debug)]
@@ -75,6 +79,49 @@ impl<M: Monoid> Accumulator for TwoStacks<M> {
     fn merge_batch(&mut self, _: &[ArrayRef]) -> Result<()> {
         not_in_stages()
     }
+}
+
+/// The result for each frame, by the same two stacks. Neither end of a frame lies before that of the one before.
+pub(crate) fn over_frames<M: Monoid>(
+    monoid: &M,
+    arguments: &[ArrayRef],
+    frames: &[std::ops::Range<u32>],
+) -> Result<ArrayRef> {
+    let of_row = monoid.rows(arguments);
+    let nulls =
+        arguments.iter().fold(None, |all, column| NullBuffer::union(all.as_ref(), column.nulls()));
+    let state_of = |row: u32| match &nulls {
+        Some(nulls) if nulls.is_null(row as usize) => M::State::default(),
+        _ => of_row(row as usize),
+    };
+    // Each row before `middle`, last first, is merged with the later of those. `total` has the rows up to `end`.
+    let (mut leaving, mut total, mut middle, mut end) = (Vec::new(), M::State::default(), 0, 0);
+    let (mut states, mut results) = (Vec::new(), Vec::new());
+    for frames in frames.chunks(FRAMES_AT_ONCE) {
+        states.clear();
+        for frame in frames {
+            if frame.start > middle {
+                end = end.max(frame.start);
+                leaving.clear();
+                for row in (frame.start..end).rev() {
+                    let mut state = state_of(row);
+                    monoid.merge(&mut state, leaving.last().copied().unwrap_or_default())?;
+                    leaving.push(state);
+                }
+                (middle, total) = (end, M::State::default());
+            }
+            (end..frame.end).try_for_each(|row| monoid.merge(&mut total, state_of(row)))?;
+            end = frame.end;
+            let mut state = total;
+            if frame.start < middle {
+                state = leaving[(middle - frame.start - 1) as usize];
+                monoid.merge(&mut state, total)?;
+            }
+            states.push(state);
+        }
+        results.push(monoid.results(&states)?);
+    }
+    Ok(concat(&results.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
 }
 
 fn not_in_stages<T>() -> Result<T> {

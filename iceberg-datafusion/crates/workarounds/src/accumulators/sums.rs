@@ -85,6 +85,17 @@ pub(crate) fn of_floats(
         .then(|| goal.of::<Float64Type, Float64Type>())
 }
 
+/// For many frames at once. Elsewhere DataFusion's own `sum` is right.
+pub(crate) fn of_narrow_decimals(
+    function: &AggregateUDF,
+    input: &DataType,
+    result: &DataType,
+) -> Option<Box<dyn Accumulators>> {
+    let is_narrow = matches!(input, DataType::Decimal128(..=NARROW_DIGITS, _));
+    let goal = Goal { result: result.clone(), mean: None };
+    (function.inner().is::<Sum>() && is_narrow).then(|| goal.of::<Decimal128Type, Decimal128Type>())
+}
+
 fn places(data_type: &DataType) -> i16 {
     use DataType::{Decimal32, Decimal64, Decimal128, Decimal256};
     match *data_type {
@@ -178,7 +189,19 @@ trait Wide: ArrowPrimitiveType + Debug {
 
 impl Wide for Decimal128Type {
     fn results(goal: &Goal, totals: &[(i128, i64)]) -> Result<ArrayRef> {
-        goal.exact(totals.iter().map(|&(total, count)| (i256::from_i128(total), count)))
+        let nulls = || Some(totals.iter().map(|total| total.1 > 0).collect::<NullBuffer>());
+        let sums = || totals.iter().map(|total| total.0);
+        let all_fit = |highest: i128| sums().all(|sum| (-highest..=highest).contains(&sum));
+        match (goal.mean, &goal.result) {
+            (None, DataType::Int64) if all_fit(i64::MAX.into()) => {
+                Ok(Arc::new(Int64Array::new(sums().map(|sum| sum as i64).collect(), nulls())))
+            }
+            (None, &DataType::Decimal128(digits, _)) if all_fit(10_i128.pow(digits.into()) - 1) => {
+                let sums = PrimitiveArray::<Self>::new(sums().collect(), nulls());
+                Ok(Arc::new(sums.with_data_type(goal.result.clone())))
+            }
+            _ => goal.exact(totals.iter().map(|&(total, count)| (i256::from_i128(total), count))),
+        }
     }
 }
 
