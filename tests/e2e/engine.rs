@@ -67,6 +67,28 @@ async fn wide_rows_are_sorted_under_a_low_limit() {
 }
 
 #[tokio::test]
+async fn memory_is_bounded_by_default_and_the_cache_gives_way() {
+    use iceberg_datafusion::datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit};
+    let engine = engine(SessionOptions::default());
+    let session = engine.session().unwrap();
+    run_script(&session, "CREATE TABLE t AS SELECT * FROM range(9000); SELECT sum(value) FROM t")
+        .await
+        .unwrap();
+    let pool = Arc::clone(&session.context().runtime_env().memory_pool);
+    let MemoryLimit::Finite(limit) = pool.memory_limit() else { panic!("there is no limit") };
+    assert!(engine.data_cache().used_bytes() > 0);
+    let query = MemoryConsumer::new("a query").register(&pool);
+    query.try_grow(limit).unwrap();
+    assert_eq!(engine.data_cache().used_bytes(), 0);
+    let error = SqlError::from(query.try_grow(1).unwrap_err());
+    assert_eq!(error.kind(), ErrorKind::OutOfMemory);
+    assert!(error.hint().unwrap().contains("--memory-limit"));
+    drop(query);
+    cells(&session, "SELECT sum(value) FROM t").await.unwrap();
+    assert!(engine.data_cache().used_bytes() > 0);
+}
+
+#[tokio::test]
 async fn read_only_holds_for_data_frames_and_tables() {
     let engine = engine(SessionOptions::default());
     let (writer, reader) = (engine.session().unwrap(), engine.read_only_session().unwrap());

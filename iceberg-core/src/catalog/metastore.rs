@@ -101,6 +101,14 @@ pub(super) trait Metastore: Send + Sync {
     /// Their pointers do not say whether they have an original.
     async fn entries(&self, namespace: &Namespace) -> Result<Vec<(String, Pointer)>>;
 
+    /// Those whose name equals this one but for case. `None` if only a listing can tell.
+    async fn entries_ignoring_case(
+        &self,
+        _name: &TableIdent,
+    ) -> Result<Option<Vec<(String, Pointer)>>> {
+        Ok(None)
+    }
+
     async fn pointer(&self, name: &TableIdent) -> Result<Option<Pointer>>;
 
     /// Atomic. False if another writer came first.

@@ -52,6 +52,7 @@ trace! {
     namespace_properties(namespace: &Namespace) -> Properties, about namespace;
     update_namespace_properties(namespace: &Namespace, set: Properties, remove: &[String]) -> (), about namespace;
     list_tables(namespace: &Namespace) -> Vec<TableIdent>, about namespace;
+    names_ignoring_case(name: &TableIdent) -> Option<Vec<String>>, about name;
     load_table(table: &TableIdent) -> TableState, about table;
     stage_table(table: &TableIdent, creation: TableCreation) -> TableState, about table;
     commit_table(table: &TableIdent, commit: Commit) -> TableState, about table;

@@ -52,6 +52,11 @@ pub trait Catalog: Any + Debug + Send + Sync {
     /// The Iceberg tables in a namespace, sorted.
     async fn list_tables(&self, namespace: &Namespace) -> Result<Vec<TableIdent>>;
 
+    /// The names of the tables and views that equal this one but for case, if the catalog can tell without a listing.
+    async fn names_ignoring_case(&self, _name: &TableIdent) -> Result<Option<Vec<String>>> {
+        Ok(None)
+    }
+
     /// The latest state of a table.
     async fn load_table(&self, table: &TableIdent) -> Result<TableState>;
 

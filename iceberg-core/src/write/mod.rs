@@ -13,6 +13,7 @@ mod metrics;
 mod output;
 mod parquet_schema;
 mod properties;
+mod queues;
 mod sorter;
 mod writer;
 mod zorder;

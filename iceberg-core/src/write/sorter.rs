@@ -122,13 +122,6 @@ impl Sorter {
     }
 
     fn spill(&self, run: Run) -> Result<TempPath> {
-        let explain = |error: ArrowError| match error {
-            ArrowError::IoError(_, cause) => ArrowError::IoError(
-                format!("cannot spill rows to {}: {cause}", self.spill_folder.display()),
-                cause,
-            ),
-            other => other,
-        };
         let write = || {
             let (file, path) =
                 NamedTempFile::with_prefix_in("icesql-sort-", &self.spill_folder)?.into_parts();
@@ -140,7 +133,17 @@ impl Sorter {
             writer.flush()?;
             Ok(path)
         };
-        write().map_err(explain)
+        write().map_err(|error| spill_failure(error, &self.spill_folder))
+    }
+}
+
+pub(super) fn spill_failure(error: ArrowError, folder: &std::path::Path) -> ArrowError {
+    match error {
+        ArrowError::IoError(_, cause) => ArrowError::IoError(
+            format!("cannot spill rows to {}: {cause}", folder.display()),
+            cause,
+        ),
+        other => other,
     }
 }
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use arrow::array::{LargeBinaryBuilder, RecordBatch, UInt32Array};
+use arrow::array::{LargeBinaryArray, LargeBinaryBuilder, RecordBatch, UInt32Array};
 use arrow::compute::take_record_batch;
 use arrow::datatypes::{Schema as ArrowSchema, SchemaRef};
 
@@ -13,12 +13,14 @@ use super::metrics::MetricsPlan;
 use super::output::{Layout, Output, Series, Uploads};
 use super::parquet_schema::parquet_schema;
 use super::properties::{self, MIB};
+use super::queues::Queues;
 use super::sorter::Sorter;
 use super::zorder::ZOrder;
 use crate::manifest::DataFile;
 use crate::spec::{Field, MetadataColumn, Schema, SortField, TableMetadata, Transform, Type};
 use crate::transaction::NewFiles;
 use crate::{Error, Result, Table, columnar};
+use itertools::Itertools;
 
 const MAX_OPEN_FILES: usize = 16;
 /// What an open file needs for a column before its first row: a dictionary, a page and a compressor.
@@ -107,7 +109,9 @@ pub struct DataWriter {
     open: Vec<Series>,
     max_open: usize,
     row_group_budget: usize,
-    waiting: Sorter,
+    /// Rows that wait are in the first if they have an order, and in the second if not.
+    sorter: Sorter,
+    queues: Queues,
     output: Output,
     own_files: Option<NewFiles>,
 }
@@ -142,7 +146,8 @@ impl DataWriter {
             open: Vec::new(),
             max_open: if matches!(keys, Keys::None) { fitting.clamp(1, MAX_OPEN_FILES) } else { 0 },
             row_group_budget: half.max(4 * MIB),
-            waiting: Sorter::new(&layout.schema, half, options.spill_folder),
+            sorter: Sorter::new(&layout.schema, half, options.spill_folder.clone()),
+            queues: Queues::new(half, options.spill_folder),
             own_files: options.new_files.is_none().then(|| new_files.clone()),
             output: Output::new(layout, Uploads::new(table, new_files)?),
             input,
@@ -161,37 +166,46 @@ impl DataWriter {
         if numbers.iter().all(|number| *number == first) && (first as usize) < self.max_open {
             return self.write_now(first, &batch).await;
         }
-        // The last group holds the rows that wait.
-        let mut groups = vec![Vec::new(); self.max_open + 1];
-        for (row, number) in (0u32..).zip(&numbers) {
-            groups[self.max_open.min(*number as usize)].push(row);
-        }
-        for (number, rows) in (0u32..).zip(groups).filter(|(_, rows)| !rows.is_empty()) {
-            let rows = UInt32Array::from(rows);
-            let taken = if rows.len() == batch.num_rows() {
-                batch.clone()
-            } else {
-                take_record_batch(&batch, &rows)?
-            };
-            if (number as usize) < self.max_open {
-                self.write_now(number, &taken).await?;
-            } else {
-                self.write_later(&taken, rows.values().iter().map(|row| numbers[*row as usize]))?;
+        let order = match &self.keys {
+            Keys::None => return self.write_unordered(&batch, &numbers).await,
+            Keys::Sorted(order) => {
+                sort_column(&numbers, order.of(&batch)?.iter().map(|row| row.data()))
             }
+            Keys::Z(order) => sort_column(&numbers, order.keys(&batch)?.chunks(order.key_length())),
+        };
+        Ok(self.sorter.push(&batch, order)?)
+    }
+
+    async fn write_unordered(&mut self, batch: &RecordBatch, numbers: &[u32]) -> Result<()> {
+        let mut groups =
+            vec![Vec::new(); numbers.iter().max().map_or(0, |last| *last as usize + 1)];
+        numbers.iter().zip(0_u32..).for_each(|(number, row)| groups[*number as usize].push(row));
+        let waiting = groups.split_off(self.max_open.min(groups.len()));
+        for (number, rows) in (0..).zip(groups).filter(|(_, rows)| !rows.is_empty()) {
+            self.write_now(number, &take_record_batch(batch, &UInt32Array::from(rows))?).await?;
+        }
+        let runs =
+            (self.max_open..).zip(waiting.iter().map(Vec::len)).filter(|(_, rows)| *rows > 0);
+        let runs: Vec<_> = runs.collect();
+        if !runs.is_empty() {
+            self.queues
+                .push(&take_record_batch(batch, &UInt32Array::from(waiting.concat()))?, &runs)?;
         }
         Ok(())
     }
 
     /// About how much memory it holds now.
     pub fn memory_size(&self) -> usize {
-        self.waiting.memory_size() + self.open.iter().map(Series::memory_size).sum::<usize>()
+        self.sorter.memory_size()
+            + self.queues.memory_size()
+            + self.open.iter().map(Series::memory_size).sum::<usize>()
     }
 
     /// Changes [`WriteOptions::memory_limit`], from the next batch on.
     #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
     pub(crate) fn set_memory_limit(&mut self, bytes: usize) {
         self.row_group_budget = (bytes / 2).max(4 * MIB);
-        self.waiting.budget = bytes / 2;
+        (self.sorter.budget, self.queues.budget) = (bytes / 2, bytes / 2);
     }
 
     /// Writes the remaining rows, and returns the files once they are stored.
@@ -200,26 +214,18 @@ impl DataWriter {
             self.output.close(series).await?;
         }
         let mut current: Option<(u32, Series)> = None;
-        for chunk in self.waiting.finish()? {
-            let (batch, keys) = chunk?;
-            let number_at =
-                |row| keys.value(row).first_chunk().map_or(0, |bytes| u32::from_be_bytes(*bytes));
-            let mut start = 0;
-            while start < batch.num_rows() {
-                let number = number_at(start);
-                let rows =
-                    (start..batch.num_rows()).take_while(|row| number_at(*row) == number).count();
-                if let Some((_, mut done)) = current.take_if(|(open, _)| *open != number) {
-                    self.output.close(&mut done).await?;
-                }
-                let (_, series) = current.get_or_insert_with(|| {
-                    (number, series(&self.template, &self.partitions, number))
-                });
-                self.output.write(series, &batch.slice(start, rows)).await?;
-                if series.memory_size() > self.row_group_budget {
-                    self.output.end_row_group(series).await?;
-                }
-                start += rows;
+        let sorted =
+            self.sorter.finish()?.map_ok(|(batch, keys)| by_partition(&batch, &keys)).flatten_ok();
+        for rows in self.queues.finish().chain(sorted) {
+            let (number, batch) = rows?;
+            if let Some((_, mut done)) = current.take_if(|(open, _)| *open != number) {
+                self.output.close(&mut done).await?;
+            }
+            let (_, series) = current
+                .get_or_insert_with(|| (number, series(&self.template, &self.partitions, number)));
+            self.output.write(series, &batch).await?;
+            if series.memory_size() > self.row_group_budget {
+                self.output.end_row_group(series).await?;
             }
             // Nothing else here need ever wait, and a statement can be cancelled only where it does.
             tokio::task::yield_now().await;
@@ -244,32 +250,29 @@ impl DataWriter {
         }
         Ok(())
     }
+}
 
-    /// A waiting row's key is the number of its partition, then its place in the order.
-    fn write_later(
-        &mut self,
-        batch: &RecordBatch,
-        numbers: impl Iterator<Item = u32>,
-    ) -> Result<()> {
-        let mut keys = LargeBinaryBuilder::new();
-        let mut key = Vec::new();
-        let mut add = |(number, order): (u32, &[u8])| {
-            key.clear();
-            key.extend_from_slice(&number.to_be_bytes());
-            key.extend_from_slice(order);
-            keys.append_value(&key);
-        };
-        match &self.keys {
-            Keys::None => numbers.for_each(|number| add((number, &[]))),
-            Keys::Sorted(order) => {
-                numbers.zip(order.of(batch)?.iter().map(|row| row.data())).for_each(&mut add)
-            }
-            Keys::Z(order) => {
-                numbers.zip(order.keys(batch)?.chunks(order.key_length())).for_each(&mut add)
-            }
-        }
-        Ok(self.waiting.push(batch, keys.finish())?)
+/// A sorted row's key is the number of its partition, then its place in the order.
+fn sort_column<'a>(numbers: &[u32], order: impl Iterator<Item = &'a [u8]>) -> LargeBinaryArray {
+    let (mut keys, mut key) = (LargeBinaryBuilder::new(), Vec::new());
+    for (number, order) in numbers.iter().zip(order) {
+        key.clear();
+        key.extend_from_slice(&number.to_be_bytes());
+        key.extend_from_slice(order);
+        keys.append_value(&key);
     }
+    keys.finish()
+}
+
+/// Cuts sorted rows where their partition changes.
+fn by_partition(batch: &RecordBatch, keys: &LargeBinaryArray) -> Vec<(u32, RecordBatch)> {
+    let number = |row| keys.value(row).first_chunk().map_or(0, |bytes| u32::from_be_bytes(*bytes));
+    let mut start = 0;
+    let run = |(rows, number)| {
+        start += rows;
+        (number, batch.slice(start - rows, rows))
+    };
+    (0..batch.num_rows()).map(number).dedup_with_count().map(run).collect()
 }
 
 fn series(template: &DataFile, partitions: &Partitions, number: u32) -> Series {

@@ -71,3 +71,11 @@ pub(crate) async fn relation_names(
         futures::try_join!(tables(catalog, namespace), views(catalog, namespace))?;
     Ok(tables.iter().chain(&views).map(|ident| ident.name().to_owned()).collect())
 }
+
+/// Names of tables and views, among which are all that equal this one but for case.
+pub(crate) async fn names_near(catalog: &dyn Catalog, name: &TableIdent) -> Result<Vec<String>> {
+    match or_empty(catalog.names_ignoring_case(name).await)? {
+        Some(names) => Ok(names),
+        None => relation_names(catalog, name.namespace()).await,
+    }
+}

@@ -74,7 +74,9 @@ impl Claim {
     pub(crate) fn writer_share(&self, planned: usize) -> usize {
         let writers = self.total.load(Ordering::Relaxed).max(planned);
         // Most of a limited pool is left to the queries that feed the writers.
-        self.limit.map_or((ALL_WRITERS / writers).max(ONE_WRITER), |limit| limit / 3 / writers)
+        self.limit
+            .map_or((ALL_WRITERS / writers).max(ONE_WRITER), |limit| limit / 3 / writers)
+            .min(ALL_WRITERS)
     }
 
     /// The place of one MERGE's source, which holds nothing yet.

@@ -14,7 +14,7 @@ use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, System};
 
 use crate::provider::scan::DataCache;
 
-/// An operator that can spill is always granted this much, or a 32nd of the limit, so that it can go on at all.
+/// An operator is always granted this much, or a 32nd of the limit, so that it can go on at all.
 const MAX_ALWAYS_GRANTED: usize = 16 << 20;
 
 /// The limit of an engine that was given none. The rest is for what no pool counts, and for other programs.
@@ -98,9 +98,8 @@ impl MemoryPool for LimitedPool {
         let (consumer, own) = (reservation.consumer(), reservation.size().saturating_add(bytes));
         // An exchange that spills can wait for ever (<https://github.com/apache/datafusion/pull/24891>). It holds
         // few batches, as its readers hold its writers back.
-        let is_owed = consumer.can_spill()
-            && (own <= MAX_ALWAYS_GRANTED.min(self.limit / 32)
-                || consumer.name().starts_with("RepartitionExec["));
+        let is_owed = own <= MAX_ALWAYS_GRANTED.min(self.limit / 32)
+            || consumer.can_spill() && consumer.name().starts_with("RepartitionExec[");
         let left_free = if consumer.can_spill() { own.saturating_mul(2) } else { 0 };
         let granted = self.reserved.fetch_update(Relaxed, Relaxed, |reserved| {
             let total = reserved.saturating_add(bytes);

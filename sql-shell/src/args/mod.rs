@@ -84,7 +84,7 @@ pub(crate) struct Args {
     #[arg(value_parser = PossibleValuesParser::new(["off", "warn", "info", "debug"]).try_map(|it| it.parse::<LevelFilter>()))]
     pub(crate) log_level: LevelFilter,
 
-    /// Bound the memory that queries use, such as 4GiB
+    /// Bound the memory that queries use, such as 4GiB [default: 60% of what is available]
     #[arg(long, value_name = "SIZE", value_parser = size, help_heading = "Memory")]
     pub(crate) memory_limit: Option<usize>,
 

@@ -5,6 +5,7 @@ mod copy;
 mod csv;
 mod declared;
 mod json;
+mod large;
 mod lossy_text;
 mod many_files;
 mod null_batches;

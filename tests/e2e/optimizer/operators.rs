@@ -122,6 +122,7 @@ async fn aggregates() {
     for keys in [
         "id",
         "s, far",
+        "arrow_cast(s, 'Utf8View'), arrow_cast(left(s, 15), 'Utf8View'), arrow_cast(k / 9, 'Utf8View')",
         "k % 3, d",
         "ROLLUP (k, s, n)",
         "CUBE (s, k)",
@@ -129,9 +130,11 @@ async fn aggregates() {
     ] {
         for calls in [
             "count(*), sum(d), avg(n), min(s), max(far) FILTER (WHERE k > 20), median(id)",
+            "array_agg(n ORDER BY d, id), first_value(s ORDER BY d, id), string_agg(s, ',' ORDER BY d, id), count(DISTINCT k)",
             "count(DISTINCT s), sum(DISTINCT n), count(DISTINCT n) FILTER (WHERE k < 9), sum(d), min(s)",
         ] {
-            let shown = if keys.contains('(') { "k, s, grouping(k)" } else { keys };
+            let shown =
+                if keys.starts_with(char::is_uppercase) { "k, s, grouping(k)" } else { keys };
             queries.push(format!("SELECT {shown}, {calls} FROM large GROUP BY {keys}"));
         }
     }

@@ -2,9 +2,11 @@
 
 mod cache;
 mod damage;
+mod decoding;
 mod parquet_damage;
 mod pruning;
 mod reads;
+mod sizes;
 mod sorted;
 mod stock;
 mod zones;

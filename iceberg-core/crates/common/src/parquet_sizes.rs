@@ -143,13 +143,28 @@ fn check_pages(
     Ok(())
 }
 
-/// The sizes in a page's header, which the `parquet` crate does not show.
+/// Whether every page of a column chunk is plain or refers to a dictionary, with its levels in runs.
+pub fn has_usual_encodings(mut pages: &[u8], has_levels: bool) -> bool {
+    while let Some(header) = PageHeader::read(&mut pages) {
+        if header.is_unusual
+            || has_levels && header.has_packed_levels
+            || pages.split_off(..header.compressed).is_none()
+        {
+            return false;
+        }
+    }
+    pages.is_empty()
+}
+
+/// What a page's header says, which the `parquet` crate does not show.
 #[derive(Default)]
 struct PageHeader {
     inflated: usize,
     compressed: usize,
     /// The bytes before the values, which a page of version 2 leaves uncompressed.
     levels: usize,
+    is_unusual: bool,
+    has_packed_levels: bool,
 }
 
 impl PageHeader {
@@ -158,6 +173,10 @@ impl PageHeader {
         let mut note = |path: &[i64], value: i64| match (path, value as u32 as usize) {
             ([2], size) => header.inflated = size,
             ([3], size) => header.compressed = size,
+            ([5, 2] | [7, 2] | [8, 4], encoding) => {
+                header.is_unusual |= !USUAL_ENCODINGS.contains(&encoding)
+            }
+            ([5, 3], encoding) => header.has_packed_levels |= encoding != RLE,
             ([8, 5 | 6], size) => header.levels = header.levels.saturating_add(size),
             _ => {}
         };
@@ -166,6 +185,9 @@ impl PageHeader {
     }
 }
 
+/// PLAIN, PLAIN_DICTIONARY and RLE_DICTIONARY.
+const USUAL_ENCODINGS: [usize; 3] = [0, 2, 8];
+const RLE: usize = 3;
 const STRUCT: u8 = 12;
 const MAX_DEPTH: usize = 64;
 

@@ -347,6 +347,13 @@ impl Catalog for PointerCatalog {
         self.names(namespace, Kind::Table).await
     }
 
+    async fn names_ignoring_case(&self, name: &TableIdent) -> Result<Option<Vec<String>>> {
+        let entries = self.metastore.entries_ignoring_case(name).await?;
+        let name =
+            |(name, pointer): (String, Pointer)| (pointer.kind != Kind::Foreign).then_some(name);
+        Ok(entries.map(|entries| entries.into_iter().filter_map(name).sorted().collect()))
+    }
+
     async fn load_table(&self, table: &TableIdent) -> Result<TableState> {
         let mut pointer = self.pointer_of(table, Kind::Table).await?;
         loop {

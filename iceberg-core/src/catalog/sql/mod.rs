@@ -260,6 +260,24 @@ impl Metastore for Sql {
             .collect())
     }
 
+    async fn entries_ignoring_case(
+        &self,
+        name: &TableIdent,
+    ) -> Result<Option<Vec<(String, Pointer)>>> {
+        // SQLite knows the case of no other letters.
+        if !name.name().is_ascii() {
+            return Ok(None);
+        }
+        let sql = "SELECT * FROM iceberg_tables WHERE catalog_name = ? AND table_namespace = ? AND LOWER(table_name) = LOWER(?)";
+        let values = [&self.stored_name, &name.namespace().to_string(), name.name()];
+        let rows = self.rows(Statement::new(sql, &values)).await?;
+        Ok(Some(
+            rows.iter()
+                .filter_map(|row| Some((row.get("table_name")?.clone(), pointer(row))))
+                .collect(),
+        ))
+    }
+
     async fn pointer(&self, name: &TableIdent) -> Result<Option<Pointer>> {
         // `*`, because `iceberg_type` may or may not be there.
         let rows = self

@@ -83,8 +83,13 @@ impl Evidence {
         }
         self.has_value = true;
         self.keep(Kind::Date, || notation.date(text).is_some());
-        self.keep(Kind::Timestamp, || notation.timestamp(text, false).is_some());
-        self.keep(Kind::TimestampTz, || notation.timestamp(text, true).is_some());
+        if Kind::Date.is_in(self.kinds) && notation.timestamp_format.is_none() {
+            // A date is also a timestamp without a zone.
+            self.kinds &= !(Kind::TimestampTz as u8);
+        } else {
+            self.keep(Kind::Timestamp, || notation.timestamp(text, false).is_some());
+            self.keep(Kind::TimestampTz, || notation.timestamp(text, true).is_some());
+        }
         self.keep(Kind::Time, || time(text).is_some());
         self.keep(Kind::Boolean, || boolean(text).is_some());
         if self.kinds & Kind::NUMBERS == 0 {
@@ -98,7 +103,9 @@ impl Evidence {
         self.whole_digits = self.whole_digits.max(number.whole_digits);
         self.scale = self.scale.max(number.scale);
         let fits_decimal = !number.has_exponent && self.whole_digits + self.scale <= MAX_DIGITS;
-        self.keep(Kind::Integer, || number.integer().is_some());
+        self.keep(Kind::Integer, || {
+            number.is_whole() && (number.whole_digits < 19 || number.integer().is_some())
+        });
         self.keep(Kind::Double, || number.is_exact_as_double());
         self.keep(Kind::Decimal, || fits_decimal);
     }
@@ -203,11 +210,11 @@ fn parse_all<'a, T, A: FromIterator<Option<T>>>(
     values: impl Iterator<Item = Option<&'a str>>,
     parse: impl Fn(&str) -> Option<T>,
 ) -> Result<A, Misfit> {
-    let present = values.map(|value| value.map(trim).filter(|text| !text.is_empty()));
-    present
-        .enumerate()
-        .map(|(row, text)| text.map(|text| parse(text).ok_or(Misfit(row))).transpose())
-        .collect()
+    let mut parsed = Vec::with_capacity(values.size_hint().0);
+    for text in values.map(|value| value.map(trim).filter(|text| !text.is_empty())) {
+        parsed.push(text.map(|text| parse(text).ok_or(Misfit(parsed.len()))).transpose()?);
+    }
+    Ok(parsed.into_iter().collect())
 }
 
 /// The name of a type that [`Evidence`] chose, for messages.
@@ -343,6 +350,7 @@ impl Notation {
         string_to_datetime(&Utc, &text).ok().map(|time| time.timestamp_micros())
     }
 
+    #[inline(always)]
     fn number<'a>(&self, text: &'a str) -> Option<Number<'a>> {
         let mark = if self.decimal_comma { ',' } else { '.' };
         let mut text = if self.amounts {
@@ -384,6 +392,7 @@ struct Number<'a> {
 }
 
 impl<'a> Number<'a> {
+    #[inline(always)]
     fn parse(text: Cow<'a, str>) -> Option<Self> {
         let digits = |text: &str| text.bytes().take_while(u8::is_ascii_digit).count();
         let unsigned = text.strip_prefix('-').unwrap_or(&text);

@@ -5,7 +5,7 @@
 //! | [`type_resolution`] | Makes types final, and gives operations their SQL meaning |
 //! | [`decorrelate`] | Turns subqueries into joins |
 //! | [`simplify`], `pushdown` | Simplify expressions, and move conditions toward the scans |
-//! | `shared` | Computes a WITH query once for all its uses |
+//! | `shared`, `shifted_sums` | Compute once what a query repeats |
 //! | `joins`, `decimal`, `limits`, `filter`, `yielding` | Physical rules, for speed |
 //! | `window`, `aggregate`, `hash_join` | Operators in place of DataFusion's, built from `execution` |
 //!
@@ -28,6 +28,7 @@ mod pushdown;
 mod restricted;
 mod selection;
 mod shared;
+mod shifted_sums;
 pub mod simplify;
 pub mod type_resolution;
 mod window;

@@ -39,13 +39,14 @@ const REMOVED_LOGICAL: [&str; 13] = [
     "eliminate_group_by_constant",
 ];
 
-const OPTIONAL_LOGICAL: [&str; 7] = [
+const OPTIONAL_LOGICAL: [&str; 8] = [
     "optimize_unions",
     "push_down_limit",
     "predicate_pushdown",
     "single_distinct_aggregation_to_group_by",
     "common_sub_expression_eliminate",
     "optimize_projections",
+    "shifted_sums",
     "struct_fields",
 ];
 
@@ -97,6 +98,10 @@ pub(super) fn select_logical(
     rules::wrap(rules, "common_sub_expression_eliminate", |rule| {
         Arc::new(CommonSubexpressions(rule))
     })?;
+    rules.insert(
+        rules::position(rules, "common_sub_expression_eliminate")?,
+        Arc::new(super::shifted_sums::ShiftedSums),
+    );
     rules.push(struct_fields);
     OPTIONAL_LOGICAL
         .iter()

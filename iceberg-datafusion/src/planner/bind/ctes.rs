@@ -15,7 +15,7 @@ use icesql_rules::MAY_BE_SHARED;
 use icesql_rules::decorrelate::COMPUTED_ONCE;
 
 use super::columns::{Bound, UniqueNames, project};
-use super::{Binder, from, input_order, refuse, set_operations, subqueries};
+use super::{Binder, contains, from, input_order, refuse, set_operations, subqueries};
 use crate::error::error_at;
 use crate::names;
 use crate::planner::table_functions;
@@ -61,9 +61,13 @@ impl Binder<'_> {
 
     /// Marks a query that does more than scan, so that the optimizer can find its copies and compute it once.
     fn may_be_shared(&mut self, rows: Bound) -> Result<Bound> {
-        use LogicalPlan::{Aggregate, Distinct, Join, SubqueryAlias, Window};
-        let is_costly = |node: &LogicalPlan| {
-            Ok(matches!(node, Aggregate(_) | Distinct(_) | Join(_) | Window(_)))
+        use LogicalPlan::{Aggregate, Distinct, Filter, Join, SubqueryAlias, Window};
+        // A join with no filter may give far more rows than its uses would ask of their own copies.
+        let is_costly = |node: &LogicalPlan| match node {
+            Filter(filter) if contains(&filter.predicate, |part| part.as_literal().is_some()) => {
+                filter.input.exists(|below| Ok(matches!(below, Join(_))))
+            }
+            _ => Ok(matches!(node, Aggregate(_) | Distinct(_) | Window(_))),
         };
         let is_outer = |part: &Expr| matches!(part, Expr::OuterReferenceColumn(..));
         // The rows of a correlated query differ, and those of a sorted one are expected in order.

@@ -335,7 +335,9 @@ async fn respell(catalog: &Arc<dyn Catalog>, levels: &[Ident], name: &Ident) -> 
     let namespace = spell_namespace(catalog, levels).await?;
     let mut spelling = name.value.clone();
     if !names::is_exact(name) {
-        let known = listing::relation_names(catalog.as_ref(), &namespace).await?;
+        let known =
+            listing::names_near(catalog.as_ref(), &TableIdent::new(namespace.clone(), &spelling))
+                .await?;
         spelling =
             names::find(name, known.iter().map(String::as_str))?.map_or(spelling, str::to_owned);
     }

@@ -3,14 +3,15 @@
 //! [`plan`] lists the files and cuts them into splits, which become the file groups of a
 //! `DataSourceExec` over [`source::IcebergSource`]. At run time a split passes through three stages:
 //!
-//! 1. `parquet` decodes the stored columns, a row group at a time, through DataFusion's Parquet
-//!    source and the [`DataCache`]. ORC and Avro files are decoded by `iceberg-core`.
+//! 1. `parquet` decodes the stored columns, a row group at a time, through the [`DataCache`] and `decode` or, where
+//!    rows can be skipped, DataFusion's Parquet source. ORC and Avro files are decoded by `iceberg-core`.
 //! 2. `rows` applies deletes and adds metadata columns.
 //! 3. `schedule` starts splits ahead of need, and lets idle partitions share a running one.
 //!
 //! Filters reach a split only to prune. Rows are tested by a `FilterExec` above the scan.
 
 mod cache;
+mod decode;
 mod explain;
 mod footer;
 mod leaves;

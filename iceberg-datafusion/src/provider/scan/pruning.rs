@@ -25,6 +25,7 @@ use icesql_workarounds::cast_unwrapping::has_misleading_cast;
 use parquet::file::metadata::RowGroupMetaData;
 
 use super::parquet::{Origin, ParquetFile};
+use datafusion::datasource::physical_plan::parquet::{PagePruningAccessPlanFilter, RowGroupAccess};
 
 type Filter = Arc<dyn PhysicalExpr>;
 
@@ -168,6 +169,35 @@ fn trusted_field<'a>(column: &Column, file: &'a ParquetFile) -> Option<(usize, &
         && field.ty().is_comparable()
         && (!field.ty().is_floating() || has_no_nan());
     trusted.then_some((*position, wanted.data_type()))
+}
+
+/// Whether a row group's bloom filters or page index may spare these filters most of its rows.
+pub(super) fn may_skip_most(filters: &[Filter], file: &ParquetFile, row_group: usize) -> bool {
+    let (footer, group) = (&file.footer, file.footer.row_group(row_group));
+    let schema = footer.file_metadata().schema_descr();
+    let fields: Vec<_> =
+        filters.iter().flat_map(collect_columns).map(|column| column.index()).collect();
+    let is_tested = |(leaf, _): &(usize, _)| fields.contains(&schema.get_column_root_idx(*leaf));
+    let mut tested = group.columns().iter().enumerate().filter(is_tested).map(|(_, chunk)| chunk);
+    if tested.clone().any(|chunk| chunk.bloom_filter_offset().is_some()) {
+        return true;
+    }
+    if footer.column_index().is_none() || tested.all(|chunk| chunk.column_index_offset().is_none())
+    {
+        return false;
+    }
+    let mut access = ParquetAccessPlan::new_none(footer.num_row_groups());
+    access.scan(row_group);
+    let pages =
+        PagePruningAccessPlanFilter::new(&conjunction(filters.to_vec()), Arc::clone(&file.schema));
+    let unused = ParquetFileMetrics::new(0, "", &ExecutionPlanMetricsSet::new());
+    match &pages.prune_plan_with_page_index(access, &file.schema, schema, footer, &unused).inner()
+        [row_group]
+    {
+        RowGroupAccess::Scan => false,
+        RowGroupAccess::Skip => true,
+        RowGroupAccess::Selection(rows) => rows.row_count() < group.num_rows() as usize / 4 * 3,
+    }
 }
 
 /// Whether a filter looks a few values up in a column that has many, so that few rows will pass.

@@ -1,10 +1,10 @@
-//! Reads one row group: from the cache where it can, and otherwise through DataFusion's Parquet source.
+//! Reads one row group: from the cache where it can, and otherwise from the file.
 //!
 //! A read that happens to decode every row fills the cache, so selective queries keep their pruning.
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::arrow::compute::interleave;
 use datafusion::arrow::datatypes::{DataType, Field, Int64Type};
 use datafusion::datasource::listing::PartitionedFile;
@@ -24,10 +24,12 @@ use iceberg_core::read::conform;
 use parquet::arrow::RowNumber;
 
 use super::cache::{ColumnKey, Coverage};
+use super::decode::Decoder;
 use super::parquet::{Origin, ParquetFile};
-use super::pruning::is_lookup;
+use super::pruning::{is_lookup, may_skip_most};
 use super::rows::{Decoded, Positions};
 use crate::error::external;
+use datafusion::execution::async_try_stream;
 use icesql_common::parquet_sizes::{decoded_bytes, rows_per_batch};
 
 /// No Parquet field is named so.
@@ -134,11 +136,16 @@ impl RowGroup {
             return Ok(stream::iter(batches).boxed());
         }
         let filters = self.choose(filters);
+        if filters.is_empty() && self.limit().is_none() {
+            return Ok(self.read_whole());
+        }
         let numbered = !filters.is_empty();
         let decoder = self.decoder(filters)?;
         let next = move |(mut group, mut decoder): (Self, FileStream)| async move {
             match decoder.try_next().await? {
-                Some(batch) => Ok(Some((group.accept(&batch, numbered)?, (group, decoder)))),
+                Some(batch) => {
+                    Ok(Some((group.accept(batch.columns(), numbered)?, (group, decoder))))
+                }
                 None => {
                     group.finish();
                     Ok(None)
@@ -146,6 +153,24 @@ impl RowGroup {
             }
         };
         Ok(stream::try_unfold((self, decoder), next).boxed())
+    }
+
+    fn read_whole(mut self) -> BoxStream<'static, Result<Decoded>> {
+        let batches = async_try_stream(|mut emitter| async move {
+            let fields = self.fields_to_decode();
+            let mut decoder =
+                Decoder::open(&self.file, self.index, &fields, self.batch_size).await?;
+            while let Some(columns) = decoder.next_batch()? {
+                emitter.emit(self.accept(&columns, false)?).await;
+            }
+            self.finish();
+            Ok(())
+        });
+        batches.boxed()
+    }
+
+    fn limit(&self) -> Option<usize> {
+        self.file.reader.limit.filter(|_| self.file.task().deletes().is_empty())
     }
 
     /// The filters worth handing to the Parquet source. Statistics of the whole row group are spent already.
@@ -162,14 +187,10 @@ impl RowGroup {
         self.late = coverage == Coverage::MatchingRows
             && !lookups.is_empty()
             && self.fields_to_decode().iter().any(|field| !looked_up.contains(field));
-        let has_indexes = metadata
-            .columns()
-            .iter()
-            .any(|chunk| chunk.column_index_offset().or(chunk.bloom_filter_offset()).is_some());
         if self.late {
             return lookups;
         }
-        if coverage == Coverage::Whole || !has_indexes {
+        if coverage == Coverage::Whole || !may_skip_most(&filters, &self.file, self.index) {
             filters.clear();
         }
         filters
@@ -212,7 +233,7 @@ impl RowGroup {
             PartitionedFile::new("", self.file.task().file().file_size_in_bytes())
                 .with_extension(access),
         )
-        .with_limit(reader.limit.filter(|_| self.file.task().deletes().is_empty()))
+        .with_limit(self.limit())
         .build();
         let morselizer =
             config.file_source.create_morselizer(Arc::clone(&input.store), &config, 0)?;
@@ -223,10 +244,9 @@ impl RowGroup {
             .build()
     }
 
-    fn accept(&mut self, batch: &RecordBatch, numbered: bool) -> Result<Decoded> {
-        let (next, rows) = (self.first_row + self.rows_read as u64, batch.num_rows());
-        let numbers = batch
-            .columns()
+    fn accept(&mut self, columns: &[ArrayRef], numbered: bool) -> Result<Decoded> {
+        let (next, rows) = (self.first_row + self.rows_read as u64, columns[0].len());
+        let numbers = columns
             .last()
             .filter(|_| numbered)
             .map(|column| column.as_primitive::<Int64Type>().values());
@@ -245,7 +265,7 @@ impl RowGroup {
         self.rows_read += rows;
         self.file.reader.counters.rows_decoded.add(rows);
 
-        let decoded = self.assemble(positions, batch.columns())?;
+        let decoded = self.assemble(positions, columns)?;
         for (supply, column) in self.supplies.iter_mut().zip(&decoded.columns) {
             match supply {
                 Supply::Decode(_, Some(kept)) if self.filling => kept.push(Arc::clone(column)),

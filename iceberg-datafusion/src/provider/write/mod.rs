@@ -156,7 +156,7 @@ impl Destination {
 
     /// The bytes that one of this many writers of the statement may hold now.
     fn memory_share(&self, claim: &Claim, writers: usize) -> usize {
-        self.options.memory_limit.min(claim.writer_share(writers * self.sharers))
+        claim.writer_share(writers * self.sharers)
     }
 
     fn writer(&self, context: &TaskContext, memory_limit: usize) -> Result<DataWriter> {

@@ -87,19 +87,23 @@ impl Types {
     fn scalars(self, values: &Values, field: &Field) -> Result<ArrayRef, String> {
         let data_type = field.data_type();
         // To inference a string is never a number, and a number never a time.
-        let is_wrong = |value: &str| {
-            matches!(self, Self::Inferred)
-                && !data_type.is_string()
-                && data_type.is_temporal() != (kinds(value) == Kind::TIMES)
-        };
-        let texts = values.iter().map(|&value| match value {
-            Some(wrong) if is_wrong(wrong) => Err(self.misfit(value, field)),
-            _ => value.map(text).transpose().map_err(|_| {
-                format!("field {} holds half of a Unicode surrogate pair", field.name())
-            }),
-        });
-        let texts = texts.collect::<Result<Vec<_>, _>>()?;
-        let (texts, notation) = (texts.iter().map(Option::as_deref), Notation::default());
+        let (is_strict, is_time) =
+            (matches!(self, Self::Inferred) && !data_type.is_string(), data_type.is_temporal());
+        let is_wrong = |value: &str| is_strict && is_time != (kinds(value) == Kind::TIMES);
+        if let Some(&wrong) = values.iter().find(|value| value.is_some_and(is_wrong)) {
+            return Err(self.misfit(wrong, field));
+        }
+        let (mut texts, notation) = (Vec::with_capacity(values.len()), Notation::default());
+        for value in values {
+            let Ok(text) = value.map(text).transpose() else {
+                return Err(format!(
+                    "field {} holds half of a Unicode surrogate pair",
+                    field.name()
+                ));
+            };
+            texts.push(text);
+        }
+        let texts = texts.iter().map(Option::as_deref);
         let array = match self {
             Self::Inferred => values::convert(texts, data_type, &notation),
             Self::Declared(zone) => declared::convert(texts, data_type, &notation, zone),

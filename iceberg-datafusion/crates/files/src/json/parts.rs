@@ -15,9 +15,33 @@ pub(super) fn read_members<'a>(
     mut room: Members<'a>,
 ) -> serde_json::Result<Members<'a>> {
     room.clear();
+    if read_plain_members(object, &mut room).is_some() {
+        return Ok(room);
+    }
+    room.clear();
     let mut reader = serde_json::Deserializer::from_str(object);
     let members = reader.deserialize_map(Gather(room))?;
     reader.end().map(|()| members)
+}
+
+/// Faster, but only for keys without escapes, and values that are not nested hundreds deep.
+fn read_plain_members<'a>(object: &'a str, members: &mut Members<'a>) -> Option<()> {
+    let mut reader = jiter::Jiter::new(object.as_bytes());
+    let mut key = reader.next_object_bytes().ok()?;
+    while let Some(bytes) = key {
+        let name = object
+            .get(bytes.as_ptr().addr().checked_sub(object.as_ptr().addr())?..)?
+            .get(..bytes.len())?;
+        let kind = reader
+            .peek()
+            .ok()
+            .filter(|_| !name.bytes().fold(false, |found, byte| found | (byte == b'\\')))?;
+        let start = reader.current_index();
+        reader.known_skip(kind).ok()?;
+        members.push((name.into(), object.get(start..reader.current_index())?));
+        key = reader.next_key_bytes().ok()?;
+    }
+    reader.finish().ok()
 }
 
 pub(super) fn elements(array: &str) -> serde_json::Result<impl ExactSizeIterator<Item = &str>> {

@@ -10,9 +10,10 @@ use datafusion::error::Result;
 use datafusion::functions_aggregate::average::Avg;
 use datafusion::functions_aggregate::count::Count;
 use datafusion::functions_aggregate::sum::Sum;
-use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
 use datafusion::physical_expr::expressions::Literal;
+use datafusion::physical_expr::{OrderingRequirements, PhysicalExprRef};
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, PhysicalGroupBy, evaluate_group_by};
 use icesql_workarounds::{Corrected, canonical};
 use itertools::Itertools;
@@ -27,6 +28,8 @@ pub(super) struct Aggregation {
     pub(super) sets: Vec<GroupingSet>,
     pub(super) calls: Vec<Call>,
     pub(super) distinct: Vec<DistinctValues>,
+    /// The order in which the calls expect the rows of each partition.
+    pub(super) input_order: Option<OrderingRequirements>,
     /// Of partial results: the keys, the grouping id if there are sets, and the states of each call.
     pub(super) partial_schema: SchemaRef,
     /// How many of those columns tell groups apart.
@@ -49,6 +52,7 @@ pub(super) struct GroupingSet {
 pub(super) struct Call {
     pub(super) function: Arc<AggregateFunctionExpr>,
     pub(super) filter: Option<PhysicalExprRef>,
+    pub(super) arguments: Vec<PhysicalExprRef>,
     pub(super) argument_types: Vec<DataType>,
     pub(super) state_columns: usize,
     /// The [`DistinctValues`] that it reads, if not the input.
@@ -65,12 +69,12 @@ pub(super) struct DistinctValues {
 }
 
 impl Aggregation {
-    /// `None` for what is left to DataFusion: calls with an order, and plain calls without groups.
+    /// `None` for what is left to DataFusion, such as plain calls without groups.
     pub(super) fn of(first: &AggregateExec, schema: SchemaRef) -> Result<Option<Self>> {
         let (group_by, input) = (first.group_expr(), first.input().schema());
         let keys = group_by.input_exprs();
-        let is_ordered = first.aggr_expr().iter().any(|call| !call.order_bys().is_empty());
-        if is_ordered || !keys.iter().all(|key| keys::is_supported(key, &input)) {
+
+        if !keys.iter().all(|key| keys::is_supported(key, &input)) {
             return Ok(None);
         }
         let group_columns = group_by.num_group_exprs();
@@ -83,7 +87,9 @@ impl Aggregation {
         let (mut calls, mut distinct) = (Vec::new(), Vec::<DistinctValues>::new());
         for (function, filter) in first.aggr_expr().iter().zip(first.filter_expr()) {
             let (mut function, filter) = (Arc::clone(function), filter.clone());
-            let arguments = function.expressions();
+            // An accumulator takes the keys of its ORDER BY after its arguments.
+            let mut arguments = function.expressions();
+            arguments.extend(function.order_bys().iter().map(|key| Arc::clone(&key.expr)));
             let argument_types: Vec<_> =
                 arguments.iter().map(|it| it.data_type(&input)).try_collect()?;
             let mut source = None;
@@ -97,14 +103,22 @@ impl Aggregation {
                     distinct.push(DistinctValues { value: Arc::clone(value), filter, schema });
                     Some(distinct.len() - 1)
                 });
-                let plain = AggregateExprBuilder::new(Arc::new(function.fun().clone()), arguments);
+                let plain =
+                    AggregateExprBuilder::new(Arc::new(function.fun().clone()), arguments.clone());
                 function =
                     Arc::new(plain.schema(Arc::clone(&input)).alias(function.name()).build()?);
             }
             let states = function.state_fields()?;
             fields.extend(states.iter().map(|state| nullable(state.data_type())));
             let state_columns = states.len();
-            calls.push(Call { function, filter, argument_types, state_columns, distinct: source });
+            calls.push(Call {
+                function,
+                filter,
+                arguments,
+                argument_types,
+                state_columns,
+                distinct: source,
+            });
         }
         if group_columns == 0 && distinct.is_empty() {
             return Ok(None);
@@ -115,6 +129,7 @@ impl Aggregation {
         Ok(Some(Self {
             description: [keys.iter().join(", "), first.aggr_expr().iter().map(shown).join(", ")],
             sets: grouping_sets(group_by)?,
+            input_order: first.required_input_ordering().remove(0),
             keys,
             calls,
             distinct,
@@ -158,6 +173,7 @@ fn takes_distinct_values(call: &AggregateFunctionExpr, input: &Schema) -> bool {
             && value.data_type(input).is_ok_and(|it| !canonical::has_intervals(&it))
     };
     call.is_distinct()
+        && call.order_bys().is_empty()
         && (function.is::<Count>() || function.is::<Sum>() || function.is::<Avg>())
         && matches!(&call.expressions()[..], [value] if is_comparable(value))
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr::{OrderingRequirements, PhysicalExprRef};
 use datafusion::physical_plan::execution_plan::{CardinalityEffect, apply_expression_roots};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
 use datafusion::physical_plan::{
@@ -187,6 +187,10 @@ impl ExecutionPlan for HashAggregateExec {
         vec![&self.input]
     }
 
+    fn required_input_ordering(&self) -> Vec<Option<OrderingRequirements>> {
+        vec![self.aggregation.input_order.clone()]
+    }
+
     fn cardinality_effect(&self) -> CardinalityEffect {
         CardinalityEffect::Unknown
     }
@@ -196,8 +200,7 @@ impl ExecutionPlan for HashAggregateExec {
         visit: &mut dyn FnMut(&PhysicalExprRef) -> Result<TreeNodeRecursion>,
     ) -> Result<TreeNodeRecursion> {
         let calls = self.aggregation.calls.iter();
-        let read = calls
-            .flat_map(|call| call.function.expressions().into_iter().chain(call.filter.clone()));
+        let read = calls.flat_map(|call| call.arguments.iter().cloned().chain(call.filter.clone()));
         apply_expression_roots(self.aggregation.keys.iter().cloned().chain(read), visit)
     }
 

@@ -71,7 +71,7 @@ impl Partial {
     pub(super) fn add_input(&mut self, keys: &[ArrayRef], batch: &RecordBatch) -> Result<()> {
         let arguments = |call: &Call| -> Result<Arguments> {
             let value = |it: &PhysicalExprRef| it.evaluate(batch)?.into_array(batch.num_rows());
-            let values = call.function.expressions().iter().map(value).try_collect()?;
+            let values = call.arguments.iter().map(value).try_collect()?;
             Ok(Arguments { values, filter: passing(call.filter.as_ref(), batch)? })
         };
         let calls = self.aggregation.calls.iter();

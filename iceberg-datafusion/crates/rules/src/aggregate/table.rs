@@ -84,7 +84,9 @@ impl Table {
     pub(super) fn row_states(&self, calls: &[Option<Arguments>]) -> Result<Option<Vec<ArrayRef>>> {
         let mut states = Vec::new();
         for (position, arguments) in calls.iter().enumerate() {
-            let is_quick = self.aggregation.calls[position].function.groups_accumulator_supported();
+            let function = &self.aggregation.calls[position].function;
+            let is_quick =
+                function.groups_accumulator_supported() && function.order_bys().is_empty();
             let Some(Arguments { values, filter }) = arguments.as_ref().filter(|_| is_quick) else {
                 return Ok(None);
             };

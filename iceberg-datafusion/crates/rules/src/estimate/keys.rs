@@ -23,12 +23,24 @@ fn shared_values(a: &Values, b: &Values) -> f64 {
     stretched(a, b).min(stretched(b, a)).max(counted(a)).max(counted(b))
 }
 
+/// The same for a filtered `dimension` of so many rows, if `facts` refer to a small part of its range, as sales do to
+/// a calendar. People filter for rows that have facts, so those that are left are taken to lie within that part.
+fn values_in_part(dimension: &Values, rows: f64, facts: &Values) -> Option<f64> {
+    let (whole, part) = (dimension.range?, facts.range?);
+    let applies = dimension.counted && whole.step > 0.0 && part.width() * 4.0 < whole.width();
+    let is_referred_to = facts.source_rows > facts.distinct * 4.0;
+    (applies && is_referred_to).then(|| rows.min(dimension.distinct).max(facts.distinct))
+}
+
 /// The number by which the keys divide the rows of a cross join.
 ///
 /// The parts of a `composite` key, which each side takes from one table, are not independent:
 /// together they identify a row of the smaller table.
-pub(crate) fn key_combinations(keys: &[(Values, Values)], composite: bool) -> f64 {
-    let each = keys.iter().map(|(a, b)| shared_values(a, b));
+pub(crate) fn key_combinations(keys: &[(Values, Values)], rows: [f64; 2], composite: bool) -> f64 {
+    let each = keys.iter().map(|(a, b)| {
+        let in_part = values_in_part(a, rows[0], b).or_else(|| values_in_part(b, rows[1], a));
+        in_part.unwrap_or_else(|| shared_values(a, b))
+    });
     let independent: f64 = each.clone().product();
     if !composite {
         return independent;

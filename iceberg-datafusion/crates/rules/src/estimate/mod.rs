@@ -141,7 +141,8 @@ fn joined(join: &HashJoinExec, left: Estimate, right: Estimate) -> Estimate {
         join.on().iter().map(|(a, b)| (left.values_of(a), right.values_of(b))).collect();
     let swapped: Vec<_> = keys.iter().map(|&(a, b)| (b, a)).collect();
     let residual = if join.filter().is_some() { RESIDUAL_SELECTIVITY } else { 1.0 };
-    let pairs = left.rows * right.rows / key_combinations(&keys, true) * residual;
+    let pairs =
+        left.rows * right.rows / key_combinations(&keys, [left.rows, right.rows], true) * residual;
     let of_left = matched_share(&keys, right.rows) * residual;
     let of_right = matched_share(&swapped, left.rows) * residual;
     let both = |rows| Estimate { rows, columns: [&left.columns[..], &right.columns[..]].concat() };

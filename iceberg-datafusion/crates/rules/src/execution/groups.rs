@@ -15,7 +15,7 @@ use foldhash::fast::RandomState;
 use icesql_common::{compact_sparse, held_size};
 
 use super::dictionary::Dictionary;
-use super::index::Index;
+use super::index::{BLOCK, Index};
 use super::keys::{self, bits_for};
 use super::{batch_of, take_rows};
 
@@ -23,8 +23,12 @@ use super::{batch_of, take_rows};
 const MAX_PLACES: usize = 1 << 22;
 const PLACES_PER_ROW: usize = 16;
 
+/// So many text keys share one dictionary. They most often describe one thing, and each lookup waits for memory.
+const MIN_JOINED_TEXTS: usize = 3;
+
 pub(crate) struct Groups {
-    encoders: Vec<Encoder>,
+    /// Each with the keys that it reads.
+    encoders: Vec<(Encoder, Vec<usize>)>,
     lanes: Vec<Lane>,
     /// The words of one combination.
     width: usize,
@@ -92,12 +96,21 @@ impl Groups {
     /// Without keys there is one group from the start.
     pub(crate) fn new(types: impl IntoIterator<Item = DataType>) -> Self {
         let fields: Vec<_> = types.into_iter().map(|it| Field::new("", it, true)).collect();
-        let encoder = |field: &Field| match keys::is_integer_like(field.data_type()) {
-            true => Encoder::Integer { filler: None },
-            false => Encoder::Dictionary(Box::new(Dictionary::new())),
+        let is_text = |key: &usize| {
+            matches!(fields[*key].data_type(), DataType::Utf8View | DataType::BinaryView)
         };
+        let (mut texts, mut others): (Vec<_>, Vec<_>) = (0..fields.len()).partition(is_text);
+        if texts.len() < MIN_JOINED_TEXTS {
+            others.append(&mut texts);
+        }
+        let encoder = |key: usize| match keys::is_integer_like(fields[key].data_type()) {
+            true => (Encoder::Integer { filler: None }, vec![key]),
+            false => (Encoder::Dictionary(Box::new(Dictionary::new())), vec![key]),
+        };
+        let joined =
+            (!texts.is_empty()).then(|| (Encoder::Dictionary(Box::new(Dictionary::new())), texts));
         Self {
-            encoders: fields.iter().map(encoder).collect(),
+            encoders: others.into_iter().map(encoder).chain(joined).collect(),
             lanes: Vec::new(),
             width: 1,
             words: Vec::new(),
@@ -120,7 +133,7 @@ impl Groups {
     }
 
     pub(crate) fn size(&self) -> usize {
-        let of_encoder = |encoder: &Encoder| match encoder {
+        let of_encoder = |(encoder, _): &(Encoder, _)| match encoder {
             Encoder::Integer { .. } => 0,
             Encoder::Dictionary(dictionary) => dictionary.size(),
         };
@@ -159,9 +172,26 @@ impl Groups {
         if keys.is_empty() || rows == 0 {
             return Ok((vec![0; rows], Vec::new()));
         }
+        let is_wide = self.encoders.iter().any(|(_, own)| own.len() > 1);
+        let Some(starts) = is_wide.then(|| super::runs::starts(keys)).flatten() else {
+            return self.number_each(keys, rows);
+        };
+        let firsts = take_rows(&batch_of(&self.schema, keys.to_vec(), rows)?, starts.clone())?;
+        let (of_runs, new) = self.number_each(firsts.columns(), starts.len())?;
+        let mut groups = Vec::with_capacity(rows);
+        for (group, end) in
+            of_runs.into_iter().zip(starts[1..].iter().map(|it| *it as usize).chain([rows]))
+        {
+            groups.resize(end, group);
+        }
+        Ok((groups, new.into_iter().map(|run| starts[run as usize]).collect()))
+    }
+
+    fn number_each(&mut self, keys: &[ArrayRef], rows: usize) -> Result<(Vec<usize>, Vec<u32>)> {
         let mut integers = Vec::new();
-        for (encoder, key) in self.encoders.iter_mut().zip(keys) {
-            encoder.encode(key, &mut integers)?;
+        for (encoder, own) in &mut self.encoders {
+            encoder
+                .encode(&own.iter().map(|&key| &keys[key]).collect::<Vec<_>>(), &mut integers)?;
         }
         self.rows += rows;
         self.make_room(&integers);
@@ -202,21 +232,35 @@ impl Groups {
                 };
                 words.iter().enumerate().map(group).collect()
             }
-            Lookup::Hashed(index) if width == 1 => {
-                let group = |(row, &word): (usize, &u64)| {
-                    let found = index.find_or_add(hash(hasher, &[word]), |at| known[at] == word);
-                    found.unwrap_or_else(|| add(known, &[word], row))
-                };
-                words.iter().enumerate().map(group).collect()
-            }
             Lookup::Hashed(index) => {
-                let group = |(row, key): (usize, &[u64])| {
-                    let is_key =
-                        |at: usize| known[at * width..].iter().zip(key).all(|(a, b)| a == b);
-                    let found = index.find_or_add(hash(hasher, key), is_key);
-                    found.unwrap_or_else(|| add(known, key, row))
-                };
-                words.chunks_exact(width).enumerate().map(group).collect()
+                let (mut groups, mut hashes) =
+                    (Vec::with_capacity(words.len() / width), Vec::new());
+                for block in words.chunks(BLOCK * width) {
+                    let first = groups.len();
+                    hashes.clear();
+                    match width {
+                        1 => hashes.extend(block.iter().map(|&word| hash(hasher, &[word]))),
+                        _ => hashes.extend(block.chunks_exact(width).map(|key| hash(hasher, key))),
+                    }
+                    index.prefetch(&hashes);
+                    let rows = hashes.iter().enumerate();
+                    match width {
+                        1 => groups.extend(rows.map(|(row, &hash)| {
+                            let found = index.find_or_add(hash, |at| known[at] == block[row]);
+                            found.unwrap_or_else(|| add(known, &[block[row]], first + row))
+                        })),
+                        _ => groups.extend(rows.map(|(row, &hash)| {
+                            let key = &block[row * width..][..width];
+                            let is_key = |at: usize| {
+                                known[at * width..].iter().zip(key).all(|(a, b)| a == b)
+                            };
+                            index
+                                .find_or_add(hash, is_key)
+                                .unwrap_or_else(|| add(known, key, first + row))
+                        })),
+                    }
+                }
+                groups
             }
         };
         (groups, firsts)
@@ -277,10 +321,16 @@ fn hash(hasher: &RandomState, words: &[u64]) -> u64 {
 }
 
 impl Encoder {
-    fn encode(&mut self, key: &ArrayRef, lanes: &mut Vec<Integers>) -> Result<()> {
+    fn encode(&mut self, keys: &[&ArrayRef], lanes: &mut Vec<Integers>) -> Result<()> {
+        let key = keys[0];
         match self {
             Self::Dictionary(dictionary) => {
-                let values = Some(dictionary.numbers(key)?.into());
+                let numbers = if keys.len() > 1 {
+                    dictionary.of_joined(keys)
+                } else {
+                    dictionary.numbers(key)?
+                };
+                let values = Some(numbers.into());
                 lanes.push(Integers { values, bounds: (0, dictionary.len() as i64) });
             }
             Self::Integer { filler } => {

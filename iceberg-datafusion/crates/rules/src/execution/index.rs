@@ -1,5 +1,7 @@
 //! A hash table of numbers, whose keys its owner keeps.
 
+/// How many keys to prefetch at a time.
+pub(super) const BLOCK: usize = 256;
 const MIN_SLOTS: usize = 256;
 /// A table this small is kept emptier, as a collision then costs more than the memory does.
 const SMALL_SLOTS: usize = 1 << 14;
@@ -25,6 +27,15 @@ impl Index {
 
     pub(super) fn size(&self) -> usize {
         size_of_val(&self.slots[..])
+    }
+
+    /// Loads the first slots of some hashes, all at once. Looked up one by one, each would wait for memory in turn.
+    pub(super) fn prefetch(&self, hashes: &[u64]) {
+        if self.slots.len() > SMALL_SLOTS {
+            std::hint::black_box(
+                hashes.iter().fold(0, |all, hash| all ^ self.slots[(hash >> self.shift) as usize]),
+            );
+        }
     }
 
     /// The number of the key that `is_key`. Without one, a key with the next number is added, and `None` returned.

@@ -3,7 +3,7 @@
 //! | Module | Job |
 //! | --- | --- |
 //! | `exchange`, `bucket`, `spill_file` | Deal rows out to buckets by their keys, in memory or on disk |
-//! | `groups`, `dictionary`, `index`, `keys` | Number the distinct values of keys |
+//! | `groups`, `dictionary`, `index`, `keys`, `runs` | Number the distinct values of keys |
 //! | `task`, `coalescer` | Run one partition of an operator |
 
 mod bucket;
@@ -13,6 +13,7 @@ mod exchange;
 mod groups;
 mod index;
 pub(crate) mod keys;
+mod runs;
 mod spill_file;
 mod task;
 

@@ -88,14 +88,18 @@ impl KeySet {
 
     fn look_up(&self, codes: &[i64], bit_of: impl Fn(i64) -> u64) -> BooleanBuffer {
         let words = &self.words[..];
-        let pack = |chunk: &[i64]| {
-            chunk.iter().rev().fold(0_u64, |packed, &code| {
-                let bit = bit_of(code);
-                let word = words.get((bit / 64) as usize).unwrap_or(&0);
-                (packed << 1) | ((word >> (bit % 64)) & 1)
-            })
+        let found = |code: i64| {
+            let bit = bit_of(code);
+            words.get((bit / 64) as usize).unwrap_or(&0) >> (bit % 64) & 1
         };
-        let packed: Vec<u64> = codes.chunks(64).map(|chunk| pack(chunk).to_le()).collect();
+        // From the first row to the last, or the processor would not fetch memory ahead.
+        let pack = |codes: &[i64]| {
+            codes.iter().zip(0..).fold(0, |packed, (&code, row)| packed | found(code) << row) as u8
+        };
+        let (whole, rest) = codes.as_chunks::<8>();
+        let mut packed = Vec::with_capacity(whole.len() + 1);
+        packed.extend(whole.iter().map(|codes| pack(codes)));
+        packed.push(pack(rest));
         BooleanBuffer::new(packed.into(), 0, codes.len())
     }
 }

@@ -12,6 +12,7 @@ mod definition;
 mod dynamic_filter;
 mod exec;
 mod probe;
+mod slots;
 mod table;
 
 use std::sync::Arc;

@@ -11,6 +11,7 @@ use datafusion::error::Result;
 use itertools::Itertools;
 
 use super::definition::Join;
+use super::slots::{NO_CODE, Slots};
 use crate::execution::keys;
 
 /// The most that a table takes for each row, beside the row itself.
@@ -18,16 +19,14 @@ pub(super) const BYTES_PER_ROW: usize = 48;
 /// Codes are positions if there are at most this many, or `PLACES_PER_ROW` for each row.
 const SMALL_RANGE: u64 = 1 << 18;
 const PLACES_PER_ROW: u64 = 8;
-/// The code of keys that nothing matches.
-const NO_CODE: u64 = u64::MAX;
 
 pub(super) struct Table {
     pub(super) rows: RecordBatch,
     pub(super) keys: Vec<ArrayRef>,
     coding: Coding,
-    /// The first row of each chain, plus one.
-    heads: Vec<u32>,
-    chains: Chains,
+    heads: Heads,
+    /// For each row, the next with its code, plus one. Empty if no two have the same.
+    links: Vec<u32>,
 }
 
 enum Coding {
@@ -38,14 +37,10 @@ enum Coding {
     },
 }
 
-/// For each row, the next of its chain plus one.
-enum Chains {
-    /// A chain for each code, with one row.
-    Unique,
-    /// A chain for each code.
+/// The first row with each code, plus one.
+enum Heads {
     Direct(Vec<u32>),
-    /// Codes share chains, so each row has its own beside the link.
-    Shared { shift: u32, links: Vec<(u64, u32)> },
+    Hashed(Slots),
 }
 
 /// What to do after a match.
@@ -57,7 +52,6 @@ pub(super) enum Then {
 
 /// A probe batch on its way through the table.
 pub(super) struct Cursor {
-    codes: Vec<u64>,
     /// For each row, what is left of its chain.
     chains: Vec<u32>,
     /// Empty where codes are exact.
@@ -78,52 +72,46 @@ impl Table {
         let keys = keys::evaluate(&join.build_keys, &rows)?;
         let (coding, range) = Coding::choose(&keys, join.nulls_match);
         let codes = coding.codes(&keys)?;
-        // From the last row up, so that each chain is in the order of the rows.
-        let coded = codes.into_iter().zip(0..count).rev().filter(|(code, _)| *code != NO_CODE);
-        let mut heads;
-        let chains = if range <= SMALL_RANGE.max(u64::from(count) * PLACES_PER_ROW) {
-            let mut links = Vec::new();
-            heads = vec![0; range as usize];
-            for (code, row) in coded {
-                let next = std::mem::replace(&mut heads[code as usize], row + 1);
-                if next != 0 {
-                    links.resize(count as usize, 0);
-                    links[row as usize] = next;
-                }
+        let mut links = Vec::new();
+        let mut link = |row: u32, next: u32| {
+            if next != 0 {
+                links.resize(count as usize, 0);
+                links[row as usize] = next;
             }
-            if links.is_empty() { Chains::Unique } else { Chains::Direct(links) }
-        } else {
-            let mut links = vec![(NO_CODE, 0); count as usize];
-            heads = vec![0; (count as usize * 3).next_power_of_two().max(1 << 10)];
-            let shift = u64::BITS - heads.len().ilog2();
-            for (code, row) in coded {
-                let next = std::mem::replace(&mut heads[slot(code, shift)], row + 1);
-                links[row as usize] = (code, next);
-            }
-            Chains::Shared { shift, links }
         };
-        Ok(Self { rows, keys, coding, heads, chains })
+        // From the last row up, so that each chain is in the order of the rows.
+        let heads = if range <= SMALL_RANGE.max(u64::from(count) * PLACES_PER_ROW) {
+            let mut heads = vec![0; range as usize];
+            for (code, row) in
+                codes.into_iter().zip(0..count).rev().filter(|(code, _)| *code != NO_CODE)
+            {
+                link(row, std::mem::replace(&mut heads[code as usize], row + 1));
+            }
+            Heads::Direct(heads)
+        } else {
+            Heads::Hashed(Slots::new(codes, link))
+        };
+        Ok(Self { rows, keys, coding, heads, links })
     }
 
     pub(super) fn cursor(&self, keys: &[ArrayRef]) -> Result<Cursor> {
-        let (codes, heads) = (self.coding.codes(keys)?, &self.heads[..]);
-        let chains = match self.chains {
-            Chains::Shared { shift, .. } => {
-                let head = |&code: &u64| if code == NO_CODE { 0 } else { heads[slot(code, shift)] };
-                codes.iter().map(head).collect()
+        let codes = self.coding.codes(keys)?;
+        let chains = match &self.heads {
+            Heads::Direct(heads) => {
+                codes.iter().map(|&code| *heads.get(code as usize).unwrap_or(&0)).collect()
             }
-            _ => codes.iter().map(|&code| heads.get(code as usize).copied().unwrap_or(0)).collect(),
+            Heads::Hashed(slots) => slots.heads(&codes),
         };
         let compared =
             self.keys.iter().zip(keys).filter(|_| matches!(self.coding, Coding::Hashed { .. }));
         let comparators =
             compared.map(|(own, other)| make_comparator(own, other, SortOptions::default()));
-        Ok(Cursor { codes, chains, comparators: comparators.try_collect()?, row: 0 })
+        Ok(Cursor { chains, comparators: comparators.try_collect()?, row: 0 })
     }
 
     /// The build and probe rows of the next `limit` matches, or of all where a probe row has at most one.
     pub(super) fn pairs(&self, cursor: &mut Cursor, limit: usize) -> (Vec<u32>, Vec<u32>) {
-        let Chains::Unique = self.chains else {
+        if !(self.links.is_empty() && cursor.comparators.is_empty()) {
             let expected = limit.min(cursor.chains.len());
             let (mut build, mut probe) =
                 (Vec::with_capacity(expected), Vec::with_capacity(expected));
@@ -133,7 +121,7 @@ impl Table {
                 if build.len() < limit { Then::NextMatch } else { Then::Pause }
             });
             return (build, probe);
-        };
+        }
         let mut build = std::mem::take(&mut cursor.chains);
         let (mut probe, mut count) = (vec![0; build.len()], 0);
         // Without a branch, which would often be guessed wrong.
@@ -149,52 +137,26 @@ impl Table {
 
     /// Visits the build and the probe row of each match.
     #[inline(always)]
-    pub(super) fn walk(&self, cursor: &mut Cursor, visit: impl FnMut(u32, usize) -> Then) {
-        let Cursor { codes, chains, comparators, row } = cursor;
-        match &self.chains {
-            Chains::Unique => walk(chains, row, |_, _| (true, 0), visit),
-            Chains::Direct(links) => walk(chains, row, |build, _| (true, links[build]), visit),
-            Chains::Shared { links, .. } => {
-                let step = |build: usize, probe: usize| {
-                    let (code, next) = links[build];
-                    let is_equal = |compare: &DynComparator| compare(build, probe).is_eq();
-                    (code == codes[probe] && comparators.iter().all(is_equal), next)
-                };
-                walk(chains, row, step, visit);
-            }
-        }
-    }
-}
-
-/// `step` tells whether a build row matches a probe row, and what follows it in its chain.
-#[inline(always)]
-fn walk(
-    chains: &mut [u32],
-    position: &mut usize,
-    step: impl Fn(usize, usize) -> (bool, u32),
-    mut visit: impl FnMut(u32, usize) -> Then,
-) {
-    for (row, chain) in chains.iter_mut().enumerate().skip(*position) {
-        let mut link = *chain;
-        while let Some(build) = link.checked_sub(1) {
-            let matches;
-            (matches, link) = step(build as usize, row);
-            match if matches { visit(build, row) } else { Then::NextMatch } {
-                Then::NextMatch => {}
-                Then::NextRow => break,
-                Then::Pause => {
-                    (*chain, *position) = (link, row);
-                    return;
+    pub(super) fn walk(&self, cursor: &mut Cursor, mut visit: impl FnMut(u32, usize) -> Then) {
+        let Cursor { chains, comparators, row: position } = cursor;
+        for (row, chain) in chains.iter_mut().enumerate().skip(*position) {
+            let mut link = *chain;
+            while let Some(build) = link.checked_sub(1) {
+                link = self.links.get(build as usize).copied().unwrap_or(0);
+                let matches =
+                    comparators.iter().all(|compare| compare(build as usize, row).is_eq());
+                match if matches { visit(build, row) } else { Then::NextMatch } {
+                    Then::NextMatch => {}
+                    Then::NextRow => break,
+                    Then::Pause => {
+                        (*chain, *position) = (link, row);
+                        return;
+                    }
                 }
             }
         }
+        *position = chains.len();
     }
-    *position = chains.len();
-}
-
-fn slot(code: u64, shift: u32) -> usize {
-    let mixed = code.wrapping_mul(keys::GOLDEN_RATIO);
-    ((mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> shift) as usize
 }
 
 impl Coding {

@@ -92,7 +92,8 @@ fn inner_rows(graph: &Graph, a: &Tree, b: &Tree) -> Option<f64> {
     let composite = in_every_key & a.set != 0 && in_every_key & b.set != 0;
     let residual: f64 =
         graph.conditions_between(a.set, b.set).map(|_| RESIDUAL_SELECTIVITY).product();
-    (!keys.is_empty()).then(|| a.rows * b.rows / key_combinations(&keys, composite) * residual)
+    (!keys.is_empty())
+        .then(|| a.rows * b.rows / key_combinations(&keys, [a.rows, b.rows], composite) * residual)
 }
 
 /// The values that stand for a class within `set`.

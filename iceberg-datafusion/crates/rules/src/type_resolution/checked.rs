@@ -19,6 +19,10 @@ pub(super) fn function() -> ScalarUDF {
     Checked(Signature::user_defined(Volatility::Immutable)).into()
 }
 
+pub(crate) fn is_checked(call: &datafusion::logical_expr::expr::ScalarFunction) -> bool {
+    call.func.inner().is::<Checked>()
+}
+
 /// Replaces `expr` if it is such arithmetic. Tells whether it was.
 pub(super) fn replace(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
     use Operator::{Minus, Multiply, Plus};
@@ -41,7 +45,7 @@ pub(super) fn replace(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
     let result =
         if *op == Minus && result.is_unsigned_integer() { DataType::Int64 } else { result };
     let mut arguments = match std::mem::take(left.as_mut()).cast_to(&result, schema)? {
-        Expr::ScalarFunction(call) if call.func.inner().is::<Checked>() => call.args,
+        Expr::ScalarFunction(call) if is_checked(&call) => call.args,
         first => vec![lit(""), first],
     };
     arguments[0] = lit(format!("{}{op}", operators(arguments[0].as_literal())?));

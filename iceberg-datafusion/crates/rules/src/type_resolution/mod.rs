@@ -43,6 +43,7 @@ use datafusion::logical_expr::{
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 
+pub(crate) use self::checked::is_checked;
 pub use self::common_types::unify;
 use self::common_types::{
     decimals_to_doubles, float_literal, resolve_union, text_to_numbers, unify_with_subquery,
