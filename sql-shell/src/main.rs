@@ -19,8 +19,10 @@ mod text;
 use std::io::{self, IsTerminal};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::{CommandFactory, FromArgMatches};
+use iceberg_datafusion::datafusion::execution::runtime_env::RuntimeEnv;
 use iceberg_datafusion::{IcebergSession, SessionOptions, TransactionStatus};
 use tokio::runtime::{Builder, Handle};
 
@@ -75,6 +77,17 @@ fn start(args: &Args, inputs: &[Input]) -> Result<()> {
     result
 }
 
+/// Removes them at the end. A task that is still winding down would keep them past the exit.
+struct SpillFolders(Arc<RuntimeEnv>);
+
+impl Drop for SpillFolders {
+    fn drop(&mut self) {
+        for folder in self.0.disk_manager.temp_dir_paths() {
+            let _ = std::fs::remove_dir_all(folder);
+        }
+    }
+}
+
 fn run(args: &Args, inputs: &[Input], runtime: &Handle, attendant: &Handle) -> Result<()> {
     let _inside = runtime.enter();
     if let Some(server) = &args.server {
@@ -87,6 +100,7 @@ fn run(args: &Args, inputs: &[Input], runtime: &Handle, attendant: &Handle) -> R
     if let Some(address) = &args.cluster {
         runtime.block_on(cluster::join(&session, address))?;
     }
+    let _spills = SpillFolders(session.context().runtime_env());
     let mut shell = Shell::new(session, runtime, attendant, Output::new(args.format));
     shell.timing = args.timing;
     let is_interactive = inputs.is_empty() && io::stdin().is_terminal();

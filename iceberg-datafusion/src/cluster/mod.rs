@@ -54,8 +54,9 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// More partitions than cores, so that one slow partition does not leave the other cores idle.
 const PARTITIONS_PER_CORE: usize = 2;
 /// The operators that these rules make cannot leave the process, or are of no use outside it.
-const LOCAL_RULES: [&str; 10] = [
+const LOCAL_RULES: [&str; 11] = [
     "adaptive_filters",
+    "external_sorts",
     "grand_totals",
     "hash_aggregates",
     "hash_joins",

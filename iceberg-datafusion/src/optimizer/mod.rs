@@ -8,7 +8,7 @@
 //! | `join_order` | Orders joins and picks build sides from estimated row counts |
 //! | `narrow_decimals` | Does decimal arithmetic without overflow checks while the operands fit 64 bits |
 //! | `adaptive_filters` | Drops rows that a join will reject right above their scan, also inside aggregated subqueries, and runs each filter's cheapest and most selective condition first |
-//! | `hash_joins`, `hash_aggregates`, `windows`, `grand_totals` | Use operators that are faster than DataFusion's, and spill |
+//! | `hash_joins`, `hash_aggregates`, `windows`, `grand_totals`, `external_sorts` | Use operators that are faster than DataFusion's, and spill |
 //! | `sorted_scans` | Leaves out a sort that an Iceberg table's sort order makes needless |
 //! | `limited_filters` | Stops a filter once it has the rows that a limit needs |
 //! | `yielding_joins` | Lets a join with much output be cancelled |

@@ -73,6 +73,13 @@ impl LimitedPool {
     }
 }
 
+/// What SQL calls the operator that DataFusion names so, such as `HashJoinInput[0]`.
+fn operator(consumer: &str) -> &str {
+    let known =
+        [("Aggregate", "an aggregate"), ("Join", "a join"), ("Sort", "a sort"), ("TopK", "a sort")];
+    known.into_iter().find(|(part, _)| consumer.contains(part)).map_or(consumer, |(_, name)| name)
+}
+
 impl fmt::Display for LimitedPool {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "a limit of {}", human_readable_size(self.limit))
@@ -106,8 +113,10 @@ impl MemoryPool for LimitedPool {
             (is_owed || total.saturating_add(left_free) <= self.limit).then_some(total)
         });
         if granted.is_err() {
-            let (name, own) = (consumer.name(), human_readable_size(own));
-            return resources_err!("{name} needs {own} or more, under {self}");
+            return resources_err!(
+                "{} needs more than {self} leaves it",
+                operator(consumer.name())
+            );
         }
         self.resize_cache();
         Ok(())

@@ -64,7 +64,11 @@ async fn a_late_fault_is_reported_with_its_line() {
             ["line 2801", "not valid JSON"],
         ),
         ("f.json", format!("[\n{}", objects().join(",\n")), ["line 3001", "cut short"]),
-        ("f.json", format!("[\n{},]", objects().join(",\n")), ["line 3001", "not valid JSON"]),
+        (
+            "f.json",
+            format!("[\n{},]", objects().join(",\n")),
+            ["line 3001", "element 3001 of the array is not valid JSON"],
+        ),
     ];
     for (name, text, parts) in cases {
         Folder::new()

@@ -1,4 +1,4 @@
-//! icesql's joins, aggregates, windows and shared queries against DataFusion's, in memory and spilling.
+//! icesql's joins, aggregates, windows, sorts and shared queries against DataFusion's, in memory and spilling.
 
 use std::sync::Arc;
 
@@ -33,8 +33,9 @@ impl MemoryPool for Stingy {
 
     fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
         let consumer = reservation.consumer();
-        let is_ours = ["a join", "an aggregate", "a window", "rows that are computed once"]
-            .contains(&consumer.name());
+        let is_ours =
+            ["a join", "an aggregate", "a window", "a sort", "rows that are computed once"]
+                .contains(&consumer.name());
         match is_ours && consumer.can_spill() && reservation.size() + bytes > self.0 {
             true => Err(DataFusionError::ResourcesExhausted("stingy".into())),
             false => Ok(()),
@@ -131,6 +132,7 @@ async fn aggregates() {
         for calls in [
             "count(*), sum(d), avg(n), min(s), max(far) FILTER (WHERE k > 20), median(id)",
             "array_agg(n ORDER BY d, id), first_value(s ORDER BY d, id), string_agg(s, ',' ORDER BY d, id), count(DISTINCT k)",
+            "array_sort(array_agg(arrow_cast(s, 'Utf8View'))), count(n)",
             "count(DISTINCT s), sum(DISTINCT n), count(DISTINCT n) FILTER (WHERE k < 9), sum(d), min(s)",
         ] {
             let shown =
@@ -183,6 +185,14 @@ async fn windows() {
         ]);
     }
     check("WindowExec", &queries).await;
+}
+
+#[tokio::test]
+async fn sorts() {
+    let orders = ["id DESC", "n NULLS FIRST, far DESC, id", "s DESC, d, id"];
+    let rows = "(SELECT a.id * 100 + b.id AS id, a.n, a.far, a.s, a.d FROM large a, tiny b)";
+    let query = |order| format!("SELECT id, s FROM {rows} ORDER BY {order} OFFSET 3590");
+    check("ExternalSortExec", &orders.map(query)).await;
 }
 
 #[tokio::test]

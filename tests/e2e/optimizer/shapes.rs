@@ -123,7 +123,7 @@ async fn rows_without_a_match_never_reach_the_join() {
 async fn rows_without_a_match_are_not_sorted() {
     let sql = "SELECT l.n, t.s FROM tiny t JOIN large l ON t.k = l.id ORDER BY l.n";
     let sorted =
-        metric(&executed(&Engines::standard().await, sql).await, "SortExec", "output_rows");
+        metric(&executed(&Engines::standard().await, sql).await, "ExternalSortExec", "output_rows");
     assert!((1..=6).contains(&sorted[0]), "{sorted:?}");
 }
 

@@ -18,7 +18,7 @@ async fn texts(texts: Vec<String>) -> Warehouse {
         .unwrap();
     let path = warehouse.path().join("s.parquet");
     let properties =
-        WriterProperties::builder().set_compression(Compression::ZSTD(Default::default()));
+        WriterProperties::builder().set_compression(Compression::GZIP(Default::default()));
     let properties = Some(properties.set_dictionary_enabled(false).set_write_batch_size(1).build());
     let mut writer =
         ArrowWriter::try_new(File::create(&path).unwrap(), batch.schema(), properties).unwrap();
@@ -55,6 +55,14 @@ async fn a_page_that_is_larger_than_the_memory_limit_is_refused() {
         "{error}"
     );
     assert_eq!(cells(&warehouse.session(), query).await.unwrap(), [["20971520"]]);
+
+    // The header now says that the page inflates to one byte.
+    let path = warehouse.path().join("s.parquet");
+    let mut file = std::fs::read(&path).unwrap();
+    file[7..11].copy_from_slice(&[0x82, 0x80, 0x80, 0]);
+    std::fs::write(path, file).unwrap();
+    let error = cells(&limited, query).await.unwrap_err().to_string();
+    assert!(error.contains("a page inflates to more than 16 MiB"), "{error}");
 }
 
 #[tokio::test]

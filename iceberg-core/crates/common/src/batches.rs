@@ -24,21 +24,49 @@ pub fn held_size(columns: &[ArrayRef]) -> usize {
 fn size(column: &ArrayRef, of_views: fn(Views) -> usize) -> usize {
     match Views::of(column) {
         Some(views) => 16 * column.len() + of_views(views),
-        None => column
-            .to_data()
-            .get_slice_memory_size()
-            .unwrap_or_else(|_| column.get_array_memory_size()),
+        None => match column.to_data().get_slice_memory_size() {
+            Ok(size) => size + buffers_size(column, of_views),
+            Err(_) => column.get_array_memory_size(),
+        },
     }
+}
+
+/// What Arrow's size of a slice leaves out: the long values of view arrays, at any depth.
+pub fn view_buffers_size(column: &ArrayRef) -> usize {
+    buffers_size(column, |views| views.used.min(views.held))
+}
+
+fn buffers_size(column: &ArrayRef, of_views: fn(Views) -> usize) -> usize {
+    if !column.data_type().is_nested() {
+        return Views::of(column).map_or(0, of_views);
+    }
+    let parts = match column.as_list_opt::<i32>() {
+        Some(lists) => {
+            let (start, end) = (lists.value_offsets()[0], lists.value_offsets()[lists.len()]);
+            vec![lists.values().slice(start as usize, (end - start) as usize)]
+        }
+        None => column.to_data().child_data().iter().cloned().map(make_array).collect(),
+    };
+    parts.iter().map(|part| buffers_size(part, of_views)).sum()
 }
 
 /// Copies the values out of view columns, which otherwise keep whole Parquet pages alive and serialise them too.
 pub fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
-    compact_columns(batch, |views| views.used < views.held)
+    compact_columns(batch, |views| views.used < views.held || views.is_scattered)
 }
 
 /// Like [`compact`], only where that frees more than it copies.
 pub fn compact_sparse(batch: &RecordBatch) -> Result<RecordBatch> {
-    compact_columns(batch, |views| 2 * views.used < views.held)
+    compact_columns(batch, is_sparse)
+}
+
+/// [`compact_sparse`] for one column.
+pub fn compact_sparse_column(column: &ArrayRef) -> Result<ArrayRef> {
+    compact_column(column, is_sparse)
+}
+
+fn is_sparse(views: Views) -> bool {
+    2 * views.used < views.held || views.is_scattered
 }
 
 fn compact_columns(batch: &RecordBatch, is_worth: fn(Views) -> bool) -> Result<RecordBatch> {
@@ -70,13 +98,16 @@ fn compact_column(column: &ArrayRef, is_worth: fn(Views) -> bool) -> Result<Arra
 struct Views {
     used: usize,
     held: usize,
+    /// Whether those are many and small. Each slice of the column may copy their list.
+    is_scattered: bool,
 }
 
 impl Views {
     fn of(column: &ArrayRef) -> Option<Self> {
         fn of<T: ByteViewType>(column: &GenericByteViewArray<T>) -> Views {
             let held = column.data_buffers().iter().map(|buffer| buffer.len()).sum();
-            Views { used: if held == 0 { 0 } else { column.total_buffer_bytes_used() }, held }
+            let used = if held == 0 { 0 } else { column.total_buffer_bytes_used() };
+            Views { used, held, is_scattered: column.data_buffers().len() > 64 + used / (64 << 10) }
         }
         column.as_string_view_opt().map(of).or_else(|| column.as_binary_view_opt().map(of))
     }

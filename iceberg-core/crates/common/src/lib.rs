@@ -13,5 +13,8 @@ mod time_text;
 mod zone_casts;
 pub mod zones;
 
-pub use self::batches::{MAX_BATCH_BYTES, batch_size, compact, compact_sparse, held_size};
+pub use self::batches::{
+    MAX_BATCH_BYTES, batch_size, compact, compact_sparse, compact_sparse_column, held_size,
+    view_buffers_size,
+};
 pub use self::panics::catch_panics;

@@ -138,22 +138,27 @@ fn counts_in_a_deletion_vector_need_bytes_behind_them() {
 }
 
 #[tokio::test]
-async fn avro_blocks_and_orc_footers_cannot_inflate_without_end() {
+async fn avro_blocks_and_orc_chunks_cannot_inflate_without_end() {
     let table = create(TableCreation::new(one_column())).await;
     let bytes = avro(&record("r", "long".into()), "zstandard", 1, &zstd_bomb(513));
     let file = store(&table, bytes, json!({ "format": FileFormat::Avro })).await;
     assert_fails(rows(&table, &file).await, &[file.path(), "maximum allowed: 536870912"]);
 
-    let chunk = zstd_bomb(1);
-    let footer = [&(2 * chunk.len()).to_le_bytes()[..3], chunk.as_slice()].concat().repeat(257);
-    let postscript = PostScript {
-        footer_length: Some(footer.len() as u64),
-        compression: Some(CompressionKind::Zstd.into()),
-        metadata_length: Some(0),
-        ..PostScript::default()
-    };
-    let end = vec![postscript.encoded_len() as u8];
-    let bytes = [footer, postscript.encode_to_vec(), end].concat();
-    let file = store(&table, bytes, json!({ "format": FileFormat::Orc })).await;
-    assert_fails(rows(&table, &file).await, &[file.path(), "larger than 256 MiB"]);
+    for (mebibytes, chunks, message) in
+        [(1, 257, "larger than 256 MiB"), (257, 1, "orc.compress.size")]
+    {
+        let chunk = zstd_bomb(mebibytes);
+        let footer =
+            [&(2 * chunk.len()).to_le_bytes()[..3], chunk.as_slice()].concat().repeat(chunks);
+        let postscript = PostScript {
+            footer_length: Some(footer.len() as u64),
+            compression: Some(CompressionKind::Zstd.into()),
+            metadata_length: Some(0),
+            ..PostScript::default()
+        };
+        let end = vec![postscript.encoded_len() as u8];
+        let bytes = [footer, postscript.encode_to_vec(), end].concat();
+        let file = store(&table, bytes, json!({ "format": FileFormat::Orc })).await;
+        assert_fails(rows(&table, &file).await, &[file.path(), message]);
+    }
 }

@@ -7,7 +7,7 @@
 //! | [`simplify`], `pushdown` | Simplify expressions, and move conditions toward the scans |
 //! | `shared`, `shifted_sums` | Compute once what a query repeats |
 //! | `joins`, `decimal`, `limits`, `filter`, `yielding` | Physical rules, for speed |
-//! | `window`, `aggregate`, `hash_join` | Operators in place of DataFusion's, built from `execution` |
+//! | `window`, `aggregate`, `hash_join`, `sort` | Operators in place of DataFusion's, built from `execution` |
 //!
 //! `selection` chooses which of DataFusion's own rules run beside them.
 //!
@@ -28,8 +28,10 @@ mod pushdown;
 mod restricted;
 mod selection;
 mod shared;
+mod shared_ctes;
 mod shifted_sums;
 pub mod simplify;
+mod sort;
 pub mod type_resolution;
 mod window;
 mod yielding;
@@ -43,7 +45,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use icesql_workarounds::rules::{self, LogicalRule, PhysicalRule};
 
-pub use self::shared::MAY_BE_SHARED;
+pub use self::shared_ctes::MAY_BE_SHARED;
 
 type Plan = Arc<dyn ExecutionPlan>;
 

@@ -61,7 +61,7 @@ const REMOVED_PHYSICAL: [&str; 8] = [
     "TopKRepartition",
 ];
 
-const OPTIONAL_PHYSICAL: [&str; 15] = [
+const OPTIONAL_PHYSICAL: [&str; 16] = [
     "aggregate_statistics",
     "join_order",
     "narrow_decimals",
@@ -77,6 +77,7 @@ const OPTIONAL_PHYSICAL: [&str; 15] = [
     "grand_totals",
     "hash_aggregates",
     "hash_joins",
+    "external_sorts",
 ];
 
 /// These renumber the columns of what they move, and lose track of a lambda's parameters among them.
@@ -126,6 +127,7 @@ pub(super) fn select_physical(
     rules.push(Arc::new(aggregate::HashAggregates));
     rules.push(Arc::new(filter::AdaptiveFilters));
     rules.push(Arc::new(hash_join::HashJoins));
+    rules.push(Arc::new(super::sort::ExternalSorts));
     rules.push(Arc::new(yielding::YieldingJoins));
     OPTIONAL_PHYSICAL
         .iter()
@@ -137,7 +139,7 @@ pub(super) fn add_sharing(
     builder: &mut SessionStateBuilder,
     is_repeatable: fn(&dyn datafusion::catalog::TableProvider) -> bool,
 ) {
-    rules::logical(builder).insert(0, Arc::new(shared::SharedCtes(is_repeatable)));
+    rules::logical(builder).insert(0, Arc::new(crate::shared_ctes::SharedCtes(is_repeatable)));
     rules::physical(builder).push(Arc::new(shared::ShowSharedPlans));
 }
 

@@ -134,6 +134,7 @@ fn for_each_element(
 ) -> Result<ControlFlow<()>> {
     // The marks that may come next, or none before an element.
     let (mut marks, mut may_end): (&[u8], _) = (b"[", false);
+    let mut count = 0;
     loop {
         let rest = &window.bytes[window.used..];
         let gap =
@@ -155,7 +156,9 @@ fn for_each_element(
                 return Err(fault(
                     file,
                     lines.current,
-                    "not valid JSON: expected `,` or `]` in the array",
+                    format!(
+                        "not valid JSON: expected `,` or `]` after element {count} of the array"
+                    ),
                 ));
             }
             _ => {}
@@ -170,10 +173,14 @@ fn for_each_element(
                 }
                 lines.pass(element.as_bytes());
                 window.used += element.len();
-                (marks, may_end) = (b",", true);
+                (marks, may_end, count) = (b",", true, count + 1);
             }
             Err(error) if window.is_last || !error.is_eof() && !ends_at(rest, &error) => {
-                return Err(broken(file, lines.current, rest, &error));
+                let line = lines.current
+                    + if error.is_eof() { 0 } else { error.line().saturating_sub(1) as u64 };
+                let reason =
+                    format!("element {} of the array is {}", count + 1, reason(rest, &error));
+                return Err(fault(file, line, reason));
             }
             _ => window.read_more().map_err(|error| fault(file, lines.current, error))?,
         }

@@ -57,11 +57,10 @@ impl FileSource for PlainSource {
         let Some(source) = self.inner.downcast_ref::<ParquetSource>() else {
             return internal_err!("not a Parquet source");
         };
-        let mut readers: Arc<dyn ParquetFileReaderFactory> =
-            Arc::new(BoundedReaders(Arc::clone(&self.readers)));
-        if source.filter().is_some() {
-            readers = Arc::new(IndexedReaders(readers));
-        }
+        let readers = Arc::new(Readers {
+            inner: Arc::clone(&self.readers),
+            filters: source.filter().is_some(),
+        });
         let mut source = source.clone().with_parquet_file_reader_factory(readers);
         if let Some(hint) = source.table_parquet_options().global.metadata_size_hint {
             source = source.with_metadata_size_hint(hint);
@@ -183,28 +182,15 @@ fn naming(file: &str, error: DataFusionError) -> DataFusionError {
     }
 }
 
+/// Readers that bound what a page inflates to.
 #[derive(Debug)]
-struct BoundedReaders(Arc<dyn ParquetFileReaderFactory>);
-
-impl ParquetFileReaderFactory for BoundedReaders {
-    fn create_reader(
-        &self,
-        partition: usize,
-        file: PartitionedFile,
-        size_hint: Option<usize>,
-        metrics: &ExecutionPlanMetricsSet,
-    ) -> Result<Box<dyn AsyncFileReader + Send>> {
-        let reader: Box<dyn AsyncFileReader> =
-            self.0.create_reader(partition, file, size_hint, metrics)?;
-        Ok(Box::new(BoundedPages::new(reader, usize::MAX)))
-    }
+struct Readers {
+    inner: Arc<dyn ParquetFileReaderFactory>,
+    /// Whether the scan filters. Footers then come with the indexes that can be decoded.
+    filters: bool,
 }
 
-/// Readers for a scan that filters, whose footers come with the indexes that can be decoded.
-#[derive(Debug)]
-struct IndexedReaders(Arc<dyn ParquetFileReaderFactory>);
-
-impl ParquetFileReaderFactory for IndexedReaders {
+impl ParquetFileReaderFactory for Readers {
     fn create_reader(
         &self,
         partition: usize,
@@ -212,7 +198,10 @@ impl ParquetFileReaderFactory for IndexedReaders {
         size_hint: Option<usize>,
         metrics: &ExecutionPlanMetricsSet,
     ) -> Result<Box<dyn AsyncFileReader + Send>> {
-        Ok(Box::new(IndexedReader(self.0.create_reader(partition, file, size_hint, metrics)?)))
+        let reader = self.inner.create_reader(partition, file, size_hint, metrics)?;
+        let reader: Box<dyn AsyncFileReader> =
+            if self.filters { Box::new(IndexedReader(reader)) } else { reader };
+        Ok(Box::new(BoundedPages::new(reader, usize::MAX)))
     }
 }
 

@@ -8,10 +8,14 @@ use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::MemoryReservation;
-use icesql_common::MAX_BATCH_BYTES;
+use icesql_common::{MAX_BATCH_BYTES, compact, held_size};
 use itertools::Itertools;
 
-use super::spill_file::SpilledBatch;
+use super::Task;
+use super::spill_file::{SpillFileWriter, SpilledBatch};
+
+/// A merge holds a piece of each of many buckets.
+const PIECE_BYTES: usize = 512 << 10;
 
 #[derive(Clone, Default)]
 pub(crate) struct Bucket {
@@ -43,6 +47,45 @@ impl Piece {
 }
 
 impl Bucket {
+    /// One batch, for which `memory` pays.
+    pub(crate) fn holding(batch: RecordBatch, memory: MemoryReservation) -> Self {
+        let (rows, bytes) = (batch.num_rows(), held_size(batch.columns()));
+        let piece = Piece { place: Place::Memory(Arc::new(batch), 0..rows), rows, bytes };
+        Self { pieces: vec![piece], memory: vec![Arc::new(memory)] }
+    }
+
+    /// Adds rows on disk, in small pieces. The file is made if there is none yet.
+    pub(crate) fn spill(
+        &mut self,
+        batch: &RecordBatch,
+        file: &mut Option<SpillFileWriter>,
+        task: &Task,
+    ) -> Result<()> {
+        let file = match file {
+            Some(file) => file,
+            none => none.insert(SpillFileWriter::create(task)?),
+        };
+        let count = batch.num_rows();
+        let step = count.div_ceil(held_size(batch.columns()).div_ceil(PIECE_BYTES).max(1)).max(1);
+        for start in (0..count).step_by(step) {
+            let rows = step.min(count - start);
+            // A slice of a list still has all the elements of the others.
+            let piece = match rows < count
+                && batch.columns().iter().any(|it| it.data_type().is_nested())
+            {
+                true => super::take_rows(batch, (start as u32..(start + rows) as u32).collect())?,
+                false => batch.slice(start, rows),
+            };
+            let piece = compact(&piece)?;
+            self.push(Piece {
+                bytes: held_size(piece.columns()),
+                place: Place::Disk(file.write(&piece, task)?),
+                rows,
+            });
+        }
+        Ok(())
+    }
+
     pub(super) fn push(&mut self, piece: Piece) {
         self.pieces.push(piece);
     }

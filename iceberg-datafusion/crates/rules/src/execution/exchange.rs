@@ -11,7 +11,7 @@ use datafusion::error::Result;
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::repartition::REPARTITION_RANDOM_STATE;
-use icesql_common::{compact, compact_sparse, held_size};
+use icesql_common::{compact_sparse, held_size};
 
 use super::bucket::{Bucket, Piece, Place};
 use super::spill_file::SpillFileWriter;
@@ -190,16 +190,9 @@ impl Writer {
     fn spill(&mut self) -> Result<()> {
         self.deal()?;
         self.spilled.resize_with(self.held.len(), Bucket::default);
-        let file = match &mut self.file {
-            Some(file) => file,
-            none => none.insert(SpillFileWriter::create(&self.task)?),
-        };
         for (held, spilled) in self.held.drain(..).zip(&mut self.spilled) {
             for batch in held.batches(self.task.batch_rows()) {
-                let batch = compact(&batch?)?;
-                let (rows, bytes) = (batch.num_rows(), held_size(batch.columns()));
-                let place = Place::Disk(file.write(&batch, &self.task)?);
-                spilled.push(Piece { place, rows, bytes });
+                spilled.spill(&batch?, &mut self.file, &self.task)?;
             }
         }
         self.memory.free();

@@ -4,6 +4,7 @@
 //! | --- | --- |
 //! | `exchange`, `bucket`, `spill_file` | Deal rows out to buckets by their keys, in memory or on disk |
 //! | `groups`, `dictionary`, `index`, `keys`, `runs` | Number the distinct values of keys |
+//! | `order` | Sorts rows by keys that are packed into integers |
 //! | `task`, `coalescer` | Run one partition of an operator |
 
 mod bucket;
@@ -13,6 +14,7 @@ mod exchange;
 mod groups;
 mod index;
 pub(crate) mod keys;
+pub(crate) mod order;
 mod runs;
 mod spill_file;
 mod task;

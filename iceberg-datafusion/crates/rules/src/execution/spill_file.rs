@@ -8,12 +8,12 @@ use arrow::array::RecordBatch;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use datafusion::common::{exec_datafusion_err, not_impl_datafusion_err};
-use datafusion::error::Result;
+use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SpillFile, SpillWriter};
 
 use super::Task;
 
-pub(super) struct SpillFileWriter {
+pub(crate) struct SpillFileWriter {
     file: Arc<dyn SpillFile>,
     writer: Box<dyn SpillWriter>,
     length: u64,
@@ -21,7 +21,10 @@ pub(super) struct SpillFileWriter {
 
 impl SpillFileWriter {
     pub(super) fn create(task: &Task) -> Result<Self> {
-        let file = task.context.runtime_env().disk_manager.create_tmp_file("spilling")?;
+        let file = match task.context.runtime_env().disk_manager.create_tmp_file("spilling") {
+            Err(DataFusionError::IoError(cause)) => return Err(unwritable(cause).into()),
+            file => file?,
+        };
         task.spills.spill_file_count.add(1);
         Ok(Self { writer: file.open_writer()?, file, length: 0 })
     }

@@ -8,7 +8,6 @@ use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::EmitTo;
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
-use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use datafusion::physical_plan::windows::BoundedWindowAggExec;
@@ -17,9 +16,9 @@ use futures::TryStreamExt;
 use itertools::Itertools;
 
 use super::definition::{Function, Window};
-use super::order::{self, Codes};
 use super::{functions, top};
 use crate::aggregate::accumulator;
+use crate::execution::order::{self, Codes};
 use crate::execution::{Bucket, Exchange, Groups, Output, Task, batch_of, keys, take_rows};
 
 /// What sorting and computing take for each row and each call, beside two copies of the rows.
@@ -130,7 +129,7 @@ async fn totals(window: &Window, bucket: Bucket, task: &Task, output: &mut Outpu
     Ok(())
 }
 
-/// DataFusion's operators are slower, but sort on disk and hold only the rows that the frames need.
+/// Sorts on disk. DataFusion's window is slower, but holds only the rows that the frames need.
 async fn streamed(window: &Window, bucket: Bucket, task: &Task, output: &mut Output) -> Result<()> {
     let schema = Arc::clone(&window.input_schema);
     let rows = Arc::new(BucketStream(bucket, Arc::clone(&schema)));
@@ -140,7 +139,7 @@ async fn streamed(window: &Window, bucket: Bucket, task: &Task, output: &mut Out
     let partition =
         first.partition_by().iter().map(|key| PhysicalSortExpr::new_default(Arc::clone(key)));
     if let Some(order) = LexOrdering::new(partition.chain(first.order_by().iter().cloned())) {
-        plan = Arc::new(SortExec::new(order, plan));
+        plan = crate::sort::sorted(plan, order);
     }
     let calls = window.calls.iter().map(|(call, _)| Arc::clone(call)).collect();
     let plan = BoundedWindowAggExec::try_new(calls, plan, InputOrderMode::Sorted, false)?;
@@ -166,11 +165,6 @@ impl PartitionStream for BucketStream {
 
     fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
         let batches = self.0.batches(context.session_config().batch_size());
-        // A sort counts all the buffers that a batch shares with others.
-        let batches = batches.map(|batch| {
-            let batch = batch?;
-            Ok(icesql_common::compact(&take_rows(&batch, (0..batch.num_rows() as u32).collect())?)?)
-        });
         Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.1), futures::stream::iter(batches)))
     }
 }

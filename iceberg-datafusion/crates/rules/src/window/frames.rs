@@ -5,7 +5,7 @@ use std::ops::Range;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{WindowFrame, WindowFrameBound, WindowFrameUnits};
 
-use super::order::Boundaries;
+use crate::execution::order::Boundaries;
 
 /// The stretches between starts.
 pub(super) fn stretches(starts: &[u32]) -> impl Iterator<Item = Range<u32>> {

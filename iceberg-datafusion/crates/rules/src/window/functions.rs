@@ -21,7 +21,7 @@ use itertools::Itertools;
 
 use super::definition::Function;
 use super::frames::{self, stretches};
-use super::order::{Boundaries, Codes};
+use crate::execution::order::{Boundaries, Codes};
 
 /// Stands for a row where there is none.
 const NO_ROW: u32 = u32::MAX;

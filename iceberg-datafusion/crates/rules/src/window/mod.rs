@@ -16,7 +16,6 @@ mod definition;
 mod exec;
 mod frames;
 mod functions;
-mod order;
 mod top;
 
 use std::sync::Arc;

@@ -4,7 +4,7 @@ use arrow::array::RecordBatch;
 use datafusion::error::Result;
 
 use super::definition::Window;
-use super::order::Codes;
+use crate::execution::order::Codes;
 use crate::execution::{Groups, keys, take_rows};
 
 /// The rows whose rank within `batch` is at most `top`. Among more rows, their ranks could only be higher.

@@ -1,6 +1,7 @@
 //! Aggregate functions with corrected accumulators. One wrapper, [`Corrected`], serves them all.
 
 pub mod canonical;
+pub(crate) mod collected;
 mod distinct;
 pub(crate) mod extremes;
 pub(crate) mod moments;
@@ -27,6 +28,7 @@ use datafusion::logical_expr::{
     StatisticsArgs, WindowFrame, WindowFunctionDefinition,
 };
 
+use self::collected::Counted;
 use self::distinct::Distinct;
 use self::monoid::Accumulators;
 use self::nested_extremes::NestedExtreme;
@@ -138,6 +140,13 @@ impl Corrected {
         !matches!(self.simple_replacement(call), Ok(None))
     }
 
+    /// With DISTINCT or ORDER BY, the function's own accumulators copy the values and count them.
+    fn keeps_views(&self, call: &AccumulatorArgs) -> bool {
+        !call.is_distinct
+            && call.order_bys.is_empty()
+            && collected::applies(&self.0, first_type(call.expr_fields))
+    }
+
     fn replaces_distinct(&self, input: &DataType, result: &DataType) -> bool {
         canonical::has_intervals(input)
             || is_xor(&self.0)
@@ -223,6 +232,9 @@ impl AggregateUDFImpl for Corrected {
         }
         match self.replacement_for(&call) {
             Some(accumulators) => Ok(accumulators.single()),
+            None if self.keeps_views(&call) => {
+                Ok(Box::new(Counted::new(self.0.accumulator(call)?)))
+            }
             None => self.simple_replacement(&call)?.map_or_else(|| self.0.accumulator(call), Ok),
         }
     }
@@ -240,6 +252,9 @@ impl AggregateUDFImpl for Corrected {
         match self.replacement_for(&call) {
             _ if call.is_distinct => internal_err!("DISTINCT has an accumulator for each group"),
             Some(accumulators) => Ok(accumulators.grouped()),
+            None if self.keeps_views(&call) => {
+                Ok(Box::new(Counted::new(self.0.create_groups_accumulator(call)?)))
+            }
             None => self.0.create_groups_accumulator(call),
         }
     }

@@ -6,6 +6,7 @@ mod aggregate_filter;
 mod aggregate_nullability;
 mod aggregate_order_by;
 pub mod cast_unwrapping;
+mod collected_views;
 mod conflicting_orders;
 mod derived_properties;
 mod distinct_aggregates;
@@ -50,6 +51,7 @@ pub const ALL: &[Workaround] = &[
     aggregate_nullability::WORKAROUND,
     aggregate_order_by::WORKAROUND,
     cast_unwrapping::WORKAROUND,
+    collected_views::WORKAROUND,
     conflicting_orders::WORKAROUND,
     derived_properties::WORKAROUND,
     distinct_aggregates::WORKAROUND,

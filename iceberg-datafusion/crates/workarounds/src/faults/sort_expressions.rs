@@ -106,5 +106,7 @@ fn keys(call: &mut Expr) -> Vec<&mut Expr> {
 }
 
 fn is_computed(key: &Expr) -> bool {
-    !matches!(key, Expr::Column(_)) && varies(key)
+    // A constant with a lambda is not folded.
+    let has_lambda = !matches!(key.exists(|part| Ok(matches!(part, Expr::Lambda(_)))), Ok(false));
+    !matches!(key, Expr::Column(_)) && (varies(key) || has_lambda)
 }

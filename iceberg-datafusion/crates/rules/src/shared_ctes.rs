@@ -29,10 +29,10 @@ use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 use icesql_workarounds::tree::mentions;
 use itertools::Itertools;
 
-use super::SharedTable;
 use crate::decorrelate::{build, has_repeatable_rows};
 use crate::options::rewrites_are_on;
 use crate::pushdown::PredicatePushdown;
+use crate::shared::SharedTable;
 use crate::simplify::{Simplify, is_comparison};
 
 /// The start of the alias that marks each copy of a WITH query that is costly to compute.

@@ -10,14 +10,19 @@ use crate::execution::Groups;
 use crate::execution::keys::{self, bits_for};
 
 /// An integer for each row, in the order of the rows' keys. It is equal only for equal keys.
-pub(super) struct Codes {
-    pub(super) values: Vec<u64>,
+#[derive(Clone)]
+pub(crate) struct Codes {
+    pub(crate) values: Vec<u64>,
     bits: u32,
 }
 
 impl Codes {
-    pub(super) fn of_keys(keys: &[PhysicalSortExpr], batch: &RecordBatch) -> Result<Self> {
-        let mut all = Self { values: vec![0; batch.num_rows()], bits: 0 };
+    pub(crate) fn equal(rows: usize) -> Self {
+        Self { values: vec![0; rows], bits: 0 }
+    }
+
+    pub(crate) fn of_keys(keys: &[PhysicalSortExpr], batch: &RecordBatch) -> Result<Self> {
+        let mut all = Self::equal(batch.num_rows());
         for key in keys {
             let values = keys::evaluate(std::slice::from_ref(&key.expr), batch)?;
             all = all.then(Self::of(&values[0], key.options)?);
@@ -25,7 +30,7 @@ impl Codes {
         Ok(all)
     }
 
-    pub(super) fn of(array: &ArrayRef, options: SortOptions) -> Result<Self> {
+    pub(crate) fn of(array: &ArrayRef, options: SortOptions) -> Result<Self> {
         let Some(integers) = keys::integers(array) else { return Self::ranks(array, options) };
         let (low, high) = keys::bounds(&integers, array.nulls()).unwrap_or_default();
         let mut values: Vec<_> = match options.descending {
@@ -65,7 +70,7 @@ impl Codes {
     }
 
     /// The order of these codes, and among equal ones that of `next`.
-    fn then(mut self, next: Self) -> Self {
+    pub(crate) fn then(mut self, next: Self) -> Self {
         match (self.bits, next.bits) {
             (0, _) => next,
             (_, 0) => self,
@@ -84,13 +89,13 @@ impl Codes {
 }
 
 /// Where each partition and each group of peers begins among sorted rows. Both end with the number of rows.
-pub(super) struct Boundaries {
-    pub(super) partitions: Vec<u32>,
-    pub(super) peers: Vec<u32>,
+pub(crate) struct Boundaries {
+    pub(crate) partitions: Vec<u32>,
+    pub(crate) peers: Vec<u32>,
 }
 
 /// The rows by partition, then by order, then as they came.
-pub(super) fn sort(mut partition: Codes, mut order: Codes) -> (Vec<u32>, Boundaries) {
+pub(crate) fn sort(mut partition: Codes, mut order: Codes) -> (Vec<u32>, Boundaries) {
     let row_bits = bits_for(partition.values.len() as u64);
     if partition.bits + order.bits + row_bits > u128::BITS {
         (partition, order) =
