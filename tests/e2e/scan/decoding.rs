@@ -42,7 +42,7 @@ async fn every_encoding_gives_the_values_that_were_written() {
             .set_writer_version(WriterVersion::PARQUET_2_0)
             .set_dictionary_page_size_limit(1000),
     ];
-    let mut expected = tests::cells(&warehouse.session(), ROWS).await.unwrap();
+    let mut expected = tests::cells(warehouse.session(), ROWS).await.unwrap();
     expected.sort();
     for (number, layout) in layouts.into_iter().enumerate() {
         let path = warehouse.path().join(format!("{number}.parquet"));
@@ -60,7 +60,7 @@ async fn every_encoding_gives_the_values_that_were_written() {
             path.display(),
             [8192, 1001][number % 2],
         );
-        let mut rows = tests::run_script(&warehouse.session(), &script).await.unwrap();
+        let mut rows = tests::run_script(warehouse.session(), &script).await.unwrap();
         rows.sort();
         assert!(rows == expected, "layout {number}");
     }

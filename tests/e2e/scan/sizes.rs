@@ -54,7 +54,7 @@ async fn a_page_that_is_larger_than_the_memory_limit_is_refused() {
         error.contains("a page inflates to more than 16 MiB; raise the memory limit"),
         "{error}"
     );
-    assert_eq!(cells(&warehouse.session(), query).await.unwrap(), [["20971520"]]);
+    assert_eq!(cells(warehouse.session(), query).await.unwrap(), [["20971520"]]);
 
     // The header now says that the page inflates to one byte.
     let path = warehouse.path().join("s.parquet");
@@ -109,7 +109,7 @@ async fn files_that_are_too_many_to_list_are_read_a_manifest_at_a_time() {
     ] {
         assert_eq!(
             cells(&limited, query).await.unwrap(),
-            cells(&warehouse.session(), query).await.unwrap()
+            cells(warehouse.session(), query).await.unwrap()
         );
     }
 }

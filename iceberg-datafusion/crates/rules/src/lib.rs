@@ -5,7 +5,7 @@
 //! | [`type_resolution`] | Makes types final, and gives operations their SQL meaning |
 //! | [`decorrelate`] | Turns subqueries into joins |
 //! | [`simplify`], `pushdown` | Simplify expressions, and move conditions toward the scans |
-//! | `shared`, `shifted_sums` | Compute once what a query repeats |
+//! | `shared_ctes`, `shifted_sums` | Compute once what a query repeats |
 //! | `joins`, `decimal`, `limits`, `filter`, `yielding` | Physical rules, for speed |
 //! | `window`, `aggregate`, `hash_join`, `sort` | Operators in place of DataFusion's, built from `execution` |
 //!

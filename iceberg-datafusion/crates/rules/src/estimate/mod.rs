@@ -79,7 +79,7 @@ fn estimate(plan: &Plan, depth: usize) -> Option<Estimate> {
     } else if let Some(aggregate) = plan.downcast_ref::<HashAggregateExec>() {
         input(aggregate.replaced())?
     } else if let Some(shared) = plan.downcast_ref::<SharedExec>() {
-        shared.estimate()?
+        shared.estimate(Estimate::of)?.clone()?.project(Some(shared.columns()))
     } else if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
         let input = input(projection.input())?;
         Estimate {

@@ -1,5 +1,6 @@
 //! The operator that reads shared rows. The first reader to run computes them.
 
+use std::any::Any;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
@@ -19,21 +20,21 @@ use datafusion::physical_plan::{
 use futures::TryStreamExt;
 
 use crate::Plan;
-use crate::estimate::Estimate;
 use crate::execution::{
     Bucket, Exchange, Phase, Task, batch_of, describe, in_parallel, phase, result_of,
 };
 
 pub(super) struct SharedRows {
     plan: Plan,
-    estimate: Option<Estimate>,
+    /// Made once, as the readers of readers would otherwise multiply the work.
+    estimate: OnceLock<Box<dyn Any + Send + Sync>>,
     /// The rows of each of the plan's partitions.
     computed: OnceLock<Phase<Vec<Bucket>>>,
 }
 
 impl SharedRows {
     pub(super) fn new(plan: Plan) -> Self {
-        Self { estimate: Estimate::of(&plan), plan, computed: OnceLock::new() }
+        Self { plan, estimate: OnceLock::new(), computed: OnceLock::new() }
     }
 
     fn computed(&self, task: &Task) -> Phase<Vec<Bucket>> {
@@ -91,8 +92,14 @@ impl SharedExec {
         })
     }
 
-    pub(crate) fn estimate(&self) -> Option<Estimate> {
-        Some(self.rows.estimate.clone()?.project(Some(&self.columns)))
+    /// What `estimate` gave for the shared plan when a reader was first asked.
+    pub(crate) fn estimate<T: Any + Send + Sync>(&self, estimate: fn(&Plan) -> T) -> Option<&T> {
+        self.rows.estimate.get_or_init(|| Box::new(estimate(&self.rows.plan))).downcast_ref()
+    }
+
+    /// The columns of the shared plan that are read here.
+    pub(crate) fn columns(&self) -> &[usize] {
+        &self.columns
     }
 }
 
