@@ -4,6 +4,7 @@ mod answers;
 mod operators;
 mod random;
 mod shapes;
+mod shared_ctes;
 mod stock;
 
 use std::sync::Arc;

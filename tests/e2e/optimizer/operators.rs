@@ -1,4 +1,4 @@
-//! icesql's joins, aggregates, windows, sorts and shared queries against DataFusion's, in memory and spilling.
+//! icesql's joins, aggregates, windows and sorts against DataFusion's, in memory and spilling.
 
 use std::sync::Arc;
 
@@ -33,9 +33,7 @@ impl MemoryPool for Stingy {
 
     fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
         let consumer = reservation.consumer();
-        let is_ours =
-            ["a join", "an aggregate", "a window", "a sort", "rows that are computed once"]
-                .contains(&consumer.name());
+        let is_ours = ["a join", "an aggregate", "a window", "a sort"].contains(&consumer.name());
         match is_ours && consumer.can_spill() && reservation.size() + bytes > self.0 {
             true => Err(DataFusionError::ResourcesExhausted("stingy".into())),
             false => Ok(()),
@@ -193,23 +191,4 @@ async fn sorts() {
     let rows = "(SELECT a.id * 100 + b.id AS id, a.n, a.far, a.s, a.d FROM large a, tiny b)";
     let query = |order| format!("SELECT id, s FROM {rows} ORDER BY {order} OFFSET 3590");
     check("ExternalSortExec", &orders.map(query)).await;
-}
-
-#[tokio::test]
-async fn shared_queries() {
-    let with = "WITH g AS (SELECT k, s, sum(d) AS total, count(*) AS n FROM large GROUP BY k, s)";
-    let queries = [
-        "SELECT a.s, b.total FROM g a JOIN g b ON a.s = b.s WHERE a.k < 20 AND b.k IN (30, 31)",
-        "SELECT k, s FROM g WHERE total > (SELECT avg(total) FROM g)",
-        "SELECT count(*) FROM g UNION ALL SELECT n FROM g WHERE s IS NULL",
-    ];
-    check("SharedExec", &queries.map(|query| format!("{with} {query}"))).await;
-}
-
-#[tokio::test]
-async fn a_query_is_not_shared_if_each_use_needs_other_rows() {
-    let sql = "WITH g AS (SELECT id, k, count(*) AS n FROM large GROUP BY id, k)
-        SELECT n FROM g WHERE id = 7 UNION ALL SELECT n FROM g WHERE k = 7";
-    let (_, plan) = run(&Engines::standard().await.with_rules, sql).await.unwrap();
-    assert!(!displayable(plan.as_ref()).indent(false).to_string().contains("SharedExec"));
 }

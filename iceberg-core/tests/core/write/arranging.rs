@@ -37,7 +37,9 @@ async fn write_within(
         writer.write(&rows).await.unwrap();
         most = most.max(writer.memory_size());
     }
-    assert!(spills.path().read_dir().unwrap().next().is_some(), "nothing was spilled");
+    // Rows without an order spill to a file that has no name.
+    let is_sorted = !table.metadata().sort_order().fields().is_empty();
+    assert_eq!(spills.path().read_dir().unwrap().next().is_some(), is_sorted);
     let files = writer.finish().await.unwrap();
     assert!(spills.path().read_dir().unwrap().next().is_none());
     (files, most)
