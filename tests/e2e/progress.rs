@@ -59,7 +59,9 @@ async fn maintenance_counts_towards_a_known_total() {
 #[tokio::test]
 async fn text_files_count_their_bytes() {
     let warehouse = Warehouse::default();
-    for (name, head, row) in [("a.csv", "id\n", "1234567\n"), ("a.jsonl", "", "{\"id\":1}\n")] {
+    let value = "x".repeat(400);
+    let rows = [format!("{value}\n"), format!("{{\"id\":\"{value}\"}}\n")];
+    for ((name, head), row) in [("a.csv", "id\n"), ("a.jsonl", "")].into_iter().zip(rows) {
         let (path, text) = (warehouse.path().join(name), head.to_owned() + &row.repeat(100_000));
         std::fs::write(&path, &text).unwrap();
         let function = if head.is_empty() { "read_json" } else { "read_csv" };
@@ -68,7 +70,7 @@ async fn text_files_count_their_bytes() {
         let meter = Meter::default();
         let outcome = meter.watch(warehouse.session().execute(&sql)).await.unwrap();
         let Outcome::Rows(mut rows) = outcome else { panic!("{outcome:?}") };
-        // The reader stays only a few batches ahead.
+        // The reader stays only a few chunks of the file ahead.
         rows.try_next().await.unwrap();
         let reading = meter.reading().unwrap();
         assert_eq!((reading.what, reading.total), ("bytes read", Some(text.len() as u64)));

@@ -75,7 +75,7 @@ async fn cached_columns_join_fresh_ones_and_later_deletes() {
 
 #[tokio::test]
 async fn the_cache_keeps_within_its_size() {
-    for bytes in [0, 12_000] {
+    for bytes in [0, 40_000] {
         let (_warehouse, stock, cache) = numbers(bytes).await;
         for _ in 0..2 {
             assert_eq!(

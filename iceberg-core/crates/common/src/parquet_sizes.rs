@@ -11,7 +11,7 @@ use parquet::arrow::arrow_reader::ArrowReaderOptions;
 use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::basic::Compression;
 use parquet::errors::{ParquetError, Result};
-use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
+use parquet::file::metadata::{ColumnChunkMetaData, PageIndexPolicy, ParquetMetaData};
 
 use crate::MAX_BATCH_BYTES;
 
@@ -66,7 +66,12 @@ impl<R: AsyncFileReader> AsyncFileReader for BoundedPages<R> {
         async move {
             let footer = match &self.footer {
                 Some(footer) => Arc::clone(footer),
-                None => self.get_metadata(None).await?,
+                None => {
+                    // An index that cannot be decoded must not fail the read.
+                    let options =
+                        ArrowReaderOptions::new().with_page_index_policy(PageIndexPolicy::Skip);
+                    self.get_metadata(Some(&options)).await?
+                }
             };
             let fetched = self.reader.get_byte_ranges(ranges.clone()).await?;
             for (range, pages) in ranges.iter().zip(&fetched) {
