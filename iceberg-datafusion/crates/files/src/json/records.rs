@@ -103,7 +103,7 @@ fn broken(
     text: &[u8],
     error: &serde_json::Error,
 ) -> datafusion::error::DataFusionError {
-    let line = if error.is_eof() { start } else { start + error.line().saturating_sub(1) as u64 };
+    let line = line_of(error, start);
     let within = if line == start {
         String::new()
     } else {
@@ -115,6 +115,11 @@ fn broken(
         line,
         format!("{reason}{within}; this is not a file of JSON lines, so it cannot be read on"),
     )
+}
+
+/// The line of an error in a value that starts on line `start`.
+fn line_of(error: &serde_json::Error, start: u64) -> u64 {
+    if error.is_eof() { start } else { start + error.line().saturating_sub(1) as u64 }
 }
 
 fn is_open_array(start: &[u8]) -> bool {
@@ -176,8 +181,7 @@ fn for_each_element(
                 (marks, may_end, count) = (b",", true, count + 1);
             }
             Err(error) if window.is_last || !error.is_eof() && !ends_at(rest, &error) => {
-                let line = lines.current
-                    + if error.is_eof() { 0 } else { error.line().saturating_sub(1) as u64 };
+                let line = line_of(&error, lines.current);
                 let reason =
                     format!("element {} of the array is {}", count + 1, reason(rest, &error));
                 return Err(fault(file, line, reason));
