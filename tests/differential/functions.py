@@ -16,6 +16,9 @@ DUCKDB_MACROS = (
     "CREATE MACRO six_places(x) AS CAST(x * (1 + 1e-14) AS DECIMAL(18, 6))",
     # DuckDB also reads fractions, exponents and other bases as integers.
     r"CREATE MACRO try_int(s) AS TRY_CAST(regexp_extract(s, '^ *(-?\d+) *$', 1) AS INT)",
+    # In an hour that the clocks repeat, DuckDB keeps the offset that it added days to. PostgreSQL takes the later.
+    "CREATE MACRO add_span(t, i) AS CASE WHEN hour(i) = 0 AND minute(i) = 0 AND i <> INTERVAL 0 DAY"
+    " THEN CAST(CAST(t AS TIMESTAMP) + i AS TIMESTAMPTZ) ELSE t + i END",
 )
 
 DUCKDB_CASTS = {
@@ -176,7 +179,7 @@ FUNCTIONS: dict[Type, tuple[Function, ...]] = {
         _f("({0} AT TIME ZONE {1})", t.TIMESTAMPTZ, _ZONE),
     ),
     t.TIMESTAMPTZ: (
-        _f("({0} {1} {2})", t.TIMESTAMPTZ, _SIGN, _SPAN),
+        _f("({0} {1} {2})", t.TIMESTAMPTZ, _SIGN, _SPAN, duckdb="add_span({0}, {2} * ({1}1))"),
         _f("date_trunc({0}, {1})", _DATE_UNIT, t.TIMESTAMPTZ),
         _f("CAST({0} AS TIMESTAMPTZ)", t.DATE),
         _f("CAST({0} AS TIMESTAMPTZ)", t.TIMESTAMP),

@@ -239,8 +239,15 @@ LIBRARY: dict[Type, tuple[Function, ...]] = {
         _f("convert_timezone({1}, {0})", t.TIMESTAMPTZ, _ZONE, duckdb="timezone({1}, {0})"),
     ),
     t.TIMESTAMPTZ: (
-        _f("({0} {1} {2} * ({3} % 9))", t.TIMESTAMPTZ, _SIGN, _SPAN, t.INT),
-        _f("date_add({0}, {1})", t.TIMESTAMPTZ, _SPAN, duckdb="({0} + {1})"),
+        _f(
+            "({0} {1} {2} * ({3} % 9))",
+            t.TIMESTAMPTZ,
+            _SIGN,
+            _SPAN,
+            t.INT,
+            duckdb="add_span({0}, {2} * ({1}({3} % 9)))",
+        ),
+        _f("date_add({0}, {1})", t.TIMESTAMPTZ, _SPAN, duckdb="add_span({0}, {1})"),
         _f("timestamp_seconds({0})", t.INT, duckdb="to_timestamp({0})"),
     ),
     t.INTERVAL: (
