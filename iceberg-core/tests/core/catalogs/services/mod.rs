@@ -1,9 +1,14 @@
 //! Tests against real servers and emulators. `tests/services/run.py` starts those, and says where they are.
 
+mod gcs;
 #[cfg(feature = "glue")]
 mod glue;
+#[cfg(feature = "hdfs")]
+mod hdfs;
 #[cfg(feature = "hive")]
 mod hive;
+#[cfg(feature = "aws")]
+mod seaweedfs;
 
 use base64::Engine;
 use iceberg_core::spec::Properties;
@@ -48,7 +53,12 @@ fn on_azure() -> Properties {
 }
 
 fn hadoop(storage: Properties) -> Site {
-    Site::new("hadoop:", &[]).with(storage).lacking(&[Feature::Views, Feature::FreePlacement])
+    Site::new("hadoop:", &[]).with(storage).lacking(&[
+        Feature::Views,
+        Feature::Rename,
+        Feature::Register,
+        Feature::Location,
+    ])
 }
 
 /// A fresh database, so that its tables are created in this schema version.
