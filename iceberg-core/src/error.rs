@@ -161,7 +161,10 @@ impl Error {
         use std::io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem};
         let Self::Storage { cause, .. } = self else { return false };
         let first: &(dyn std::error::Error + 'static) = cause.as_ref();
+        // A listing gives its status only in the message.
+        let message = with_causes(first);
         matches!(**cause, object_store::Error::PermissionDenied { .. })
+            || ["status code: 403", "status code: 405"].iter().any(|text| message.contains(text))
             || std::iter::successors(Some(first), |cause| cause.source())
                 .filter_map(|cause| cause.downcast_ref::<std::io::Error>())
                 .any(|cause| matches!(cause.kind(), PermissionDenied | ReadOnlyFilesystem))

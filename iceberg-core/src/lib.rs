@@ -45,6 +45,7 @@ pub(crate) mod puffin;
 pub mod read;
 #[cfg(not(feature = "internal"))]
 pub(crate) mod read;
+mod relocation;
 pub mod scan;
 pub mod spec;
 pub mod storage;

@@ -54,3 +54,49 @@ async fn a_change_larger_than_the_memory_limit_takes_several_passes() {
     let starved = warehouse.second_session(SessionOptions::default().with_memory_limit(100));
     assert!(cells(&starved, query).await.unwrap_err().to_string().contains("memory limit"));
 }
+
+#[tokio::test]
+async fn a_filter_leaves_out_files_and_commits() {
+    let warehouse = Warehouse::default();
+    let prepare = "CREATE TABLE t (id INT, part INT) PARTITIONED BY (part);
+        INSERT INTO t VALUES (0, 0);
+        ALTER TABLE t CREATE TAG start;
+        INSERT INTO t VALUES (1, 1), (2, 2), (3, 2);
+        DELETE FROM t WHERE id = 2;
+        INSERT INTO t VALUES (4, 1);
+        SELECT file_path FROM t.data_files WHERE partition.part = 1";
+    for file in warehouse.run(prepare).await {
+        std::fs::remove_file(file.trim_start_matches("file://")).unwrap();
+    }
+    let changes = "SELECT _change_type, id FROM table_changes('t', 'start')";
+    for (filter, expected) in [
+        ("part = 2", &["DELETE|2", "INSERT|2", "INSERT|3"][..]),
+        ("id = 3", &["INSERT|3"]),
+        ("_change_ordinal = 1", &["DELETE|2"]),
+    ] {
+        assert_eq!(
+            warehouse.run(&format!("{changes} WHERE {filter} ORDER BY 1, 2")).await,
+            expected
+        );
+    }
+}
+
+#[tokio::test]
+async fn only_the_columns_that_are_asked_for_are_decoded() {
+    let warehouse = Warehouse::default();
+    let prepare = "CREATE TABLE t (id INT, wide STRING) TBLPROPERTIES ('write.parquet.compression-codec' = 'uncompressed');
+        INSERT INTO t (id) VALUES (-1);
+        ALTER TABLE t CREATE TAG start;
+        INSERT INTO t SELECT value, repeat('w', 100) || value FROM range(10);
+        SELECT file_path FROM t.data_files WHERE record_count = 10";
+    for file in warehouse.run(prepare).await {
+        // Text that is no UTF-8 fails whoever decodes it.
+        let (path, wide) = (file.trim_start_matches("file://"), [b'w'; 100]);
+        let mut bytes = std::fs::read(path).unwrap();
+        let at = bytes.windows(wide.len()).position(|window| window == wide).unwrap();
+        bytes[at] = 0xff;
+        std::fs::write(path, bytes).unwrap();
+    }
+    assert_eq!(warehouse.run("SELECT sum(id) FROM table_changes('t', 'start')").await, ["45"]);
+    warehouse.error("SELECT max(wide) FROM table_changes('t', 'start')").await;
+}

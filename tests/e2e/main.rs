@@ -18,6 +18,7 @@ mod manual;
 mod model;
 mod optimizer;
 mod progress;
+mod relocation;
 mod scan;
 mod secrets;
 mod session;

@@ -26,8 +26,8 @@ macro_rules! files {
 }
 
 files! {
-    aggregates arithmetic assignment binding casts changes compaction conditions correlation ddl
-    delete_update dialects equality expressions functions grouping insert joins literals maintenance merge
+    aggregates arithmetic assignment binding casts changelog changes compaction conditions correlation ddl
+    delete_update dialects equality expressions functions geospatial grouping insert joins literals maintenance merge migration
     names nested operators plans prepared schema_evolution serializability shapes structs subqueries
-    system_tables temporary time_travel time_zones times transactions upstream_fixes variables views
+    system_tables temporary time_travel time_zones times transactions transforms upstream_fixes variables views wap
 }

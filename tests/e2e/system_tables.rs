@@ -204,3 +204,31 @@ async fn distinct_counts_leave_out_nulls_and_deleted_rows() {
         assert!(warehouse.error(&call).await.to_string().contains(cause));
     }
 }
+
+#[tokio::test]
+async fn a_filter_leaves_out_manifests() {
+    let warehouse = Warehouse::default();
+    let prepare = "CREATE TABLE t (id INT, part INT) PARTITIONED BY (part) TBLPROPERTIES ('write.delete.mode' = 'merge-on-read');
+        INSERT INTO t VALUES (1, 1), (2, 1);
+        DELETE FROM t WHERE id = 1;
+        INSERT INTO t VALUES (3, 2), (4, 2);
+        DELETE FROM t WHERE id = 4;
+        SELECT path FROM t.manifests WHERE partition_summaries[1].lower_bound = '1'";
+    let manifests = warehouse.run(prepare).await;
+    assert_eq!(manifests.len(), 2);
+    manifests
+        .iter()
+        .for_each(|file| std::fs::remove_file(file.trim_start_matches("file://")).unwrap());
+
+    let session = warehouse.second_session(Default::default());
+    for (query, expected) in [
+        ("SELECT count(*) FROM t.files WHERE partition.part = 2", "2"),
+        ("SELECT count(*) FROM t.all_data_files WHERE partition.part > 1", "1"),
+        ("SELECT count(*) FROM t.entries WHERE data_file.partition.part IN (2, 3)", "2"),
+        ("SELECT record_count FROM t.partitions WHERE partition.part = 2", "2"),
+        ("SELECT pos FROM t.position_deletes WHERE partition.part = 2", "1"),
+    ] {
+        assert_eq!(tests::cells(&session, query).await.unwrap(), [[expected]], "{query}");
+    }
+    assert!(tests::cells(&session, "SELECT * FROM t.files").await.is_err());
+}

@@ -9,8 +9,9 @@ use super::pointer::PointerCatalog;
 use super::rest::RestCatalog;
 use super::sql::Sql;
 use super::traced::Traced;
+use crate::commit::TableDefaults;
 use crate::spec::Properties;
-use crate::storage::{Settings, Storage, absolute};
+use crate::storage::{Settings, Storage, absolute, check_supported};
 use crate::{Error, Result};
 
 /// Opens a catalog. Nothing is contacted or created until it is used.
@@ -50,7 +51,9 @@ fn open(
     properties: &Properties,
     storage: Storage,
 ) -> Result<Arc<dyn Catalog>, String> {
+    check_supported(properties)?;
     let warehouse = properties.text(&["warehouse"]);
+    let defaults = TableDefaults::of(properties);
     let uri = uri.strip_prefix("jdbc:").unwrap_or(uri);
     let (scheme, rest) = uri.split_once(':').unwrap_or(("", uri));
     let scheme = scheme.split('+').next().unwrap_or_default().to_ascii_lowercase();
@@ -61,6 +64,7 @@ fn open(
                 Memory::default(),
                 warehouse.or(Some("memory://warehouse")),
                 storage,
+                defaults,
             ))
         }
         "hadoop" => {
@@ -69,12 +73,13 @@ fn open(
                 name,
                 warehouse.ok_or("give a location, as in hadoop:/data/warehouse")?,
                 storage,
+                defaults,
             ))
         }
         "sqlite" | "postgresql" | "postgres" | "mysql" | "mariadb" => {
             let sql = Sql::at(name, uri, properties)?;
             let warehouse = warehouse.or(sql.home()).map(str::to_owned);
-            Arc::new(PointerCatalog::new(name, sql, warehouse.as_deref(), storage))
+            Arc::new(PointerCatalog::new(name, sql, warehouse.as_deref(), storage, defaults))
         }
         "http" | "https" => Arc::new(RestCatalog::new(name, uri, properties, storage)),
         #[cfg(feature = "hive")]
@@ -83,6 +88,7 @@ fn open(
             super::hive::Hive::new(name, uri, properties)?,
             warehouse,
             storage,
+            defaults,
         )),
         #[cfg(not(feature = "hive"))]
         "thrift" => return Err("this build lacks the `hive` cargo feature".into()),
@@ -95,6 +101,7 @@ fn open(
             super::glue::Glue::new(name, properties),
             warehouse,
             storage,
+            defaults,
         )),
         #[cfg(not(feature = "glue"))]
         "glue" => return Err("this build lacks the `glue` cargo feature".into()),
@@ -112,6 +119,7 @@ fn open(
                 Sql::in_folder(name, &folder, properties),
                 warehouse.or(Some(&folder)),
                 storage,
+                defaults,
             ))
         }
     })

@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 use tokio::sync::OnceCell;
 
 use super::hive_layout::{self, Database};
+use super::hive_source::{Column, Described, Descriptor};
 use super::http::{self, Effect, Failure};
 use super::metastore::{Capabilities, Metastore, Pointer, Swap, updated};
 use super::{Namespace, TableIdent};
@@ -15,6 +16,7 @@ use crate::ident::Kind;
 use crate::spec::{Properties, TableMetadata};
 use crate::storage::Settings;
 use crate::storage::aws::Account;
+use crate::table::HiveTable;
 use crate::{Error, Result};
 
 /// The fields of a table that may be sent back. Glue refuses the rest.
@@ -105,6 +107,10 @@ impl Glue {
         }
         let body = body.unwrap_or_default();
         match body["__type"].as_str().and_then(|name| name.rsplit('#').next()).unwrap_or_default() {
+            exception if reply.follows_doubt => Err(Failure::new(
+                format!("{action} was sent twice, and then failed with {exception}"),
+                true,
+            )),
             "EntityNotFoundException" => Ok(Answer::Missing),
             "AlreadyExistsException" | "ConcurrentModificationException" => Ok(Answer::Lost),
             exception => {
@@ -125,7 +131,7 @@ impl Glue {
     async fn call(&self, action: &str, body: Value) -> Result<Answer> {
         self.send(action, body).boxed().await.map_err(|failure| match effect(action) {
             Effect::Read => failure.of_request(&self.name),
-            Effect::Change => failure.of_commit(&self.name),
+            _ => failure.of_commit(&self.name),
         })
     }
 
@@ -236,6 +242,27 @@ fn columns(table: &TableMetadata, old: &Value) -> Value {
         json!({"Name": column.name, "Type": column.hive_type, "Comment": comment, "Parameters": parameters})
     };
     fields.map(column).collect()
+}
+
+fn hive_columns(list: &Value) -> Vec<Column> {
+    let column = |column: &Value| {
+        let text = |field: &str| column[field].as_str().map(str::to_owned);
+        Column {
+            name: text("Name").unwrap_or_default(),
+            hive_type: text("Type").unwrap_or_default(),
+            comment: text("Comment"),
+        }
+    };
+    list.as_array().into_iter().flatten().map(column).collect()
+}
+
+fn descriptor(of: &Value) -> Descriptor {
+    let of = &of["StorageDescriptor"];
+    Descriptor {
+        location: of["Location"].as_str().unwrap_or_default().to_owned(),
+        serde: of["SerdeInfo"]["SerializationLibrary"].as_str().unwrap_or_default().to_owned(),
+        is_bucketed: of["BucketColumns"].get(0).is_some(),
+    }
 }
 
 fn properties_of(database: &Value) -> Properties {
@@ -377,6 +404,32 @@ impl Metastore for Glue {
                 refused.and(Err(Error::Conflict(format!("another writer has changed {from}"))))
             }
         }
+    }
+
+    async fn hive_table(&self, name: &TableIdent) -> Result<Option<HiveTable>> {
+        let is_foreign =
+            |table: &Value| hive_layout::pointer(&parameters(table)).kind == Kind::Foreign;
+        let Some(table) = self.table(name).await?.filter(is_foreign) else { return Ok(None) };
+        let about = json!({"DatabaseName": name.namespace().to_string(), "TableName": name.name()});
+        let partition = |partition: &Value| {
+            (
+                serde_json::from_value(partition["Values"].clone()).unwrap_or_default(),
+                descriptor(partition),
+            )
+        };
+        let described = Described {
+            columns: hive_columns(&table["StorageDescriptor"]["Columns"]),
+            partition_columns: hive_columns(&table["PartitionKeys"]),
+            descriptor: descriptor(&table),
+            partitions: self
+                .list("GetPartitions", about, "Partitions")
+                .await?
+                .iter()
+                .map(partition)
+                .collect(),
+            parameters: parameters(&table),
+        };
+        described.into_table(name).map(Some)
     }
 
     async fn remove(&self, name: &TableIdent) -> Result<()> {

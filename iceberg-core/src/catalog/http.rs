@@ -1,8 +1,9 @@
 //! HTTP for the REST and Glue catalogs: timeouts, and resending only what is safe to resend.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use reqwest::header::{HeaderMap, RETRY_AFTER};
 use reqwest::{Certificate, Client, Request, StatusCode};
 
 use crate::Error;
@@ -16,6 +17,9 @@ const CHANGE_TIMEOUT: Duration = Duration::from_secs(90);
 const READ_TIMEOUT: Duration = Duration::from_secs(15);
 const PAUSES: [Duration; 3] =
     [Duration::from_millis(100), Duration::from_millis(300), Duration::from_millis(900)];
+/// The longest that a server can make one request wait with `Retry-After`, in all.
+const MAX_WAIT: Duration = Duration::from_secs(60);
+const MAX_TRIES: usize = 20;
 const MAX_MESSAGE_CHARACTERS: usize = 600;
 
 /// Whether a request changes anything.
@@ -23,17 +27,32 @@ const MAX_MESSAGE_CHARACTERS: usize = 600;
 pub(super) enum Effect {
     Read,
     Change,
+    /// A change with a key, by which the server knows it again for this long.
+    Idempotent(Duration),
 }
 
 pub(super) struct Reply {
     pub(super) status: StatusCode,
+    pub(super) headers: HeaderMap,
     pub(super) body: Bytes,
+    /// Whether an earlier try of the same change may have taken effect.
+    pub(super) follows_doubt: bool,
 }
 
 impl Reply {
     /// After any other failure, the server did not carry the request out.
     pub(super) fn is_inconclusive(&self) -> bool {
-        self.status.is_server_error() || self.status == StatusCode::REQUEST_TIMEOUT
+        (self.status.is_server_error() && self.status != StatusCode::NOT_IMPLEMENTED)
+            || self.status == StatusCode::REQUEST_TIMEOUT
+    }
+
+    /// The header holds seconds or a date.
+    fn retry_after(&self) -> Option<Duration> {
+        let text = self.headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+        text.parse().map(Duration::from_secs).ok().or_else(|| {
+            let at = chrono::DateTime::parse_from_rfc2822(text).ok()?.to_utc();
+            Some((at - chrono::Utc::now()).to_std().unwrap_or_default())
+        })
     }
 
     /// AWS says so with status 400.
@@ -98,26 +117,49 @@ pub(super) fn client(properties: &Properties) -> Result<Client, String> {
     builder.build().map_err(|cause| with_causes(&cause))
 }
 
-/// Sends a request. A change is sent again only after the server has said that it turned it away.
+/// Sends a request. A change is sent again only if the server has turned it away, asks for it, or knows it by its key.
 pub(super) async fn send(
     client: &Client,
     request: &Request,
     effect: Effect,
 ) -> Result<Reply, Failure> {
-    for pause in PAUSES {
+    let (started, mut waited, mut doubt, mut tries) = (Instant::now(), Duration::ZERO, false, 0);
+    loop {
         let outcome = send_once(client, request, effect).await;
-        let is_passing = match &outcome {
+        let is_repeatable = effect != Effect::Change;
+        let (is_passing, is_doubtful, asked) = match &outcome {
             Ok(reply) => {
-                reply.is_throttled() || (effect == Effect::Read && reply.is_inconclusive())
+                let is_busy =
+                    reply.is_throttled() || reply.status == StatusCode::SERVICE_UNAVAILABLE;
+                let asked = reply.retry_after().filter(|_| is_busy);
+                let is_passing = reply.is_throttled()
+                    || asked.is_some()
+                    || (is_repeatable && reply.is_inconclusive());
+                (is_passing, reply.is_inconclusive(), asked)
             }
-            Err((_, is_passing)) => effect == Effect::Read && *is_passing,
+            Err((failure, is_passing)) => {
+                // Waiting once more is better than an unknown outcome.
+                let may_settle = tries == 0 && matches!(effect, Effect::Idempotent(_));
+                (is_repeatable && (*is_passing || may_settle), failure.is_inconclusive, None)
+            }
         };
-        if !is_passing {
-            return outcome.map_err(|(failure, _)| failure);
-        }
+        let pause = asked.map(|asked| asked.max(PAUSES[0])).or(PAUSES.get(tries).copied());
+        let pause = pause.filter(|pause| {
+            let is_known = !matches!(effect, Effect::Idempotent(life) if started.elapsed().saturating_add(*pause) >= life);
+            is_passing && is_known && tries < MAX_TRIES && waited.saturating_add(*pause) <= MAX_WAIT
+        });
+        let Some(pause) = pause else {
+            return match outcome {
+                Ok(reply) => Ok(Reply { follows_doubt: doubt, ..reply }),
+                Err((failure, _)) => {
+                    Err(Failure { is_inconclusive: failure.is_inconclusive || doubt, ..failure })
+                }
+            };
+        };
+        doubt |= is_doubtful && effect != Effect::Read;
+        (waited, tries) = (waited + pause, tries + 1);
         tokio::time::sleep(pause).await;
     }
-    send_once(client, request, effect).await.map_err(|(failure, _)| failure)
 }
 
 /// A failure comes with whether trying again is worth it. After a timeout it is not: the user has waited enough.
@@ -146,7 +188,13 @@ async fn send_once(
         ));
     };
     let response = response.map_err(failed)?;
-    Ok(Reply { status: response.status(), body: response.bytes().await.map_err(failed)? })
+    let (status, headers) = (response.status(), response.headers().clone());
+    Ok(Reply {
+        status,
+        headers,
+        body: response.bytes().await.map_err(failed)?,
+        follows_doubt: false,
+    })
 }
 
 /// The start of a server's message. What follows is a stack trace, or an echo of the request with its credentials.

@@ -3,10 +3,10 @@
 use async_trait::async_trait;
 
 use super::{Namespace, TableIdent};
-use crate::Result;
 use crate::ident::Kind;
 use crate::spec::{Properties, TableMetadata};
-use crate::table::{Entries, Entry, no_transactions};
+use crate::table::{Entries, Entry, HiveTable, no_transactions};
+use crate::{Error, Result};
 
 /// The current metadata file of a table or view.
 #[derive(Clone, Debug)]
@@ -117,6 +117,18 @@ pub(super) trait Metastore: Send + Sync {
     async fn rename(&self, from: &TableIdent, to: &TableIdent) -> Result<()>;
 
     async fn remove(&self, name: &TableIdent) -> Result<()>;
+
+    /// The table of this name, if there is one that is no Iceberg table.
+    async fn hive_table(&self, _name: &TableIdent) -> Result<Option<HiveTable>> {
+        Ok(None)
+    }
+
+    /// Its files stay where they are, also if it is dropped later.
+    async fn rename_hive_table(&self, from: &TableIdent, _to: &TableIdent) -> Result<()> {
+        Err(Error::Unsupported(format!(
+            "migrating {from}, which this kind of catalog cannot rename,"
+        )))
+    }
 
     /// The entries of these names, or of all, at one instant. It may give others too.
     async fn entries_of(&self, _names: Option<&[TableIdent]>) -> Result<Entries> {

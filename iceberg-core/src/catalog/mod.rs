@@ -13,6 +13,8 @@ mod hadoop;
 mod hive;
 #[cfg(any(feature = "glue", feature = "hive"))]
 mod hive_layout;
+#[cfg(any(feature = "glue", feature = "hive"))]
+mod hive_source;
 mod http;
 mod memory;
 mod metastore;
@@ -28,8 +30,10 @@ pub use self::connect::connect_with_storage;
 pub(crate) use self::hadoop::NAMESPACE_FILE;
 use crate::Error;
 pub use crate::ident::{Namespace, TableIdent};
+#[doc(hidden)]
+pub use crate::table::HiveTable;
 pub use crate::table::{
-    Atomicity, Catalog, ContentChange, Entries, Entry, EntryChange, TableState,
+    Adoption, Atomicity, Catalog, ContentChange, Entries, Entry, EntryChange, TableState,
 };
 pub use crate::view::{View, ViewDefinition};
 

@@ -68,9 +68,8 @@ pub(super) async fn holds_table(storage: &Storage, new: &TableMetadata) -> Resul
         || (chosen != usual && !metadata_files(storage, &chosen).await?.is_empty()))
 }
 
-pub(super) fn occupied(new: &TableMetadata) -> Error {
+pub(super) fn occupied(location: &str) -> Error {
     Error::Invalid(format!(
-        "{} already holds a table's metadata: choose another LOCATION, or adopt that table with register_table",
-        new.location()
+        "{location} already holds a table's metadata: choose another LOCATION, or adopt that table with register_table"
     ))
 }

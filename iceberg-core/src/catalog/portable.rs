@@ -34,11 +34,12 @@ pub enum TableHome {
 
 impl PortableTable {
     /// `None` where no other process can reach the files: they are in this one's memory or own store, or need
-    /// credentials that a catalog vends for a table which it does not list yet.
+    /// credentials that a catalog vends for a table which it does not list yet, or with the plan of a scan.
     pub fn of(table: &Table) -> Option<Self> {
         if table.metadata().location().starts_with("memory:")
             || table.storage().given_store(table.metadata().location()).is_some()
             || (table.is_staged() && table.storage().has_vended_credentials())
+            || table.state().planner.is_some()
         {
             return None;
         }

@@ -10,7 +10,9 @@ use crate::commit::{Commit, TableCreation};
 use crate::ident::{Namespace, TableIdent};
 use crate::spec::Properties;
 use crate::storage::Storage;
-use crate::table::{Atomicity, Catalog, Entries, Entry, EntryChange, TableState};
+use crate::table::{
+    Adoption, Atomicity, Catalog, Entries, Entry, EntryChange, HiveTable, TableState,
+};
 use crate::view::{View, ViewDefinition};
 
 #[derive(Debug)]
@@ -66,6 +68,9 @@ trace! {
     update_view_properties(view: &TableIdent, set: Properties, remove: &[String]) -> (), about view;
     rename_view(from: &TableIdent, to: &TableIdent) -> (), about from;
     drop_view(view: &TableIdent) -> (), about view;
+    adopt_copied() -> Vec<Adoption>;
+    load_hive_table(name: &TableIdent) -> Option<HiveTable>, about name;
+    rename_hive_table(from: &TableIdent, to: Option<&TableIdent>) -> (), about from;
     commit_transaction(changes: Vec<EntryChange>) -> ();
     load_entries(names: Option<&[TableIdent]>) -> Entries;
     load_table_at(table: &TableIdent, entry: &Entry) -> TableState, about table;

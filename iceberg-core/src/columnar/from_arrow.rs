@@ -2,13 +2,16 @@
 
 use arrow::datatypes::{self, DataType, TimeUnit};
 
-use super::{EXTENSION_KEY, UUID_EXTENSION, VARIANT_EXTENSION};
-use crate::spec::{Field, FormatVersion, Schema, Type};
+use super::{
+    EXTENSION_DETAILS_KEY, EXTENSION_KEY, UUID_EXTENSION, VARIANT_EXTENSION, WKB_EXTENSION,
+};
+use crate::spec::{Field, FormatVersion, Geospatial, Schema, Type};
 use crate::{Error, Result};
 
 /// A schema, with fresh field ids, that holds rows of this Arrow schema.
 ///
-/// Small and unsigned integers widen. Before format version 3, nanosecond timestamps become microseconds.
+/// Small and unsigned integers widen. Before format version 3, nanosecond timestamps become microseconds,
+/// and geometries binary.
 pub fn schema_from_arrow(schema: &datatypes::Schema, version: FormatVersion) -> Result<Schema> {
     let fields = schema.fields().iter().map(|field| field_from_arrow(field.name(), field, version));
     Schema::with_fresh_ids(fields.collect::<Result<_>>()?)
@@ -25,8 +28,22 @@ pub fn type_from_arrow(field: &datatypes::Field, version: FormatVersion) -> Resu
     match (field.metadata().get(EXTENSION_KEY).map(String::as_str), field.data_type()) {
         (Some(UUID_EXTENSION), DataType::FixedSizeBinary(16)) => Ok(Type::Uuid),
         (Some(VARIANT_EXTENSION), DataType::Struct(_)) => Ok(Type::Variant),
+        (Some(WKB_EXTENSION), DataType::Binary) if version >= FormatVersion::V3 => {
+            Ok(geospatial(field).unwrap_or(Type::Binary))
+        }
         (_, data_type) => convert(field.name(), data_type, version),
     }
+}
+
+/// `None` unless GeoArrow's metadata gives the CRS by name.
+fn geospatial(field: &datatypes::Field) -> Option<Type> {
+    let details: serde_json::Value = field.metadata().get(EXTENSION_DETAILS_KEY)?.parse().ok()?;
+    let text = |key| details[key].as_str().map(str::to_owned);
+    Geospatial {
+        crs: Some(text("crs")?),
+        algorithm: text("edges").filter(|edges| edges != "planar"),
+    }
+    .to_type()
 }
 
 fn convert(column: &str, data_type: &DataType, version: FormatVersion) -> Result<Type> {

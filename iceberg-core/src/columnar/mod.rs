@@ -21,3 +21,5 @@ pub(crate) use values::{
 const EXTENSION_KEY: &str = "ARROW:extension:name";
 const UUID_EXTENSION: &str = "arrow.uuid";
 const VARIANT_EXTENSION: &str = "arrow.parquet.variant";
+const EXTENSION_DETAILS_KEY: &str = "ARROW:extension:metadata";
+const WKB_EXTENSION: &str = "geoarrow.wkb";

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use arrow::datatypes::{self, DataType, TimeUnit};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
-use super::{EXTENSION_KEY, UUID_EXTENSION, VARIANT_EXTENSION};
-use crate::spec::{Field, Schema, Type};
+use super::{
+    EXTENSION_DETAILS_KEY, EXTENSION_KEY, UUID_EXTENSION, VARIANT_EXTENSION, WKB_EXTENSION,
+};
+use crate::spec::{Field, Geospatial, Schema, Type};
 
 /// Which of the equivalent Arrow forms of a type to use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +37,15 @@ pub fn field_to_arrow(field: &Field, layout: Layout) -> datatypes::Field {
     match field.ty() {
         Type::Uuid => metadata.insert(EXTENSION_KEY.to_owned(), UUID_EXTENSION.to_owned()),
         Type::Variant => metadata.insert(EXTENSION_KEY.to_owned(), VARIANT_EXTENSION.to_owned()),
+        Type::Geospatial(name) => {
+            let kind = Geospatial::of(name);
+            let mut details = serde_json::json!({"crs": kind.crs_name()});
+            if let Some(edges) = kind.algorithm {
+                details["edges"] = edges.into();
+            }
+            metadata.insert(EXTENSION_DETAILS_KEY.to_owned(), details.to_string());
+            metadata.insert(EXTENSION_KEY.to_owned(), WKB_EXTENSION.to_owned())
+        }
         _ => None,
     };
     datatypes::Field::new(field.name(), type_to_arrow(field.ty(), layout), !field.is_required())

@@ -102,6 +102,11 @@ impl Draft {
             TableUpdate::RemoveStatistics { snapshot_id } => {
                 table.statistics.retain(|file| file.snapshot_id != *snapshot_id)
             }
+            TableUpdate::SetPartitionStatistics { partition_statistics: new } => {
+                require_snapshot(table, new.snapshot_id)?;
+                table.partition_statistics.retain(|file| file.snapshot_id != new.snapshot_id);
+                table.partition_statistics.push(new.clone());
+            }
             TableUpdate::RemovePartitionStatistics { snapshot_id } => {
                 table.partition_statistics.retain(|file| file.snapshot_id != *snapshot_id);
             }

@@ -69,15 +69,43 @@ impl TableCreation {
         self.location.as_deref()
     }
 
+    pub(crate) fn format_version(&self) -> Result<Option<FormatVersion>> {
+        properties::format_version(&self.properties)
+    }
+
     /// The table's first metadata.
     pub fn into_metadata(self, default_location: &str) -> Result<TableMetadata> {
-        let mut draft = Draft::new(blank(
-            properties::format_version(&self.properties)?.unwrap_or(FormatVersion::V2),
-        )?);
+        let mut draft = Draft::new(blank(self.format_version()?.unwrap_or(FormatVersion::V2))?);
         draft.push(TableUpdate::AssignUuid { uuid: Uuid::new_v4() })?;
         draft.push(TableUpdate::SetLocation { location: default_location.to_owned() })?;
         draft.define(&self)?;
         Ok(draft.into_metadata())
+    }
+}
+
+/// The properties that a catalog gives its new tables: `table-default.KEY` and `table-override.KEY`.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct TableDefaults {
+    defaults: Properties,
+    overrides: Properties,
+}
+
+impl TableDefaults {
+    pub(crate) fn of(catalog: &Properties) -> Self {
+        let under = |prefix| {
+            catalog
+                .iter()
+                .filter_map(|(key, value)| {
+                    Some((key.strip_prefix(prefix)?.to_owned(), value.clone()))
+                })
+                .collect()
+        };
+        Self { defaults: under("table-default."), overrides: under("table-override.") }
+    }
+
+    pub(crate) fn apply(&self, creation: TableCreation) -> TableCreation {
+        let layers = [self.defaults.clone(), creation.properties, self.overrides.clone()];
+        TableCreation { properties: layers.into_iter().flatten().collect(), ..creation }
     }
 }
 

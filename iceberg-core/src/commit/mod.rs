@@ -14,10 +14,12 @@ mod update;
 use serde::{Deserialize, Serialize};
 
 pub use self::creation::TableCreation;
+pub(crate) use self::creation::TableDefaults;
 pub(crate) use self::draft::Draft;
 pub use self::partitioning::{PartitionChange, PartitionTerm};
-pub(crate) use self::properties::keys;
+pub(crate) use self::properties::{format_version, keys};
 pub use self::requirement::TableRequirement;
+pub(crate) use self::schema::is_wider;
 pub use self::schema::{Position, SchemaChange};
 pub use self::sorting::SortTerm;
 pub use self::update::TableUpdate;

@@ -95,7 +95,7 @@ impl Draft {
     }
 }
 
-pub(super) fn format_version(properties: &Properties) -> Result<Option<FormatVersion>> {
+pub(crate) fn format_version(properties: &Properties) -> Result<Option<FormatVersion>> {
     let parse = |text: &String| match text.trim().parse::<i64>() {
         Ok(number) => FormatVersion::try_from(number),
         Err(_) => Err(Error::Invalid(format!("format-version must be 1, 2 or 3, not '{text}'"))),
@@ -111,7 +111,7 @@ pub(super) fn require_text(what: &str, text: &str) -> Result<()> {
     }
 }
 
-/// Refuses a value now that would otherwise fail every later write, by any engine.
+/// Refuses a value now that would otherwise fail every later write, by any engine, or that writes here would ignore.
 fn check(table: &TableMetadata, key: &str) -> Result<()> {
     fn parses<T: FromStr>(table: &TableMetadata, key: &str) -> Result<()> {
         table.property::<T>(key).map(drop)
@@ -125,10 +125,18 @@ fn check(table: &TableMetadata, key: &str) -> Result<()> {
                 allowed.join(", ")
             ))),
         };
+    let unsupported = || Err(Error::Unsupported(format!("table property {key} = '{value}'")));
     match key {
         _ if RESERVED.contains(&key) => {
             Err(Error::Invalid(format!("table property {key} is reserved")))
         }
+        "write.format.default" | "write.delete.format.default"
+            if !value.trim().eq_ignore_ascii_case("parquet") =>
+        {
+            unsupported()
+        }
+        "write.parquet.shred-variants" if table.property(key)? == Some(true) => unsupported(),
+        "write.location-provider.impl" | "encryption.key-id" => unsupported(),
         keys::RETRIES
         | keys::STATUS_CHECKS
         | keys::MANIFEST_MIN_COUNT
@@ -143,9 +151,12 @@ fn check(table: &TableMetadata, key: &str) -> Result<()> {
         keys::MANIFEST_TARGET_SIZE
         | keys::MIN_SNAPSHOTS_TO_KEEP
         | "write.target-file-size-bytes" => parses::<std::num::NonZeroU64>(table, key),
-        keys::MANIFEST_MERGE | keys::DELETE_AFTER_COMMIT | keys::GC_ENABLED => {
-            parses::<bool>(table, key)
-        }
+        keys::MANIFEST_MERGE
+        | keys::DELETE_AFTER_COMMIT
+        | keys::GC_ENABLED
+        | "write.wap.enabled"
+        | "engine.hive.enabled"
+        | "engine.hive.lock-enabled" => parses::<bool>(table, key),
         keys::DATA_PATH | keys::METADATA_PATH => require_text(key, value),
         keys::AVRO_CODEC => one_of(&["gzip", "zstd", "snappy", "uncompressed"]),
         "write.metadata.compression-codec" => one_of(&["none", "gzip"]),

@@ -440,7 +440,7 @@ fn widen(
 }
 
 /// Whether `to` is a promotion of `from` that changes no value.
-pub(super) fn is_wider(from: &Type, to: &Type) -> bool {
+pub(crate) fn is_wider(from: &Type, to: &Type) -> bool {
     match (from, to) {
         (Type::Decimal { precision, scale }, Type::Decimal { precision: wider, scale: same }) => {
             wider > precision && same == scale

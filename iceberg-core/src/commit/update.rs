@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::spec::{
-    FieldId, FormatVersion, PartitionSpec, Properties, Schema, Snapshot, SnapshotRef, SortOrder,
-    StatisticsFile,
+    FieldId, FormatVersion, PartitionSpec, PartitionStatisticsFile, Properties, Schema, Snapshot,
+    SnapshotRef, SortOrder, StatisticsFile,
 };
 
 /// One change to table metadata, as the REST protocol defines it.
@@ -118,6 +118,11 @@ pub enum TableUpdate {
     RemoveStatistics {
         /// The snapshot.
         snapshot_id: i64,
+    },
+    /// Sets the partition statistics of a snapshot.
+    SetPartitionStatistics {
+        /// The statistics.
+        partition_statistics: PartitionStatisticsFile,
     },
     /// Removes the partition statistics of a snapshot.
     RemovePartitionStatistics {

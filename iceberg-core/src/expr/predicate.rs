@@ -222,6 +222,26 @@ impl Predicate {
         }
     }
 
+    /// The filter in another form, which may keep more rows. `None` stands for one that keeps all.
+    pub(crate) fn weakened<T>(
+        &self,
+        condition: &mut impl FnMut(&Condition) -> Option<T>,
+        all: &impl Fn(Vec<T>) -> Option<T>,
+        any: &impl Fn(Vec<T>) -> Option<T>,
+    ) -> Option<T> {
+        match &self.0 {
+            Node::All(parts) => {
+                all(parts.iter().filter_map(|part| part.weakened(condition, all, any)).collect())
+            }
+            Node::Any(parts) => any(parts
+                .iter()
+                .map(|part| part.weakened(condition, all, any))
+                .collect::<Option<_>>()?),
+            Node::Condition(only) => condition(only),
+            Node::Opaque => None,
+        }
+    }
+
     /// How many of the rows that `evidence` describes match.
     pub(crate) fn rows_matching(&self, evidence: &impl Evidence) -> Rows {
         let (parts, start, decisive) = match &self.0 {

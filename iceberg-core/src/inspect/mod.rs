@@ -5,7 +5,10 @@ mod files;
 mod health;
 mod history;
 mod manifests;
+mod partition_statistics;
 mod partitions;
+mod position_deletes;
+mod pruning;
 
 use std::sync::Arc;
 
@@ -17,6 +20,7 @@ use itertools::Itertools;
 
 use self::columns::{Column, Columns, RowStream};
 use self::partitions::PartitionType;
+use crate::expr::Predicate;
 use crate::manifest::{ManifestContent, ManifestEntry, ManifestFile, Metrics};
 use crate::read::Batches;
 use crate::scan::Version;
@@ -60,6 +64,8 @@ pub enum SystemTable {
     AllDeleteFiles,
     /// What needs maintenance, and the call that does it.
     Health,
+    /// The positions in the delete files and deletion vectors of one snapshot.
+    PositionDeletes,
 }
 
 impl SystemTable {
@@ -81,6 +87,7 @@ impl SystemTable {
         Self::AllDataFiles,
         Self::AllDeleteFiles,
         Self::Health,
+        Self::PositionDeletes,
     ];
 
     /// Its name in SQL.
@@ -102,6 +109,7 @@ impl SystemTable {
             Self::AllDataFiles => "all_data_files",
             Self::AllDeleteFiles => "all_delete_files",
             Self::Health => "health",
+            Self::PositionDeletes => "position_deletes",
         }
     }
 
@@ -129,14 +137,7 @@ impl Table {
             return Err(Error::Unsupported(format!("time travel on the {} table", kind.name())));
         }
         self.note_read(|| Some(Read::Metadata));
-        let subject = Subject {
-            table: self.clone(),
-            snapshot: self.snapshot_at(version)?.cloned(),
-            is_pinned,
-            schema: Arc::clone(self.schema_at(version)?),
-            partition_type: PartitionType::of(self.metadata()),
-        };
-        Ok(Inspection { kind, subject: Arc::new(subject) })
+        Ok(Inspection { kind, subject: Arc::new(Subject::new(self, version)?) })
     }
 }
 
@@ -144,6 +145,20 @@ impl Inspection {
     /// The columns.
     pub fn schema(&self) -> Result<SchemaRef> {
         Ok(self.open(None)?.0)
+    }
+
+    /// The columns by which a [filter](Self::filter) can leave out manifests.
+    pub fn pruning_schema(&self) -> Result<Schema> {
+        self.subject.pruning_schema(self.kind)
+    }
+
+    /// Reads no manifest whose rows all fail a filter over the [pruning schema](Self::pruning_schema). The rows of the
+    /// others are still to be tested.
+    pub fn filter(&self, filter: Predicate) -> Self {
+        Self {
+            kind: self.kind,
+            subject: Arc::new(Subject { filter, ..Subject::clone(&self.subject) }),
+        }
     }
 
     /// The rows, with only the columns at these positions if any are given. Manifests are read as needed.
@@ -200,6 +215,12 @@ impl Inspection {
             SystemTable::Health => {
                 table!(health::columns(), stream::once(health::checks(Arc::clone(subject))).boxed())
             }
+            SystemTable::PositionDeletes => {
+                let columns =
+                    Columns::new(subject, position_deletes::columns(subject), projection)?;
+                let with_row = columns.names().any(|name| name == position_deletes::ROW);
+                columns.stream(position_deletes::rows(subject, with_row))
+            }
             SystemTable::Partitions => {
                 table!(
                     partitions::columns(subject),
@@ -222,16 +243,28 @@ enum Span {
 }
 
 /// The table that is being inspected, at the version asked for.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Subject {
     table: Table,
     snapshot: Option<Arc<Snapshot>>,
     is_pinned: bool,
     schema: Arc<Schema>,
     partition_type: PartitionType,
+    filter: Predicate,
 }
 
 impl Subject {
+    fn new(table: &Table, version: &Version) -> Result<Self> {
+        Ok(Self {
+            table: table.clone(),
+            snapshot: table.snapshot_at(version)?.cloned(),
+            is_pinned: *version != Version::Current,
+            schema: Arc::clone(table.schema_at(version)?),
+            partition_type: PartitionType::of(table.metadata()),
+            filter: Predicate::always(),
+        })
+    }
+
     /// The snapshot and its ancestors, newest first.
     fn lineage(&self) -> impl Iterator<Item = &Arc<Snapshot>> {
         self.snapshot.iter().flat_map(|snapshot| self.table.metadata().ancestors(snapshot.id))
@@ -250,7 +283,9 @@ impl Subject {
     /// Each snapshot's manifests, beside its id.
     fn manifests(&self, span: Span) -> RowStream<(i64, ManifestFile)> {
         let table = self.table.clone();
-        let lists = stream::iter(self.snapshots(span)).map(move |snapshot| {
+        let mut snapshots = self.snapshots(span);
+        snapshots.retain(|snapshot| self.admits_snapshot(snapshot.id));
+        let lists = stream::iter(snapshots).map(move |snapshot| {
             let table = table.clone();
             async move {
                 Ok(table
@@ -272,17 +307,18 @@ impl Subject {
         live_only: bool,
         metrics: Metrics,
     ) -> RowStream<ManifestEntry> {
-        let (table, mut lists) = (self.table.clone(), self.manifests(span));
+        let (subject, mut lists) = (self.clone(), self.manifests(span));
         let entries = async move {
             let (mut seen, mut wanted) = (foldhash::HashSet::default(), Vec::new());
             while let Some(list) = lists.try_next().await? {
                 wanted.extend(list.into_iter().map(|listed| listed.1).filter(|manifest| {
                     content.is_none_or(|content| manifest.content == content)
                         && !(live_only && manifest.live_files_count() == Some(0))
+                        && subject.admits_manifest(manifest)
                         && seen.insert(manifest.path.clone())
                 }));
             }
-            Ok(table.entry_stream(wanted, metrics))
+            Ok(subject.table.entry_stream(wanted, metrics))
         };
         let keep = move |entries: Vec<ManifestEntry>| {
             entries.into_iter().filter(|entry| !live_only || entry.is_live()).collect()

@@ -11,11 +11,11 @@ use super::columns::{Column, distinct_names, instants, ints, longs, structure};
 use super::{Span, Subject};
 use crate::Result;
 use crate::columnar::datums_to_array;
-use crate::manifest::{DataFile, FileContent, Metrics};
+use crate::manifest::{DataFile, FileContent, ManifestEntry, Metrics};
 use crate::spec::{Field, Partition, TableMetadata, Transform};
 
 /// Every partition field that the table has had, in order of id.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct PartitionType {
     fields: Vec<Field>,
     /// For each spec, where it has each of those fields.
@@ -46,10 +46,24 @@ impl PartitionType {
         self.fields.is_empty()
     }
 
+    /// Under the names that [`Self::array`] gives them.
+    pub(super) fn fields(&self) -> Vec<Field> {
+        let named =
+            distinct_names(self.fields.iter().map(|field| (field.name.clone(), field.id, field)));
+        named.map(|(name, field)| Field::optional(field.id, name, field.ty.clone())).collect()
+    }
+
+    /// Where a spec has each of the fields.
+    pub(super) fn positions(&self, spec_id: i32) -> &[Option<usize>] {
+        self.positions.get(&spec_id).map_or(&[], Vec::as_slice)
+    }
+
     /// A file's partition, with null for the fields that its spec lacks.
     pub(super) fn values_of(&self, file: &DataFile) -> Partition {
-        let positions = self.positions.get(&file.spec_id).into_iter().flatten();
-        positions.map(|position| file.partition.get((*position)?)?.clone()).collect()
+        self.positions(file.spec_id)
+            .iter()
+            .map(|position| file.partition.get((*position)?)?.clone())
+            .collect()
     }
 
     pub(super) fn array(&self, partitions: &[Partition]) -> Result<ArrayRef> {
@@ -62,20 +76,49 @@ impl PartitionType {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Sum {
-    records: u64,
-    files: u64,
-    bytes: u64,
+pub(super) struct Sum {
+    pub(super) records: u64,
+    pub(super) files: u64,
+    pub(super) bytes: u64,
 }
 
 #[derive(Default)]
 pub(super) struct Totals {
-    spec_id: i32,
-    data: Sum,
-    position_deletes: Sum,
-    equality_deletes: Sum,
-    /// The time and id of the last snapshot to add one of the files, unless all have expired.
-    last_updated: Option<(i64, i64)>,
+    pub(super) spec_id: i32,
+    pub(super) data: Sum,
+    /// With the deletion vectors.
+    pub(super) position_deletes: Sum,
+    pub(super) deletion_vectors: u64,
+    pub(super) equality_deletes: Sum,
+    /// The time and id of the last snapshot among those of the entries, unless all have expired.
+    pub(super) last_updated: Option<(i64, i64)>,
+}
+
+impl Totals {
+    pub(super) fn new(spec_id: i32) -> Self {
+        Self { spec_id, ..Self::default() }
+    }
+
+    pub(super) fn add(&mut self, entry: &ManifestEntry, table: &TableMetadata) {
+        let file = &entry.file;
+        let updated =
+            table.snapshot(entry.snapshot_id).map(|snapshot| (snapshot.timestamp_ms, snapshot.id));
+        if updated > self.last_updated {
+            (self.last_updated, self.spec_id) = (updated, file.spec_id);
+        }
+        if !entry.is_live() {
+            return;
+        }
+        let sum = match file.content {
+            FileContent::Data => &mut self.data,
+            FileContent::PositionDeletes => &mut self.position_deletes,
+            FileContent::EqualityDeletes => &mut self.equality_deletes,
+        };
+        sum.records = sum.records.saturating_add(file.record_count);
+        sum.bytes = sum.bytes.saturating_add(file.file_size_in_bytes);
+        sum.files += 1;
+        self.deletion_vectors += u64::from(file.is_deletion_vector());
+    }
 }
 
 pub(super) async fn totals(subject: Arc<Subject>) -> Result<Vec<(Partition, Totals)>> {
@@ -83,26 +126,10 @@ pub(super) async fn totals(subject: Arc<Subject>) -> Result<Vec<(Partition, Tota
     let mut manifests = subject.entries(Span::One, None, true, Metrics::NONE);
     while let Some(entries) = manifests.try_next().await? {
         for entry in entries {
-            let file = &entry.file;
-            let totals = partitions.entry(subject.partition_type.values_of(file));
-            let totals =
-                totals.or_insert_with(|| Totals { spec_id: file.spec_id, ..Totals::default() });
-            let added = subject
-                .table
-                .metadata()
-                .snapshot(entry.snapshot_id)
-                .map(|snapshot| (snapshot.timestamp_ms, snapshot.id));
-            if added > totals.last_updated {
-                (totals.last_updated, totals.spec_id) = (added, file.spec_id);
-            }
-            let sum = match file.content {
-                FileContent::Data => &mut totals.data,
-                FileContent::PositionDeletes => &mut totals.position_deletes,
-                FileContent::EqualityDeletes => &mut totals.equality_deletes,
-            };
-            sum.records = sum.records.saturating_add(file.record_count);
-            sum.bytes = sum.bytes.saturating_add(file.file_size_in_bytes);
-            sum.files += 1;
+            let totals = partitions.entry(subject.partition_type.values_of(&entry.file));
+            totals
+                .or_insert_with(|| Totals::new(entry.file.spec_id))
+                .add(&entry, subject.table.metadata());
         }
     }
     Ok(partitions.into_iter().collect())

@@ -91,7 +91,8 @@ pub async fn expire_snapshots(table: &Table, options: ExpireOptions) -> Result<E
     if options.retain_last == Some(0) {
         return Err(Error::invalid("retain_last must be at least 1"));
     }
-    let mut versions = metadata_files(table.storage(), &table.metadata_folder()).await?;
+    let versions = metadata_files(table.storage(), &table.metadata_folder()).await;
+    let mut versions = table.storage().or_unlisted(versions)?;
     versions.sort_by_key(|file| Reverse(file.modified_ms));
     versions.truncate(SURVEYED_VERSIONS);
     UnlistedMetadata::read(table, &versions, "expire snapshots").await?;

@@ -6,18 +6,23 @@
 mod check;
 mod expire;
 mod manifests;
+mod migrate;
 mod orphans;
 mod overwrite;
 mod purge;
 mod retention;
+mod table_path;
 mod unlisted_metadata;
 
 pub use self::check::{Problem, ProblemKind, check_table};
 pub use self::expire::{ExpireOptions, Expired, expire_snapshots};
 pub use self::manifests::{RewriteManifestsOptions, RewrittenManifests, rewrite_manifests};
+#[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+pub(crate) use self::migrate::Migration;
 pub use self::orphans::{OrphanOptions, PrefixMismatch, remove_orphan_files};
 #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
 pub(crate) use self::overwrite::check_overwritable;
 pub use self::purge::drop_and_purge;
 pub(crate) use self::retention::count_expirable;
+pub use self::table_path::{RewrittenTablePath, TablePathOptions, rewrite_table_path};
 pub use crate::ownership::claim_files;

@@ -12,7 +12,7 @@ use crate::ownership::{
     DeletableRoots, check_collectable, is_in_data_layout, is_metadata_name, is_written_for,
 };
 use crate::storage::{FileInfo, canonical, is_inside, parent};
-use crate::table::{hint_location, swept_data_folders};
+use crate::table::{hint_location, read_version, swept_data_folders};
 use crate::{Error, Result, Table};
 
 const DAY_MS: i64 = 86_400_000;
@@ -106,7 +106,9 @@ pub async fn remove_orphan_files(table: &Table, options: OrphanOptions) -> Resul
     let mut live: HashMap<String, Vec<String>> = HashMap::new();
     let hints =
         [hint_location(&latest.metadata_folder()), hint_location(&format!("{home}/metadata"))];
-    for location in reach::all_files(&latest, IfMissing::Fail).await?.iter().chain(&hints) {
+    let mut reached = reach::all_files(&latest, IfMissing::Fail).await?;
+    reached.extend(reached_as_stored(&latest).await?);
+    for location in reached.iter().chain(&hints) {
         let (prefix, path) = options.split(location);
         live.entry(path).or_default().push(prefix);
     }
@@ -145,6 +147,19 @@ pub async fn remove_orphan_files(table: &Table, options: OrphanOptions) -> Resul
             .await?;
     }
     Ok(unknown)
+}
+
+/// What the metadata file leads to, where a server shows less than it holds. Glue leaves out the log and statistics.
+async fn reached_as_stored(table: &Table) -> Result<Vec<String>> {
+    let Some(file) = table.metadata_file().filter(|file| !file.is_empty()) else {
+        return Ok(Vec::new());
+    };
+    match read_version(table.storage(), file).await? {
+        Some(stored) if stored != **table.metadata() => {
+            reach::referenced_files(&table.with_metadata(stored)).await
+        }
+        _ => Ok(Vec::new()),
+    }
 }
 
 /// Keeps the files that have the name and the place that a writer of this table would have given them.

@@ -2,7 +2,9 @@
 
 use super::unlisted_metadata::UnlistedMetadata;
 use crate::ownership::reach::referenced_files;
-use crate::ownership::{DeletableRoots, ImportRecords, Markers, check_collectable, has_imported};
+use crate::ownership::{
+    DeletableRoots, ImportRecords, Markers, check_collectable, has_imported, warn_unless_denied,
+};
 use crate::storage::is_inside;
 use crate::table::{data_folder, hint_location, metadata_files};
 use crate::{Error, Result, Table};
@@ -18,7 +20,7 @@ pub async fn drop_and_purge(table: &Table) -> Result<()> {
         .zip(table.ident())
         .ok_or_else(|| Error::Internal("a writable table has no catalog".into()))?;
     let (storage, folder) = (table.storage(), table.metadata_folder());
-    let listed = metadata_files(storage, &folder).await?;
+    let listed = storage.or_unlisted(metadata_files(storage, &folder).await)?;
     let UnlistedMetadata { latest, own, foreign } =
         UnlistedMetadata::read(table, &listed, "purge").await?;
     let metadata = latest.metadata();
@@ -38,12 +40,16 @@ pub async fn drop_and_purge(table: &Table) -> Result<()> {
     let (mut files, kept) = DeletableRoots::of(&latest).await?.split(&latest, files).await?;
     if foreign.is_empty() {
         files.push(hint_location(&folder));
-        files.push(Markers::at(storage, &folder, metadata).tombstone_location());
     }
 
     catalog.drop_table(ident).await?;
     let tidied = async {
         storage.delete_all(files).await?;
+        if foreign.is_empty() {
+            // A bucket that takes only Iceberg's own files refuses the very name.
+            let tombstone = Markers::at(storage, &folder, metadata).tombstone_location();
+            storage.delete(&tombstone).await.unwrap_or_else(warn_unless_denied);
+        }
         ImportRecords::find(&latest, &kept).discard().await;
         remove_empty_folders(&latest).await
     };

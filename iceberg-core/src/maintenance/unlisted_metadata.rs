@@ -27,7 +27,7 @@ impl UnlistedMetadata {
     pub(super) async fn read(table: &Table, listed: &[FileInfo], action: &str) -> Result<Self> {
         check_unshared(table, &table.name(), action).await?;
         let own_folder = table.metadata_folder();
-        let hint = read_hint(table.storage(), &own_folder).await?;
+        let hint = table.storage().or_unlisted(read_hint(table.storage(), &own_folder).await)?;
         let latest = table.refresh().await?;
         let ours = latest.metadata();
         if ours.uuid != table.metadata().uuid {

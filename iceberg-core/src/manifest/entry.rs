@@ -227,6 +227,9 @@ pub struct ManifestEntry {
 }
 
 impl ManifestEntry {
+    /// The sequence number of a delete file that a server planned. It applies to just the tasks that list it.
+    pub(crate) const APPLIES_AS_LISTED: i64 = i64::MAX;
+
     /// What the manifest's snapshot did with the file.
     pub fn status(&self) -> EntryStatus {
         self.status

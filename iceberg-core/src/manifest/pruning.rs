@@ -1,6 +1,6 @@
 //! What a file's metrics and a manifest's summaries say about a filter.
 
-use super::{ColumnMetrics, DataFile, ManifestFile};
+use super::{ColumnMetrics, DataFile, FieldSummary, ManifestFile};
 use crate::expr::{
     Column, Condition, Evidence, MetricsView, PartitionEvidence, Predicate, Rows, ValueRange,
 };
@@ -41,19 +41,23 @@ impl Predicate {
             return self.rows_matching(&|_: &Condition| Rows::Some);
         }
         self.rows_matching(&PartitionEvidence(spec, |position: usize, ty: &Type| {
-            let summary = manifest.partitions.get(position)?;
-            let some_or_none = |any| if any { Rows::Some } else { Rows::None };
-            let nans = some_or_none(ty.is_floating() && summary.contains_nan != Some(false));
-            let only_nulls =
-                summary.contains_null && summary.lower_bound.is_none() && nans == Rows::None;
-            let nulls = if only_nulls { Rows::All } else { some_or_none(summary.contains_null) };
-            Some(ValueRange::stored(
-                summary.lower_bound.as_deref(),
-                summary.upper_bound.as_deref(),
-                nulls,
-                nans,
-                ty,
-            ))
+            Some(manifest.partitions.get(position)?.range(ty))
         }))
+    }
+}
+
+impl FieldSummary {
+    pub(crate) fn range(&self, ty: &Type) -> ValueRange<'_> {
+        let some_or_none = |any| if any { Rows::Some } else { Rows::None };
+        let nans = some_or_none(ty.is_floating() && self.contains_nan != Some(false));
+        let only_nulls = self.contains_null && self.lower_bound.is_none() && nans == Rows::None;
+        let nulls = if only_nulls { Rows::All } else { some_or_none(self.contains_null) };
+        ValueRange::stored(
+            self.lower_bound.as_deref(),
+            self.upper_bound.as_deref(),
+            nulls,
+            nans,
+            ty,
+        )
     }
 }

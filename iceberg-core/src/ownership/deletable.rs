@@ -41,7 +41,8 @@ impl DeletableRoots {
         let (metadata, mut roots) = (table.metadata(), Self::of_metadata(table));
         if has_imported(metadata) {
             let own = table.metadata_folder();
-            roots.enclaves = nested_tables(table.storage(), metadata.location(), &own).await?;
+            let enclaves = nested_tables(table.storage(), metadata.location(), &own).await;
+            roots.enclaves = table.storage().or_unlisted(enclaves)?;
         } else {
             roots.folders.push(canonical(&data_folder(metadata)));
         }

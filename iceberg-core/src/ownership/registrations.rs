@@ -18,7 +18,11 @@ impl Markers {
 
     async fn registrations(&self) -> Result<Vec<FileInfo>> {
         let prefix = self.registrations_prefix();
-        let files = self.storage.children(parent(&prefix)).await?.files.into_iter();
+        let files = self
+            .storage
+            .or_unlisted(self.storage.children(parent(&prefix)).await)?
+            .files
+            .into_iter();
         Ok(files.filter(|file| file.location.starts_with(&prefix)).collect())
     }
 

@@ -7,4 +7,5 @@ mod vector;
 mod writer;
 
 pub use vector::decode_deletion_vector;
+pub(crate) use writer::with_data_files;
 pub use writer::{PuffinFile, PuffinWriter};

@@ -11,6 +11,8 @@ use crate::spec::{BlobMetadata, MetadataColumn, Properties};
 use crate::{Error, Result};
 
 const MAGIC: &[u8; 4] = b"PFA1";
+const NO_FLAGS: [u8; 4] = [0; 4];
+const DATA_FILE: &str = "referenced-data-file";
 
 /// Builds a Puffin file in memory. Nothing in it is compressed.
 #[derive(Debug)]
@@ -60,7 +62,7 @@ impl PuffinWriter {
         positions: RoaringTreemap,
     ) -> Result<Range<u64>> {
         let properties = Properties::from([
-            ("referenced-data-file".into(), data_file.into()),
+            (DATA_FILE.into(), data_file.into()),
             ("cardinality".into(), positions.len().to_string()),
         ]);
         // The snapshot is not known until the commit, and the spec asks for -1 in its place.
@@ -87,14 +89,44 @@ impl PuffinWriter {
         let payload =
             serde_json::json!({ "blobs": self.blobs, "properties": { "created-by": created_by } })
                 .to_string();
-        let payload_size = i32::try_from(payload.len())
-            .map_err(|_| Error::Unsupported("a Puffin footer of more than 2 GiB".into()))?;
-        let no_flags = [0; 4];
-        let footer =
-            [MAGIC, payload.as_bytes(), &payload_size.to_le_bytes(), &no_flags, MAGIC].concat();
+        let footer = footer(&payload)?;
         self.bytes.extend_from_slice(&footer);
         Ok(PuffinFile { bytes: self.bytes.into(), footer_size: footer.len() as u64 })
     }
+}
+
+fn footer(payload: &str) -> Result<Vec<u8>> {
+    let size = i32::try_from(payload.len())
+        .map_err(|_| Error::Unsupported("a Puffin footer of more than 2 GiB".into()))?;
+    Ok([MAGIC, payload.as_bytes(), &size.to_le_bytes(), &NO_FLAGS, MAGIC].concat())
+}
+
+/// The Puffin file at `location` with the same blobs in the same places, but with its vectors' data files renamed.
+pub(crate) fn with_data_files(
+    location: &str,
+    file: &Bytes,
+    rename: impl Fn(&str) -> Result<String>,
+) -> Result<Bytes> {
+    let split = || {
+        let (rest, size) = file.strip_suffix(MAGIC)?.strip_suffix(&NO_FLAGS)?.split_last_chunk()?;
+        let (rest, payload) =
+            rest.split_at_checked(rest.len().checked_sub(u32::from_le_bytes(*size) as usize)?)?;
+        Some((
+            rest.strip_suffix(MAGIC)?,
+            serde_json::from_slice::<serde_json::Value>(payload).ok()?,
+        ))
+    };
+    // Readers go by the manifest, so a footer that is compressed or missing can stay so.
+    let Some((blobs, mut payload)) = split() else { return Ok(file.clone()) };
+    let described = payload.get_mut("blobs").and_then(|blobs| blobs.as_array_mut());
+    for blob in described.ok_or_else(|| Error::corrupt(location, "its footer lists no blobs"))? {
+        if let Some(serde_json::Value::String(path)) =
+            blob.pointer_mut(&format!("/properties/{DATA_FILE}"))
+        {
+            *path = rename(path)?;
+        }
+    }
+    Ok([blobs, &footer(&payload.to_string())?].concat().into())
 }
 
 impl Default for PuffinWriter {

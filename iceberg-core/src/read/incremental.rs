@@ -12,7 +12,7 @@ use super::rows::{RowReader, Side};
 use crate::columnar::Layout;
 use crate::expr::{Predicate, Rows};
 use crate::manifest::{
-    EntryStatus, FileContent, ManifestContent, ManifestEntry, ManifestFile, Metrics,
+    EntryStatus, FileContent, ManifestContent, ManifestEntry, ManifestFile, Metrics, Selection,
 };
 use crate::read::Batches;
 use crate::scan::{DeleteIndex, FileScanTask, Version};
@@ -27,11 +27,36 @@ type FileChange = [Option<FileScanTask>; 2];
 /// A row that copy-on-write carried over into a new file is among both.
 #[derive(Clone, Debug)]
 pub struct SnapshotChanges {
+    table: Table,
     reader: Arc<RowReader>,
     files: Arc<[FileChange]>,
 }
 
 impl SnapshotChanges {
+    fn new(table: &Table, schema: &Schema, files: Arc<[FileChange]>) -> Result<Self> {
+        let tasks = |side: Side| {
+            files.iter().filter_map(|change| change[side as usize].as_ref()).collect::<Vec<_>>()
+        };
+        let reader = RowReader::new(
+            table,
+            schema,
+            Layout::Views,
+            &tasks(Side::Before),
+            &tasks(Side::After),
+        )?;
+        Ok(Self { table: table.clone(), reader, files })
+    }
+
+    /// The same rows, with these columns.
+    pub fn with_schema(&self, schema: &Schema) -> Result<Self> {
+        Self::new(&self.table, schema, Arc::clone(&self.files))
+    }
+
+    /// Whether the commit both removed data files and added some.
+    pub fn replaces_files(&self) -> bool {
+        [0, 1].iter().all(|&side| self.files.iter().any(|change| change[side].is_none()))
+    }
+
     /// The rows that were live before the commit, and no longer are.
     pub fn deleted_rows(&self) -> Batches {
         self.rows(Side::Before)
@@ -43,7 +68,7 @@ impl SnapshotChanges {
     }
 
     fn rows(&self, side: Side) -> Batches {
-        let Self { reader, files } = self.clone();
+        let Self { reader, files, .. } = self.clone();
         let reads = (0..files.len()).filter_map(move |index| {
             let change = &files[index];
             Some(reader.read(
@@ -89,21 +114,31 @@ impl Table {
         })
     }
 
+    /// The snapshot of a version and those of its ancestors that still exist, oldest first.
+    pub fn snapshots_up_to(&self, version: &Version) -> Result<Vec<Arc<Snapshot>>> {
+        self.note_read_at(version, &Predicate::always());
+        let end = self.snapshot_at(version)?.into_iter();
+        let newest_first: Vec<_> = end.flat_map(|end| self.metadata().ancestors(end.id)).collect();
+        Ok(newest_first.into_iter().rev().cloned().collect())
+    }
+
     /// The files that appends added after `from`, up to and including `to`. Other commits are passed over.
     pub async fn appended_files(&self, from: &Version, to: &Version) -> Result<Vec<FileScanTask>> {
         let mut appends = self.snapshots_between(from, to)?;
         appends.retain(|snapshot| {
             snapshot.operation().is_none_or(|operation| operation == Operation::Append)
         });
-        let reads =
-            appends.into_iter().map(|snapshot| self.files_added_by(snapshot)).collect::<Vec<_>>();
+        let reads = appends
+            .into_iter()
+            .map(|snapshot| async move { self.files_added_by(&snapshot).await })
+            .collect::<Vec<_>>();
         stream::iter(reads).buffered(Self::MANIFEST_CONCURRENCY).try_concat().await
     }
 
-    async fn files_added_by(&self, snapshot: Arc<Snapshot>) -> Result<Vec<FileScanTask>> {
-        let mut manifests = self.manifests(&snapshot).await?.to_vec();
+    async fn files_added_by(&self, snapshot: &Snapshot) -> Result<Vec<FileScanTask>> {
+        let mut manifests = self.manifests(snapshot).await?.to_vec();
         manifests.retain(|manifest| manifest.added_snapshot_id == snapshot.id);
-        let mut entries = self.entries_of(manifests, Metrics::NONE).await?;
+        let mut entries = self.entry_stream(manifests, Metrics::NONE).try_concat().await?;
         entries.retain(|entry| {
             entry.snapshot_id == snapshot.id && entry.status != EntryStatus::Existing
         });
@@ -122,35 +157,43 @@ impl Table {
     }
 
     /// Plans the reading of one commit's changes under `schema`, with top-level strings as view arrays.
+    ///
+    /// Files without a row that matches `filter` may be left out.
     #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
     pub(crate) async fn changes_of(
         &self,
         snapshot: &Snapshot,
         schema: &Schema,
+        filter: &Predicate,
     ) -> Result<SnapshotChanges> {
-        let files = self.changed_files(snapshot).await?;
-        let tasks = |side: Side| {
-            files.iter().filter_map(|change| change[side as usize].as_ref()).collect::<Vec<_>>()
-        };
-        let reader =
-            RowReader::new(self, schema, Layout::Views, &tasks(Side::Before), &tasks(Side::After))?;
-        Ok(SnapshotChanges { reader, files: files.into() })
+        SnapshotChanges::new(self, schema, self.changed_files(snapshot, filter).await?.into())
     }
 
-    async fn changed_files(&self, snapshot: &Snapshot) -> Result<Vec<FileChange>> {
-        let before = match snapshot
-            .parent_id
-            .map(|id| self.snapshot_at(&Version::Snapshot(id)))
-            .transpose()?
-            .flatten()
-        {
-            Some(parent) => self.manifests(parent).await?,
+    async fn changed_files(
+        &self,
+        snapshot: &Snapshot,
+        filter: &Predicate,
+    ) -> Result<Vec<FileChange>> {
+        let before = match snapshot.parent_id.map(|id| self.metadata().snapshot(id)) {
             None => Arc::default(),
+            Some(Some(parent)) => self.manifests(parent).await?,
+            Some(None) if snapshot.operation() == Some(Operation::Append) => {
+                let added = self.files_added_by(snapshot).await?;
+                return Ok(added.into_iter().map(|task| [None, Some(task)]).collect());
+            }
+            Some(None) => {
+                return Err(Error::NoSuchVersion(format!(
+                    "what snapshot {} of {} changed is lost, as its parent has expired; ask for the changes after it",
+                    snapshot.id,
+                    self.name()
+                )));
+            }
         };
         let after = self.manifests(snapshot).await?;
-        let [removed, added] = self.difference(&before, &after, ManifestContent::Data).await?;
-        let deletes = self.difference(&before, &after, ManifestContent::Deletes).await?;
-        let mut touched = self.files_reached_by(deletes, &after).await?;
+        let [removed, added] =
+            self.difference(&before, &after, ManifestContent::Data, filter).await?;
+        let deletes = self.difference(&before, &after, ManifestContent::Deletes, filter).await?;
+        let mut touched = self.files_reached_by(deletes, &after, filter).await?;
         let is_new: HashSet<_> = added.iter().map(identity).collect();
         touched.retain(|entry| !is_new.contains(&identity(entry)));
 
@@ -177,6 +220,7 @@ impl Table {
         before: &[ManifestFile],
         after: &[ManifestFile],
         content: ManifestContent,
+        filter: &Predicate,
     ) -> Result<[Vec<ManifestEntry>; 2]> {
         let unshared = |these: &[ManifestFile], those: &[ManifestFile]| {
             let shared: HashSet<_> = those.iter().map(|manifest| &manifest.path).collect();
@@ -185,7 +229,7 @@ impl Table {
                 .filter(|manifest| manifest.content == content && !shared.contains(&manifest.path));
             let metrics =
                 if content == ManifestContent::Data { Metrics::NONE } else { Metrics::All };
-            self.live_entries(own.cloned().collect(), metrics)
+            self.live_entries(own.cloned().collect(), metrics, filter)
         };
         let (old, new) = futures::try_join!(unshared(before, after), unshared(after, before))?;
         let without = |these: &[ManifestEntry], those: &[ManifestEntry]| {
@@ -200,6 +244,7 @@ impl Table {
         &self,
         deletes: [Vec<ManifestEntry>; 2],
         manifests: &[ManifestFile],
+        filter: &Predicate,
     ) -> Result<Vec<ManifestEntry>> {
         let Some(newest) = deletes.iter().flatten().map(|delete| delete.sequence_number).max()
         else {
@@ -212,8 +257,9 @@ impl Table {
         let [removed, added] = deletes.map(|entries| DeleteIndex::new(self.metadata(), entries));
         let (removed, added) = (removed?, added?);
         let mut reached = Vec::new();
-        for entry in
-            self.live_entries(manifests, Metrics::Of(&removed.key_ids() | &added.key_ids())).await?
+        for entry in self
+            .live_entries(manifests, Metrics::Of(&removed.key_ids() | &added.key_ids()), filter)
+            .await?
         {
             if !removed.deletes_for(&entry)?.is_empty() || !added.deletes_for(&entry)?.is_empty() {
                 reached.push(entry);
@@ -234,26 +280,37 @@ impl Table {
         let mut manifests =
             Scope::of(files).manifests(self.metadata(), manifests, ManifestContent::Deletes)?;
         manifests.retain(|manifest| manifest.sequence_number >= oldest);
-        DeleteIndex::new(self.metadata(), self.live_entries(manifests, Metrics::All).await?)
+        DeleteIndex::new(
+            self.metadata(),
+            self.live_entries(manifests, Metrics::All, &Predicate::always()).await?,
+        )
     }
 
     async fn live_entries(
         &self,
-        mut manifests: Vec<ManifestFile>,
-        metrics: Metrics,
-    ) -> Result<Vec<ManifestEntry>> {
-        manifests.retain(|manifest| manifest.live_files_count() != Some(0));
-        let mut entries = self.entries_of(manifests, metrics).await?;
-        entries.retain(ManifestEntry::is_live);
-        Ok(entries)
-    }
-
-    async fn entries_of(
-        &self,
         manifests: Vec<ManifestFile>,
         metrics: Metrics,
+        filter: &Predicate,
     ) -> Result<Vec<ManifestEntry>> {
-        self.entry_stream(manifests, metrics).try_concat().await
+        let selection =
+            &Arc::new(Selection { filter: filter.clone(), metrics, keep_deleted: false });
+        let read = |manifest: ManifestFile| async move {
+            let spec = self.metadata().spec_by_id(manifest.spec_id)?;
+            if manifest.live_files_count() == Some(0)
+                || filter.rows_in_manifest(&manifest, spec) == Rows::None
+            {
+                return Ok(Vec::new());
+            }
+            Ok(self
+                .select_entries(&manifest, selection)
+                .await?
+                .entries
+                .into_iter()
+                .map(|(entry, _)| entry)
+                .collect())
+        };
+        let reads: Vec<_> = manifests.into_iter().map(read).collect();
+        stream::iter(reads).buffered(Self::MANIFEST_CONCURRENCY / 4).try_concat().await
     }
 }
 

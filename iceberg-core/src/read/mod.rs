@@ -20,6 +20,7 @@ mod sketch;
 
 pub(crate) use self::parquet::read_footer;
 pub use conform::{conform, missing_column};
+pub(crate) use deletes::read_positions;
 pub use deletes::{DeleteLoader, EqualityDeletes, position_mask};
 pub use file::{Batches, FileReader};
 pub use footer::{RenamedFooter, rename_footer};

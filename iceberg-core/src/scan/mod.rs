@@ -4,6 +4,7 @@ mod delete_index;
 mod part;
 mod plan;
 mod portable;
+mod remote;
 mod task;
 mod version;
 
@@ -14,5 +15,6 @@ pub use part::ScanPart;
 pub use plan::Scan;
 #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
 pub(crate) use portable::{pack_tasks, unpack_tasks};
+pub(crate) use remote::RemotePlanner;
 pub use task::{FileScanTask, ScanPlan, ScanReport};
 pub use version::Version;

@@ -6,7 +6,7 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, Stream, StreamExt, TryStreamExt, stream};
 
 use super::part::{Planner, ScanPart};
-use super::{DeleteIndex, FileScanTask, ScanPlan, ScanReport, Version};
+use super::{DeleteIndex, FileScanTask, RemotePlanner, ScanPlan, ScanReport, Version};
 use crate::expr::{Predicate, Rows};
 use crate::manifest::{ManifestContent, ManifestFile, Metrics, Selected, Selection};
 use crate::{Result, Table};
@@ -23,6 +23,7 @@ pub struct Scan {
     filter: Predicate,
     metrics: Metrics,
     limit: Option<u64>,
+    reads_manifests: bool,
 }
 
 impl Table {
@@ -34,6 +35,7 @@ impl Table {
             filter: Predicate::always(),
             metrics: Metrics::NONE,
             limit: None,
+            reads_manifests: false,
         }
     }
 }
@@ -59,7 +61,12 @@ impl Scan {
         Self { limit: Some(rows), ..self }
     }
 
-    /// Reads the manifests, and lists the files.
+    /// Reads the manifests even if the table's catalog plans its scans. Only they have sequence numbers and metrics.
+    pub fn by_manifests(self) -> Self {
+        Self { reads_manifests: true, ..self }
+    }
+
+    /// Lists the files.
     pub fn plan(self) -> BoxFuture<'static, Result<ScanPlan>> {
         async move { Ok(self.run(usize::MAX, &mut |_| {}).await?.0) }.boxed()
     }
@@ -86,6 +93,19 @@ impl Scan {
         let Some(snapshot) = self.table.snapshot_at(&self.version)? else {
             return Ok(Default::default());
         };
+        if let Some(server) = <dyn RemotePlanner>::of(&self.table)
+            && !self.reads_manifests
+            && server.knows(snapshot)
+        {
+            let tasks = server.plan(snapshot, &self.filter).await?;
+            visit(&tasks);
+            let report = ScanReport {
+                snapshot_id: Some(snapshot.id),
+                files_in_partitions: tasks.len() as u64,
+                ..ScanReport::default()
+            };
+            return Ok((ScanPlan { tasks, report }, Vec::new()));
+        }
         let manifests = self.table.manifests(snapshot).await?;
         let all_data =
             || manifests.iter().filter(|manifest| manifest.content == ManifestContent::Data);

@@ -2,6 +2,7 @@
 
 mod datum;
 mod datum_text;
+mod geospatial;
 pub(crate) mod json_file;
 mod metadata;
 mod metadata_json;
@@ -20,6 +21,8 @@ mod types_json;
 
 pub use datum::Datum;
 pub(crate) use datum::{Scalar, decimal_from_bytes};
+#[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+pub(crate) use geospatial::Geospatial;
 pub use metadata::{FormatVersion, MetadataLogEntry, SnapshotLogEntry, TableMetadata};
 pub use name_mapping::{MappedField, NameMapping};
 pub use partition::{Partition, PartitionField, PartitionSpec};

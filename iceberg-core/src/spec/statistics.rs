@@ -51,3 +51,10 @@ pub struct PartitionStatisticsFile {
     pub(crate) statistics_path: String,
     pub(crate) file_size_in_bytes: u64,
 }
+
+impl PartitionStatisticsFile {
+    /// The file's location.
+    pub fn path(&self) -> &str {
+        &self.statistics_path
+    }
+}

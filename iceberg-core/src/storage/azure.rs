@@ -1,15 +1,22 @@
 //! Azure Blob Storage and Data Lake Storage.
 
-use object_store::azure::{AzureConfigKey, AzureCredential, MicrosoftAzure, MicrosoftAzureBuilder};
+use std::sync::Arc;
+
+use object_store::azure::{AzureConfigKey, AzureCredential, MicrosoftAzureBuilder};
 use percent_encoding::percent_decode_str;
 
 use super::Settings;
-use super::client::{Connector, retries};
+use super::client::Connector;
 use super::credentials::Scope;
+use super::stores::Client;
 use crate::spec::Properties;
 
 /// `authority` is `CONTAINER@ACCOUNT.dfs.core.windows.net`, or a container alone.
-pub(super) fn connect(authority: &str, scope: Scope) -> object_store::Result<MicrosoftAzure> {
+pub(super) fn connect(
+    authority: &str,
+    scope: Scope,
+    connector: Connector,
+) -> object_store::Result<Client> {
     let properties = scope.properties();
     let (container, host) = authority.split_once('@').unwrap_or((authority, ""));
     let named = host.split('.').next().filter(|account| !account.is_empty());
@@ -30,8 +37,8 @@ pub(super) fn connect(authority: &str, scope: Scope) -> object_store::Result<Mic
 
     let mut builder = MicrosoftAzureBuilder::from_env()
         .with_container_name(container)
-        .with_retry(retries(None))
-        .with_http_connector(Connector::to(endpoint.as_deref()));
+        .with_retry(connector.timeouts.retries())
+        .with_http_connector(connector.to(endpoint.as_deref()));
     let access_key = properties.text(&["adls.auth.shared-key.account.key", "adls.account-key"]);
     for (key, value) in [
         (AzureConfigKey::Endpoint, endpoint.as_deref()),
@@ -44,11 +51,16 @@ pub(super) fn connect(authority: &str, scope: Scope) -> object_store::Result<Mic
     ] {
         builder = value.into_iter().fold(builder, |builder, value| builder.with_config(key, value));
     }
+    // OneLake has no Blob Batch, and a signature for one folder cannot authorise it.
+    let deletes_singly = own.get(&properties, "adls.sas-token").is_some()
+        || (host.ends_with(".fabric.microsoft.com")
+            && builder.get_config_value(&AzureConfigKey::AccessKey).is_none());
     let token = scope.provider(move |properties| match own.get(properties, "adls.sas-token") {
         Some(signature) => Some(AzureCredential::SASToken(query_pairs(signature))),
         None => Some(AzureCredential::BearerToken(properties.text(&["adls.token"])?.to_owned())),
     });
-    token.into_iter().fold(builder, MicrosoftAzureBuilder::with_credentials).build()
+    let store = token.into_iter().fold(builder, MicrosoftAzureBuilder::with_credentials).build()?;
+    Ok(Client { store: Arc::new(store), deletes_singly })
 }
 
 /// Finds properties that may end in the account's host or name.

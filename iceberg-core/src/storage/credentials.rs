@@ -7,18 +7,21 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use futures::future::BoxFuture;
 use object_store::CredentialProvider;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 use super::client::failure;
 use super::location::Location;
+use super::s3::RemoteSigner;
 use crate::Result;
 use crate::clock::now_ms;
 use crate::spec::Properties;
 
 /// Shorter than the shortest life of an AWS session, for credentials that do not state theirs.
 const DEFAULT_RENEWAL: Duration = Duration::from_secs(10 * 60);
+const MAX_ADDED_PREFIXES: usize = 256;
 const RENEWAL_AFTER_FAILURE: Duration = Duration::from_secs(5);
-const EXPIRY_KEYS: [&str; 3] = [
+const EXPIRY_KEYS: [&str; 4] = [
+    "expiration-time",
     "s3.session-token-expires-at-ms",
     "gcs.oauth2.token-expires-at",
     "adls.sas-token-expires-at-ms",
@@ -51,15 +54,23 @@ impl Grant {
             Duration::from_millis(at.saturating_sub(now_ms()).try_into().unwrap_or(0)) / 2
         };
         let renew_at = Instant::now().checked_add(expires_at_ms.map_or(DEFAULT_RENEWAL, half_life));
-        let by_prefix = by_prefix.into_iter().map(|(prefix, own)| {
+        let mut grant =
+            Self { general: Arc::new(general), by_prefix: Vec::new(), renew_at, expires_at_ms };
+        grant.extend(by_prefix);
+        grant
+    }
+
+    /// Of two equal prefixes, the later one wins.
+    fn extend(&mut self, by_prefix: impl IntoIterator<Item = (String, Properties)>) {
+        for (prefix, own) in by_prefix {
             // A prefix may be as short as a scheme's name.
             let prefix =
                 if prefix.contains("://") { Location::parse(&prefix).to_string() } else { prefix };
             let prefix =
                 prefix.strip_suffix(":///").map_or(prefix.clone(), |scheme| format!("{scheme}://"));
-            (prefix, Arc::new(overlaid(&general, own)))
-        });
-        Self { by_prefix: by_prefix.collect(), general: Arc::new(general), renew_at, expires_at_ms }
+            self.by_prefix.retain(|(known, _)| *known != prefix);
+            self.by_prefix.push((prefix, Arc::new(overlaid(&self.general, own))));
+        }
     }
 
     fn longest_match(&self, location: &str) -> Option<&(String, Arc<Properties>)> {
@@ -87,23 +98,43 @@ pub(crate) struct Credentials {
     grant: RwLock<Grant>,
     /// Locked while renewing, so that many reads make one request.
     renew: Option<tokio::sync::Mutex<Renew>>,
+    /// What came with plans of scans. It outlasts the grant, as those scans may still run.
+    added: Mutex<Vec<(String, Properties)>>,
+    signer: Option<Arc<dyn RemoteSigner>>,
 }
 
 impl Credentials {
     pub(crate) fn fixed(properties: Properties) -> Self {
-        Self { grant: RwLock::new(Grant::new(properties, Vec::new())), renew: None }
+        Self { grant: RwLock::new(Grant::new(properties, Vec::new())), ..Self::default() }
     }
 
-    pub(crate) fn renewed(grant: Grant, renew: Renew) -> Self {
-        Self { grant: RwLock::new(grant), renew: Some(renew.into()) }
+    pub(crate) fn renewed(grant: Grant, renew: Renew, signer: Arc<dyn RemoteSigner>) -> Self {
+        Self {
+            grant: RwLock::new(grant),
+            renew: Some(renew.into()),
+            signer: Some(signer),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn is_renewed(&self) -> bool {
         self.renew.is_some()
     }
 
-    pub(crate) fn replace(&self, grant: Grant) {
+    pub(crate) fn replace(&self, mut grant: Grant) {
+        let added = self.added.lock();
+        let newer = std::mem::take(&mut grant.by_prefix);
+        grant.extend(added.iter().cloned());
+        grant.by_prefix.extend(newer);
         *self.grant.write() = grant;
+    }
+
+    pub(crate) fn add(&self, by_prefix: Vec<(String, Properties)>) {
+        let mut added = self.added.lock();
+        self.grant.write().extend(by_prefix.clone());
+        added.extend(by_prefix);
+        let excess = added.len().saturating_sub(MAX_ADDED_PREFIXES);
+        added.drain(..excess);
     }
 
     pub(super) fn prefix_of(&self, location: &str) -> Option<String> {
@@ -133,6 +164,7 @@ impl Credentials {
 }
 
 /// The properties that apply to one client.
+#[derive(Clone)]
 pub(super) struct Scope {
     credentials: Arc<Credentials>,
     prefix: Option<String>,
@@ -147,6 +179,16 @@ impl Scope {
         let grant = self.credentials.grant.read();
         let matched = self.prefix.as_ref().and_then(|prefix| grant.longest_match(prefix));
         Arc::clone(matched.map_or(&grant.general, |(_, properties)| properties))
+    }
+
+    /// The properties, renewed first if that is due.
+    pub(super) async fn renewed(&self) -> Result<Arc<Properties>> {
+        self.credentials.renew_if_due().await?;
+        Ok(self.properties())
+    }
+
+    pub(super) fn signer(&self) -> Option<Arc<dyn RemoteSigner>> {
+        self.credentials.signer.clone()
     }
 
     /// A provider that reads each request's credential from the latest properties, if they hold one now.
@@ -171,12 +213,9 @@ impl<T: Send + Sync> CredentialProvider for Provider<T> {
     type Credential = T;
 
     async fn get_credential(&self) -> object_store::Result<Arc<T>> {
-        self.scope
-            .credentials
-            .renew_if_due()
-            .await
-            .map_err(|cause| failure("credentials", cause))?;
-        let credential = (self.read)(&self.scope.properties());
+        let properties =
+            self.scope.renewed().await.map_err(|cause| failure("credentials", cause))?;
+        let credential = (self.read)(&properties);
         credential
             .map(Arc::new)
             .ok_or_else(|| failure("credentials", "the catalog no longer grants access"))

@@ -71,6 +71,12 @@ pub(super) fn is_unfinished(location: &str) -> bool {
 /// The name that a file has, or would have had if it is unfinished.
 pub(crate) fn finished_name(location: &str) -> &str {
     let name = file_name(location);
+    // On HDFS a draft is `.NAME.tmp.1`.
+    if let Some((name, number)) = name.strip_prefix('.').and_then(|name| name.rsplit_once(".tmp."))
+        && number.parse::<u64>().is_ok()
+    {
+        return finished_name(name);
+    }
     name.split_once('#').filter(|_| is_unfinished(name)).map_or(name, |(name, _)| name)
 }
 

@@ -21,6 +21,12 @@ impl<'a> Location<'a> {
                 path.strip_prefix("//localhost/").map_or(path, |_| &path["//localhost".len()..]);
             return Self::Local(path.strip_prefix("//").unwrap_or(path));
         }
+        // Hadoop prints a path on the default file system with one slash.
+        if let Some((scheme @ ("hdfs" | "viewfs"), key)) = location.split_once(":/")
+            && !key.starts_with('/')
+        {
+            return Self::Remote { scheme: scheme.to_owned(), authority: "", key };
+        }
         let is_scheme = |text: &str| {
             !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '+')
         };
@@ -72,6 +78,14 @@ pub(crate) fn local_path(location: &str) -> Option<PathBuf> {
     }
 }
 
+/// Whether a folder there exists by itself, with no file in it.
+pub(crate) fn has_folders(location: &str) -> bool {
+    match Location::parse(location) {
+        Location::Local(_) => true,
+        Location::Remote { scheme, .. } => matches!(scheme.as_str(), "hdfs" | "viewfs"),
+    }
+}
+
 /// One spelling for all the locations of a file or folder, whether or not it exists.
 ///
 /// It unifies the aliases of a scheme, and follows symbolic links on local disk.
@@ -86,6 +100,13 @@ pub fn canonical(location: &str) -> String {
         }
     };
     spelled.trim_end_matches('/').to_owned()
+}
+
+/// What follows `folder` in a location that is that folder or lies in it, whichever aliases of a scheme they use.
+pub(crate) fn relative_to(location: &str, folder: &str) -> Option<String> {
+    let [location, folder] = [location, folder].map(|text| Location::parse(text).to_string());
+    let rest = location.strip_prefix(folder.trim_end_matches('/'))?;
+    (rest.is_empty() || rest.starts_with('/')).then(|| rest.to_owned())
 }
 
 /// A folder that a user typed, in a form that means the same to every process and engine.

@@ -9,11 +9,14 @@ mod cache;
 mod client;
 mod credentials;
 mod gcs;
+#[cfg(feature = "hdfs")]
+mod hdfs;
 mod local;
 pub(crate) mod location;
 mod s3;
 mod settings;
 mod stores;
+mod unsupported;
 mod writer;
 
 use std::collections::HashMap;
@@ -38,13 +41,19 @@ pub(crate) use self::local::finished_name;
 #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
 pub(crate) use self::location::canonical;
 use self::location::{Location, Relocation};
-pub(crate) use self::location::{absolute, ancestors, file_name, is_inside, local_path, parent};
+pub(crate) use self::location::{
+    absolute, ancestors, file_name, has_folders, is_inside, local_path, parent, relative_to,
+};
+pub(crate) use self::s3::{RemoteSigner, SignError, SignRequest, Signed};
 pub(crate) use self::settings::Settings;
-use self::stores::Stores;
+use self::stores::{Client, Stores};
+pub(crate) use self::unsupported::check_supported;
 #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
 pub(crate) use self::writer::FileWriter;
 use crate::spec::Properties;
 use crate::{Error, Result};
+
+const CONCURRENT_SINGLE_DELETES: usize = 32;
 
 type Wrapper = dyn Fn(Arc<dyn ObjectStore>) -> Arc<dyn ObjectStore> + Send + Sync;
 
@@ -58,6 +67,10 @@ pub struct Storage {
     wrapper: Option<Arc<Wrapper>>,
     manifest_cache: Arc<ManifestCache>,
     cache_scope: u64,
+    /// What is wrong with the properties that the user gave.
+    refusal: Option<Arc<str>>,
+    /// Whether a catalog's server decides what may be done here.
+    is_managed: bool,
 }
 
 /// A file in storage.
@@ -79,6 +92,7 @@ impl FileInfo {
 }
 
 /// What lies directly inside a folder.
+#[derive(Default)]
 pub(crate) struct Children {
     pub(crate) files: Vec<FileInfo>,
     pub(crate) folder_names: Vec<String>,
@@ -91,7 +105,19 @@ impl Storage {
     }
 
     pub(crate) fn with_credentials(&self, credentials: Arc<Credentials>) -> Self {
-        Self { stores: Arc::new(Stores::new(credentials)), ..self.clone() }
+        Self { stores: Arc::new(self.stores.with_credentials(credentials)), ..self.clone() }
+    }
+
+    pub(crate) fn managed(self) -> Self {
+        Self { is_managed: true, ..self }
+    }
+
+    /// Takes a listing that a catalog's server does not allow for an empty one. S3 Tables and Nessie allow none.
+    pub(crate) fn or_unlisted<T: Default>(&self, listed: Result<T>) -> Result<T> {
+        match listed {
+            Err(error) if self.is_managed && error.is_denied() => Ok(T::default()),
+            listed => listed,
+        }
     }
 
     pub(crate) fn has_vended_credentials(&self) -> bool {
@@ -150,7 +176,8 @@ impl Storage {
 
     /// The same stores and cache, with other properties.
     pub fn with_properties(&self, properties: Properties) -> Self {
-        self.with_credentials(Arc::new(Credentials::fixed(properties)))
+        let refusal = check_supported(&properties).err().map(Arc::from);
+        Self { refusal, ..self.with_credentials(Arc::new(Credentials::fixed(properties))) }
     }
 
     /// Part of every cache key, so that nothing cached elsewhere bypasses a wrapper or a given store.
@@ -170,14 +197,19 @@ impl Storage {
 
     /// The store that holds a location, and its key there.
     pub fn resolve(&self, location: &str) -> Result<(Arc<dyn ObjectStore>, Path)> {
+        self.client(location).map(|(client, key)| (client.store, key))
+    }
+
+    fn client(&self, location: &str) -> Result<(Client, Path)> {
         let actual = self.actual_location(location);
-        let parsed = Location::parse(&actual);
-        let store = match self.given_store(&actual) {
-            Some(given) => Arc::clone(given),
-            None => self.stores.get(&parsed).map_err(|cause| Error::storage(&actual, cause))?,
+        let (parsed, failed) = (Location::parse(&actual), |cause| Error::storage(&actual, cause));
+        let client = match (self.given_store(&actual), &self.refusal) {
+            (Some(given), _) => Client::new(Arc::clone(given)),
+            (None, Some(refusal)) => return Err(Error::invalid(refusal)),
+            (None, None) => self.stores.get(&parsed).map_err(failed)?,
         };
-        let key = parsed.key().map_err(|cause| Error::storage(&actual, cause))?;
-        Ok((self.wrapper.iter().fold(store, |store, wrap| wrap(store)), key))
+        let store = self.wrapper.iter().fold(client.store, |store, wrap| wrap(store));
+        Ok((Client { store, ..client }, parsed.key().map_err(failed)?))
     }
 
     /// Reads a whole file.
@@ -312,7 +344,7 @@ impl Storage {
 
     /// Deletes files, in bulk where the store can. It tries them all, then reports the first failure.
     pub async fn delete_all(&self, locations: Vec<String>) -> Result<()> {
-        // By store: the store itself, a location to name in errors, and the keys.
+        // By store: its client, a location to name in errors, and the keys.
         let mut batches = HashMap::new();
         let mut outcome = Ok(());
         for location in &locations {
@@ -326,13 +358,20 @@ impl Storage {
                 outcome = outcome.and(Err(self.failed(location, cause)));
                 continue;
             }
-            let (store, key) = self.resolve(location)?;
+            let (client, key) = self.client(location)?;
             let id = self.stores.id(&Location::parse(&self.actual_location(location)));
-            batches.entry(id).or_insert_with(|| (store, location, Vec::new())).2.push(Ok(key));
+            batches.entry(id).or_insert_with(|| (client, location, Vec::new())).2.push(key);
         }
         let stage = Stage::begin("files deleted", Some(locations.len() as u64));
-        for (store, first, keys) in batches.into_values() {
-            let mut deleted = store.delete_stream(stream::iter(keys).boxed());
+        for (Client { store, deletes_singly }, first, keys) in batches.into_values() {
+            let keys = stream::iter(keys);
+            let mut deleted = match deletes_singly {
+                true => keys
+                    .map(|key| client::delete_one(store.as_ref(), key))
+                    .buffer_unordered(CONCURRENT_SINGLE_DELETES)
+                    .boxed(),
+                false => store.delete_stream(keys.map(Ok).boxed()),
+            };
             while let Some(result) = deleted.next().await {
                 stage.advance(1);
                 match result {
@@ -344,11 +383,21 @@ impl Storage {
         outcome
     }
 
-    /// Removes a local folder and those inside it, where they hold no file. Object stores have no folders.
+    /// Removes a folder and those inside it, where they hold no file. Object stores have no folders.
     #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
     pub(crate) async fn remove_empty_folders(&self, folder: &str) -> Result<()> {
         if let Some(path) = local_path(&self.actual_location(folder)) {
             tokio::task::spawn_blocking(move || local::remove_empty_folders(&path)).await?;
+        } else if has_folders(folder) {
+            let children = self.children(folder).await?;
+            for name in &children.folder_names {
+                let inner = format!("{}/{name}", folder.trim_end_matches('/'));
+                Box::pin(self.remove_empty_folders(&inner)).await?;
+            }
+            // HDFS refuses to delete a folder that holds anything.
+            if children.files.is_empty() && self.head(folder).await.is_err() {
+                let _ = self.delete(folder).await;
+            }
         }
         Ok(())
     }
@@ -356,9 +405,9 @@ impl Storage {
     /// Deletes a folder with all that is in it, and nothing that a symbolic link in it leads to.
     pub(crate) async fn delete_folder(&self, folder: &str) -> Result<()> {
         let Some(path) = local_path(folder) else {
-            return self
-                .delete_all(self.list(folder).map_ok(|file| file.location).try_collect().await?)
-                .await;
+            self.delete_all(self.list(folder).map_ok(|file| file.location).try_collect().await?)
+                .await?;
+            return self.remove_empty_folders(folder).await;
         };
         let removed = tokio::task::spawn_blocking(move || std::fs::remove_dir_all(path)).await?;
         removed.map_err(|cause| Error::storage(folder, client::failure("local", cause)))

@@ -8,7 +8,7 @@ use object_store::local::LocalFileSystem;
 use object_store::memory::InMemory;
 use parking_lot::Mutex;
 
-use super::client::failure;
+use super::client::{Connector, Servers, failure};
 use super::credentials::{Credentials, Scope};
 use super::location::Location;
 use super::{Settings, azure, gcs, s3};
@@ -22,15 +22,29 @@ pub(super) struct StoreId {
     prefix: Option<String>,
 }
 
+#[derive(Clone)]
+pub(super) struct Client {
+    pub(super) store: Arc<dyn ObjectStore>,
+    /// Whether its credentials may not allow a batch of deletes.
+    pub(super) deletes_singly: bool,
+}
+
+impl Client {
+    pub(super) fn new(store: Arc<dyn ObjectStore>) -> Self {
+        Self { store, deletes_singly: false }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Stores {
     pub(super) credentials: Arc<Credentials>,
-    clients: Mutex<HashMap<StoreId, Arc<dyn ObjectStore>>>,
+    servers: Arc<Servers>,
+    clients: Mutex<HashMap<StoreId, Client>>,
 }
 
 impl Stores {
-    pub(super) fn new(credentials: Arc<Credentials>) -> Self {
-        Self { credentials, clients: Mutex::default() }
+    pub(super) fn with_credentials(&self, credentials: Arc<Credentials>) -> Self {
+        Self { credentials, servers: Arc::clone(&self.servers), clients: Mutex::default() }
     }
 
     pub(super) fn id(&self, location: &Location<'_>) -> StoreId {
@@ -50,26 +64,33 @@ impl Stores {
             || matches!(scope().properties().parsed(&["s3.delete-enabled"]), Ok(None | Some(true)))
     }
 
-    pub(super) fn get(
-        &self,
-        location: &Location<'_>,
-    ) -> object_store::Result<Arc<dyn ObjectStore>> {
+    pub(super) fn get(&self, location: &Location<'_>) -> object_store::Result<Client> {
         let Location::Remote { scheme, authority, .. } = location else {
-            return Ok(Arc::clone(&LOCAL));
+            return Ok(Client::new(Arc::clone(&LOCAL)));
         };
         let id = self.id(location);
         let mut clients = self.clients.lock();
         if let Some(client) = clients.get(&id) {
-            return Ok(Arc::clone(client));
+            return Ok(client.clone());
         }
         let scope = Scope::new(Arc::clone(&self.credentials), id.prefix.clone());
-        let client: Arc<dyn ObjectStore> = match scheme.as_str() {
-            "memory" => Arc::new(InMemory::new()),
-            "s3" => Arc::new(s3::connect(authority, scope)?),
-            "oss" => Arc::new(s3::connect_oss(authority, scope)?),
-            "gs" => Arc::new(gcs::connect(authority, scope)?),
-            "abfss" | "wasbs" | "az" => Arc::new(azure::connect(authority, scope)?),
-            "hdfs" | "viewfs" => hdfs(&id.root, &scope)?,
+        let connector = Connector::new(&scope.properties(), &self.servers)?;
+        let client = match scheme.as_str() {
+            "memory" => Client::new(Arc::new(InMemory::new())),
+            "s3" => s3::connect(authority, scope, connector)?,
+            "oss" => s3::connect_oss(authority, scope, connector)?,
+            "gs" => Client::new(Arc::new(gcs::connect(authority, scope, connector)?)),
+            "abfss" | "wasbs" | "az" => azure::connect(authority, scope, connector)?,
+            #[cfg(feature = "hdfs")]
+            "hdfs" | "viewfs" => Client::new(Arc::new(super::hdfs::Hdfs::connect(
+                &id.root,
+                &scope.properties(),
+                &self.servers,
+            )?)),
+            #[cfg(not(feature = "hdfs"))]
+            "hdfs" | "viewfs" => {
+                return Err(failure("HDFS", "this build lacks the `hdfs` cargo feature"));
+            }
             _ => {
                 return Err(failure(
                     "storage",
@@ -77,24 +98,7 @@ impl Stores {
                 ));
             }
         };
-        clients.insert(id, Arc::clone(&client));
+        clients.insert(id, client.clone());
         Ok(client)
     }
-}
-
-/// Hadoop's own settings come from its configuration folder, and from properties that start with `hadoop.`.
-#[cfg(feature = "hdfs")]
-fn hdfs(root: &str, scope: &Scope) -> object_store::Result<Arc<dyn ObjectStore>> {
-    let properties = scope.properties();
-    let settings =
-        properties.iter().filter_map(|(key, value)| Some((key.strip_prefix("hadoop.")?, value)));
-    let builder = hdfs_native_object_store::HdfsObjectStoreBuilder::new()
-        .with_url(root)
-        .with_config(settings);
-    Ok(Arc::new(builder.build()?))
-}
-
-#[cfg(not(feature = "hdfs"))]
-fn hdfs(_: &str, _: &Scope) -> object_store::Result<Arc<dyn ObjectStore>> {
-    Err(failure("HDFS", "this build lacks the `hdfs` cargo feature"))
 }

@@ -5,7 +5,7 @@ use std::fmt::Debug;
 
 use async_trait::async_trait;
 
-use super::{Atomicity, Entries, Entry, EntryChange, TableState};
+use super::{Atomicity, Entries, Entry, EntryChange, HiveTable, TableState};
 use crate::commit::{Commit, TableCreation};
 use crate::ident::{Kind, Namespace, TableIdent};
 use crate::spec::Properties;
@@ -126,6 +126,25 @@ pub trait Catalog: Any + Debug + Send + Sync {
         Err(Kind::View.missing(view))
     }
 
+    /// Makes the tables and views that were copied or moved along with this catalog writable where they now lie.
+    ///
+    /// Returns those that were not its own yet. Nothing of the original is changed.
+    async fn adopt_copied(&self) -> Result<Vec<Adoption>> {
+        Err(no_adoption(self.name()))
+    }
+
+    /// The table of this name, if the catalog is a metastore and that is no Iceberg table.
+    #[doc(hidden)]
+    async fn load_hive_table(&self, _name: &TableIdent) -> Result<Option<HiveTable>> {
+        Ok(None)
+    }
+
+    /// Renames such a table, or without a new name removes it. Its files stay where they are.
+    #[doc(hidden)]
+    async fn rename_hive_table(&self, from: &TableIdent, _to: Option<&TableIdent>) -> Result<()> {
+        Err(Kind::Table.missing(from))
+    }
+
     /// Which changes it can commit together. That decides which of the methods below are called.
     async fn atomicity(&self) -> Result<Atomicity> {
         Ok(Atomicity::OneTable)
@@ -150,6 +169,34 @@ pub trait Catalog: Any + Debug + Send + Sync {
     async fn load_view_at(&self, _entry: &Entry) -> Result<View> {
         Err(no_transactions(self.name()))
     }
+}
+
+/// What [`Catalog::adopt_copied`] did with one table or view.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Adoption {
+    /// Its name.
+    pub name: TableIdent,
+    /// Whether it is writable now.
+    pub is_adopted: bool,
+    /// Why it is not, or what else has changed.
+    pub note: Option<String>,
+}
+
+impl Adoption {
+    pub(crate) fn done(name: &TableIdent, note: Option<String>) -> Self {
+        Self { name: name.clone(), is_adopted: true, note }
+    }
+
+    pub(crate) fn left(name: &TableIdent, reason: &str) -> Self {
+        Self { name: name.clone(), is_adopted: false, note: Some(reason.to_owned()) }
+    }
+}
+
+pub(crate) fn no_adoption(catalog: &str) -> Error {
+    Error::Unsupported(format!(
+        "adopting the tables of catalog {catalog}, which is no folder catalog,"
+    ))
 }
 
 pub(crate) fn no_transactions(catalog: &str) -> Error {

@@ -5,7 +5,7 @@ use crate::spec::TableMetadata;
 use crate::storage::{canonical, is_inside};
 
 /// The properties that name the data folder, of which the first that is set counts.
-const DATA_PATHS: [&str; 3] =
+pub(crate) const DATA_PATHS: [&str; 3] =
     [keys::DATA_PATH, "write.object-storage.path", "write.folder-storage.path"];
 
 /// The folder for new metadata files, manifests and statistics.

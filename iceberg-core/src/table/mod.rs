@@ -4,16 +4,19 @@ mod catalog;
 mod enclosing;
 mod entries;
 mod folder;
+mod hive_table;
 mod layout;
 mod metadata_file;
+mod provisional;
 
+use std::any::Any;
 use std::fmt::Debug;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
-pub use self::catalog::Catalog;
-pub(crate) use self::catalog::{no_transactions, no_views};
+pub use self::catalog::{Adoption, Catalog};
+pub(crate) use self::catalog::{no_adoption, no_transactions, no_views};
 #[cfg(feature = "internal")]
 pub use self::enclosing::Read;
 #[cfg(not(feature = "internal"))]
@@ -23,8 +26,13 @@ pub use self::entries::{Atomicity, ContentChange, Entries, Entry, EntryChange};
 pub(crate) use self::folder::{
     hint_location, latest_in, metadata_files, newest_version, read_hint,
 };
-pub(crate) use self::layout::{data_folder, metadata_folder, resolved, swept_data_folders};
+pub(crate) use self::hive_table::HivePartition;
+pub use self::hive_table::HiveTable;
+pub(crate) use self::layout::{
+    DATA_PATHS, data_folder, metadata_folder, resolved, swept_data_folders,
+};
 pub(crate) use self::metadata_file::{FileName, MetadataCache, encode, is_gzipped, read_version};
+pub(crate) use self::provisional::Provisional;
 use crate::commit::Commit;
 use crate::ident::TableIdent;
 use crate::spec::TableMetadata;
@@ -40,6 +48,10 @@ pub struct TableState {
     /// Why the table must not be written to.
     pub(crate) refusal: Option<String>,
     pub(crate) enclosing: Option<Arc<dyn Enclosing>>,
+    /// Set if the catalog could not stage the table, and created it instead.
+    pub(crate) provisional: Option<Arc<dyn Provisional>>,
+    /// Set if the catalog plans the table's scans.
+    pub(crate) planner: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 impl TableState {
@@ -49,7 +61,15 @@ impl TableState {
         metadata_file: Option<String>,
         storage: Storage,
     ) -> Self {
-        Self { metadata, metadata_file, storage, refusal: None, enclosing: None }
+        Self {
+            metadata,
+            metadata_file,
+            storage,
+            refusal: None,
+            enclosing: None,
+            provisional: None,
+            planner: None,
+        }
     }
 
     /// The metadata.
@@ -79,6 +99,12 @@ impl TableState {
              Move it back, or copy its rows to a new table with CREATE TABLE ... AS SELECT"
         ));
         self
+    }
+
+    pub(crate) async fn abandon(&self) {
+        if let Some(provisional) = &self.provisional {
+            provisional.abandon().await;
+        }
     }
 
     pub(crate) fn check_writable(&self, name: impl std::fmt::Display) -> Result<()> {
@@ -206,7 +232,19 @@ impl Table {
 
     /// Whether the table is waiting for the commit that creates it.
     pub fn is_staged(&self) -> bool {
-        self.state.metadata_file.is_none()
+        !self.exists() || self.state.provisional.as_ref().is_some_and(|it| it.is_pending())
+    }
+
+    /// Whether its catalog has it. That is so for a staged table too, if the catalog cannot stage.
+    pub(crate) fn exists(&self) -> bool {
+        self.state.metadata_file.is_some()
+    }
+
+    /// Gives up a staged table. A catalog that cannot stage has created it empty, and now drops it.
+    ///
+    /// A commit that fails does this itself. So does dropping the table's last clone, in the background.
+    pub async fn abandon(&self) {
+        self.state.abandon().await;
     }
 
     /// This table as it would be with other metadata.
@@ -226,7 +264,7 @@ impl Table {
     /// After a drop and a new `CREATE TABLE`, that is another table, with another UUID.
     pub async fn refresh(&self) -> Result<Self> {
         Ok(match &*self.origin {
-            _ if self.is_staged() && self.state.enclosing.is_none() => self.clone(),
+            _ if !self.exists() && self.state.enclosing.is_none() => self.clone(),
             Origin::Catalog { catalog, ident } => self.at(catalog.load_table(ident).await?),
             Origin::Location { finder: Some(finder), .. } => self.at(finder.latest().await?),
             Origin::Location { finder: None, .. } => self.clone(),

@@ -57,19 +57,19 @@ impl Attempt {
 
     /// What the catalog is asked to do.
     pub(super) fn commit(&self) -> Commit {
-        match self.base.is_staged() {
-            true => self.draft.commit_creating(self.base.metadata()),
-            false => self.draft.commit_onto(self.base.metadata()),
+        match self.base.exists() {
+            true => self.draft.commit_onto(self.base.metadata()),
+            false => self.draft.commit_creating(self.base.metadata()),
         }
     }
 
     /// Whether a later version of the table shows if this attempt was committed.
     pub(super) fn is_recognisable(&self) -> bool {
-        self.base.is_staged() || !self.snapshot_ids.is_empty()
+        !self.base.exists() || !self.snapshot_ids.is_empty()
     }
 
     pub(super) fn has_landed(&self, latest: &Table) -> bool {
-        if self.base.is_staged() {
+        if !self.base.exists() {
             return latest.metadata().uuid == self.base.metadata().uuid;
         }
         // A snapshot that has expired already may still be named as a parent.
@@ -149,8 +149,23 @@ impl Attempt {
         self.add_snapshot(&self.table(), empty).await
     }
 
-    /// Writes the manifest list of a snapshot, and makes the snapshot the head of its branch.
+    /// Adds a snapshot, and makes it the head of its branch.
     pub(crate) async fn add_snapshot(&mut self, table: &Table, new: NewSnapshot<'_>) -> Result<()> {
+        let reference = match table.metadata().refs.get(new.branch) {
+            Some(head) => SnapshotRef { snapshot_id: new.id, ..head.clone() },
+            None => SnapshotRef::new(RefKind::Branch, new.id),
+        };
+        let ref_name = new.branch.to_owned();
+        self.stage_snapshot(table, new).await?;
+        self.draft.push(TableUpdate::SetSnapshotRef { ref_name, reference })
+    }
+
+    /// Writes the manifest list of a snapshot, and adds it as a child of its branch's head.
+    pub(super) async fn stage_snapshot(
+        &mut self,
+        table: &Table,
+        new: NewSnapshot<'_>,
+    ) -> Result<()> {
         let NewSnapshot { id, branch, summary, mut manifests } = new;
         let metadata = table.metadata();
         if !metadata.encryption_keys.is_empty()
@@ -160,7 +175,8 @@ impl Attempt {
         }
         let parent = metadata.snapshot_of_ref(branch);
         let after_parent = parent.map_or(i64::MIN, |parent| parent.timestamp_ms.saturating_add(1));
-        let location = format!("{}/snap-{id}-{}.avro", table.metadata_folder(), Uuid::new_v4());
+        // Java puts the number of the attempt here, and SeaweedFS accepts no name without it.
+        let location = format!("{}/snap-{id}-1-{}.avro", table.metadata_folder(), Uuid::new_v4());
         let mut snapshot = Snapshot {
             id,
             parent_id: parent.map(|parent| parent.id),
@@ -190,12 +206,7 @@ impl Attempt {
 
         self.files.extend(manifests.into_iter().map(|manifest| manifest.path).chain([location]));
         self.snapshot_ids.push(id);
-        let reference = match metadata.refs.get(branch) {
-            Some(head) => SnapshotRef { snapshot_id: id, ..head.clone() },
-            None => SnapshotRef::new(RefKind::Branch, id),
-        };
-        self.draft.push(TableUpdate::AddSnapshot { snapshot: Arc::new(snapshot) })?;
-        self.draft.push(TableUpdate::SetSnapshotRef { ref_name: branch.to_owned(), reference })
+        self.draft.push(TableUpdate::AddSnapshot { snapshot: Arc::new(snapshot) })
     }
 }
 

@@ -4,6 +4,8 @@ use crate::expr::Predicate;
 use crate::manifest::DataFile;
 use crate::spec::{MAIN_BRANCH, Operation, Properties};
 
+pub(super) const WAP_ID: &str = "wap.id";
+
 /// The files that one snapshot adds and removes, and the conditions under which that is still right.
 ///
 /// The conditions are checked in each attempt to commit. One that fails is an [`Error::Conflict`](crate::Error::Conflict).
@@ -12,6 +14,8 @@ use crate::spec::{MAIN_BRANCH, Operation, Properties};
 pub struct SnapshotChange {
     pub(super) operation: Operation,
     pub(super) branch: String,
+    /// Whether the branch stays where it is.
+    pub(super) is_staged: bool,
     pub(super) added: Vec<DataFile>,
     pub(super) removed: Vec<DataFile>,
     pub(super) scope: Scope,
@@ -42,6 +46,7 @@ impl SnapshotChange {
         Self {
             operation,
             branch: MAIN_BRANCH.to_owned(),
+            is_staged: false,
             added: Vec::new(),
             removed: Vec::new(),
             scope: Scope::Named,
@@ -59,6 +64,12 @@ impl SnapshotChange {
     pub fn on_branch(mut self, name: impl Into<String>) -> Self {
         self.branch = name.into();
         self
+    }
+
+    /// Adds the snapshot under this `wap.id` without moving the branch. [`cherry_pick`](super::Transaction::cherry_pick)
+    /// publishes it.
+    pub fn staged(self, wap_id: impl Into<String>) -> Self {
+        Self { is_staged: true, ..self }.with_summary(WAP_ID, wap_id)
     }
 
     /// Adds data files, delete files or deletion vectors.

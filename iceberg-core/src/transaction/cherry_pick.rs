@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::change::Scope;
+use super::change::{Scope, WAP_ID};
 use super::produce::Producer;
 use super::refs::{descends, existing, move_branch};
 use super::validate::changed_by;
@@ -15,7 +15,6 @@ use crate::spec::{MAIN_BRANCH, Operation, RefKind, Snapshot, SnapshotRef};
 use crate::{Error, Result, Table};
 
 const SOURCE_ID: &str = "source-snapshot-id";
-const WAP_ID: &str = "wap.id";
 const PUBLISHED_WAP_ID: &str = "published-wap-id";
 
 impl Transaction {

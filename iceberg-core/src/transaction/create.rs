@@ -20,6 +20,8 @@ impl Table {
     }
 
     /// A new table that files can be written for, but that nobody else sees until its first commit.
+    ///
+    /// A REST server that cannot stage shows it empty meanwhile. See [`abandon`](Self::abandon).
     pub async fn stage(
         catalog: Arc<dyn Catalog>,
         ident: &TableIdent,
@@ -27,10 +29,13 @@ impl Table {
     ) -> Result<Self> {
         let is_placed = creation.location().is_some();
         let state = catalog.stage_table(ident, creation).await?;
-        check_apart(&state.storage, None, &state.metadata).await?;
-        if is_placed {
-            check_vacant(&state.storage, &state.metadata, &Default::default()).await?;
+        let mut checked = check_apart(&state.storage, None, &state.metadata).await;
+        if is_placed && checked.is_ok() {
+            checked = check_vacant(&state.storage, &state.metadata, &Default::default()).await;
         }
-        Ok(Self::of_catalog(state, catalog, ident))
+        if checked.is_err() {
+            state.abandon().await;
+        }
+        checked.map(|()| Self::of_catalog(state, catalog, ident))
     }
 }

@@ -37,7 +37,9 @@ pub use self::refs::{RefChange, RefMode};
 pub(crate) use self::summary::Summary;
 use crate::commit::{Draft, PartitionChange, SchemaChange, SortTerm, TableCreation, TableUpdate};
 use crate::manifest::DataFile;
-use crate::spec::{MAIN_BRANCH, Properties, StatisticsFile, TableMetadata};
+use crate::spec::{
+    MAIN_BRANCH, PartitionStatisticsFile, Properties, StatisticsFile, TableMetadata,
+};
 use crate::table::Read;
 use crate::{Result, Table};
 
@@ -144,6 +146,16 @@ impl Transaction {
     pub(crate) fn set_statistics(&mut self, statistics: StatisticsFile) -> Result<()> {
         let update =
             TableUpdate::SetStatistics { snapshot_id: Some(statistics.snapshot_id), statistics };
+        self.edit(move |draft| draft.push(update.clone()))
+    }
+
+    /// Records partition statistics, in place of any that their snapshot has.
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn set_partition_statistics(
+        &mut self,
+        partition_statistics: PartitionStatisticsFile,
+    ) -> Result<()> {
+        let update = TableUpdate::SetPartitionStatistics { partition_statistics };
         self.edit(move |draft| draft.push(update.clone()))
     }
 

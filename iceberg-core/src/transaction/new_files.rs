@@ -25,11 +25,11 @@ struct Shared {
 impl NewFiles {
     /// No files yet.
     pub fn new(table: &Table) -> Self {
-        Self(Arc::new(Shared {
-            storage: table.storage().clone(),
-            locations: Mutex::default(),
-            open: RwLock::new(true),
-        }))
+        Self::in_storage(table.storage().clone())
+    }
+
+    pub(crate) fn in_storage(storage: Storage) -> Self {
+        Self(Arc::new(Shared { storage, locations: Mutex::default(), open: RwLock::new(true) }))
     }
 
     /// Runs the `upload` that makes a file appear at `location`. It ends even if its caller is cancelled.

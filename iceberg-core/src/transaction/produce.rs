@@ -215,6 +215,9 @@ impl Step for Producer {
             summary: summary.finish(),
             manifests,
         };
-        attempt.add_snapshot(&table, snapshot).await
+        match self.change.is_staged {
+            true => attempt.stage_snapshot(&table, snapshot).await,
+            false => attempt.add_snapshot(&table, snapshot).await,
+        }
     }
 }

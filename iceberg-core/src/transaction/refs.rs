@@ -221,7 +221,16 @@ impl Transaction {
             let time =
                 || Datum::Long(timestamp_ms.saturating_mul(1000)).display(&Type::Timestamptz);
             let id = found.ok_or_else(|| {
-                Error::Invalid(format!("cannot roll back: no ancestor is as old as {}", time()))
+                let then = table.snapshot_log().iter().rfind(|entry| entry.timestamp_ms <= timestamp_ms);
+                // Its columns may not be those of the table's present schema, so going there is the user's decision.
+                let advice = then.map(|entry| {
+                    format!(
+                        ". Snapshot {} was current then, before the table was replaced or rolled back: \
+                         set_current_snapshot returns to it, and leaves the schema as it is now",
+                        entry.snapshot_id
+                    )
+                });
+                Error::Invalid(format!("cannot roll back: no ancestor is as old as {}{}", time(), advice.unwrap_or_default()))
             })?;
             move_branch(draft, MAIN_BRANCH, id)
         }));

@@ -51,6 +51,10 @@ impl Transaction {
                 new_files.hold(unlogged_versions(base, committed).await);
             }
             new_files.discard().await;
+            match (&base.state().provisional, &outcome) {
+                (Some(provisional), Ok(_) | Err(Error::CommitUnknown(_))) => provisional.keep(),
+                _ => base.abandon().await,
+            }
             outcome
         }
         .instrument(span)
@@ -78,7 +82,7 @@ impl Transaction {
         loop {
             let mut attempt = Attempt::new(&base, new_files);
             let (error, latest) = match self.play(&mut attempt).await {
-                Ok(()) if attempt.draft.is_unchanged() && !base.is_staged() => {
+                Ok(()) if attempt.draft.is_unchanged() && base.exists() => {
                     return Ok((base.clone(), base));
                 }
                 Ok(()) => {
@@ -98,7 +102,7 @@ impl Transaction {
                     }
                 }
                 // Expiry deletes the manifests of a head that has since been replaced.
-                Err(error) if error.is_missing_file() && !base.is_staged() => {
+                Err(error) if error.is_missing_file() && base.exists() => {
                     let latest = base.refresh().await?;
                     if latest.metadata() == base.metadata() {
                         return Err(error);
@@ -170,7 +174,7 @@ pub(super) async fn look_into(
             tokio::time::sleep(backoff.pause()).await;
             match reload().await {
                 Ok(latest) if attempt.has_landed(&latest) => Ok(Verdict::Committed(latest)),
-                Ok(latest) if !attempt.base.is_staged() => Ok(Verdict::Refused(refusal, latest)),
+                Ok(latest) if attempt.base.exists() => Ok(Verdict::Refused(refusal, latest)),
                 Ok(_) | Err(Error::NotFound { .. } | Error::Conflict(_)) => Err(refusal),
                 Err(error) if attempt.is_recognisable() => {
                     Err(Error::CommitUnknown(format!("{refusal}, and then {error}")))

@@ -17,7 +17,7 @@ use arrow::util::display::array_value_to_string;
 use icesql_common::nulls::masked;
 use icesql_common::zones::{STRICT, Zone};
 
-use super::map_keys;
+use super::{map_keys, wkb};
 use crate::columnar::{self, DefaultKind};
 use crate::spec::{Field, Type};
 use crate::{Error, Result};
@@ -215,6 +215,11 @@ impl Slot<'_> {
         if let &DataType::Decimal128(precision, _) = to {
             converted.as_primitive::<Decimal128Type>().validate_decimal_precision(precision)?;
         }
+        if matches!(self.field.ty(), Type::Geospatial(_))
+            && !converted.as_binary_opt::<i32>().into_iter().flatten().flatten().all(wkb::is_valid)
+        {
+            return Err(ArrowError::InvalidArgumentError("it is not ISO well-known binary".into()));
+        }
         Ok(converted)
     }
 }
@@ -268,6 +273,7 @@ fn accepts(ty: &Type, from: &DataType) -> bool {
             matches!(from, Arrow::Date32 | Arrow::Date64 | Arrow::Timestamp(..))
         }
         Type::String => bytes || from.is_numeric() || from.is_temporal() || *from == Arrow::Boolean,
+        Type::Geospatial(_) => bytes,
         Type::Uuid | Type::Fixed(_) | Type::Binary => {
             bytes || matches!(from, Arrow::FixedSizeBinary(_))
         }

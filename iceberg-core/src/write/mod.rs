@@ -14,18 +14,21 @@ mod output;
 mod parquet_schema;
 mod properties;
 mod queues;
+mod small_file;
 mod sorter;
+mod wkb;
 mod writer;
 mod zorder;
 
 use arrow::array::RecordBatch;
 
+pub(crate) use self::small_file::encode_parquet;
 pub use self::writer::{DataWriter, WriteOptions};
 #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
 pub(crate) use self::{
     assign::{Slot, is_positional_name, match_by_name},
     deletes::{Granularity, write_position_deletes},
-    import::{Import, add_files},
+    import::{FileSource, Import, add_files, describe_source},
     keys::Term,
     properties::{choice, target_delete_file_size, target_file_size, tracks_row_lineage},
     writer::{ROW_LINEAGE, RowOrder},

@@ -6,7 +6,7 @@ use parquet::basic::{LogicalType, Repetition, TimeUnit, Type as Physical};
 use parquet::errors::{ParquetError, Result};
 use parquet::schema::types::{SchemaDescriptor, Type as ParquetType, TypePtr};
 
-use crate::spec::{Field, Type};
+use crate::spec::{Field, Geospatial, Type};
 
 pub(super) fn parquet_schema(fields: &[Field]) -> Result<SchemaDescriptor> {
     let root = ParquetType::group_type_builder("table").with_fields(members(fields)?).build()?;
@@ -75,7 +75,15 @@ fn column(field: &Field, name: &str) -> Result<TypePtr> {
         Type::Variant => {
             group(Some(LogicalType::variant(Some(1))), vec![bytes("metadata")?, bytes("value")?])
         }
-        Type::Geospatial(_) => Err(ParquetError::NYI(format!("writing {}", field.ty()))),
+        Type::Geospatial(name) => {
+            let logical = match Geospatial::of(name) {
+                Geospatial { crs, algorithm: None } => LogicalType::geometry(crs),
+                Geospatial { crs, algorithm: Some(edges) } => {
+                    LogicalType::geography(crs, Some(edges.parse()?))
+                }
+            };
+            leaf(Physical::BYTE_ARRAY, Some(logical)).build()
+        }
         Type::Struct(fields) if fields.is_empty() => Err(ParquetError::General(format!(
             "Parquet cannot hold {name}, a struct without fields"
         ))),

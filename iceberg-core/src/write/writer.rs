@@ -313,11 +313,6 @@ fn layout(table: &TableMetadata, input: &Input, target_size: Option<usize>) -> R
             "writing to a table whose columns are all of the unknown type".into(),
         ));
     }
-    if let Some(field) = schema.all_fields().find(|field| matches!(field.ty(), Type::Geospatial(_)))
-    {
-        let name = schema.full_name(field.id()).unwrap_or_default();
-        return Err(Error::Unsupported(format!("writing column {name} of type {}", field.ty())));
-    }
     let parquet_schema = parquet_schema(&stored).map_err(Error::invalid)?;
     let metrics = MetricsPlan::new(table, schema)?;
     let mut properties = properties::for_data(table, schema, &parquet_schema)?;

@@ -112,7 +112,9 @@ impl Expressions {
     }
 
     fn standard(&self, name: &str) -> Option<Arc<ScalarUDF>> {
-        let function = STANDARD.scalar_functions().get(name)?;
+        let Some(function) = STANDARD.scalar_functions().get(name) else {
+            return crate::provider::transforms::function(name);
+        };
         Some(
             function
                 .inner()

@@ -18,6 +18,7 @@
 
 mod access;
 mod codec;
+mod cores;
 mod distribute;
 mod expressions;
 mod failure;

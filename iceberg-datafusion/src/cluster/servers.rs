@@ -17,6 +17,7 @@ use datafusion::prelude::SessionConfig;
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use tokio::net::{TcpListener, TcpStream};
 
+use super::cores::recounting;
 use super::{CONNECT_TIMEOUT, IcebergCodec, MAX_MESSAGE_BYTES};
 use crate::DataCache;
 
@@ -59,7 +60,7 @@ impl Scheduler {
             ..SchedulerConfig::default()
         };
         let serve = async {
-            let state = BallistaCluster::new_from_config(&config).await?;
+            let state = recounting(&BallistaCluster::new_from_config(&config).await?);
             let scheduler =
                 create_scheduler::<LogicalPlanNode, PhysicalPlanNode>(state, Arc::new(config))
                     .await?;

@@ -33,6 +33,7 @@ use super::types::IcebergTypes;
 use super::{Parameters, StatementContext, functions, information_schema, table_functions};
 use crate::error::{ErrorKind, error_at, hinted};
 use crate::names;
+use crate::provider::transforms;
 use crate::sql_error::span_of;
 use crate::syntax::parse::parameter_number;
 
@@ -102,6 +103,10 @@ impl<'a> Planner<'a> {
     pub(super) fn simplified(&self, expr: Expr, schema: &DFSchema) -> Result<Expr> {
         self.context
             .simplify_over(type_resolution::resolve_expr(&self.time_zone(), expr, schema)?, schema)
+    }
+
+    pub(super) fn sources(&self) -> &super::Sources {
+        self.context.sources()
     }
 
     pub(super) fn state(&self) -> &'a SessionState {
@@ -218,7 +223,13 @@ impl ContextProvider for Planner<'_> {
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
         match name.strip_prefix(kernels::PREFIX) {
             Some(kernel) => kernels::scalar(kernel, &self.time_zone()),
-            None => self.context.state().scalar_functions().get(name).cloned(),
+            None => self
+                .context
+                .state()
+                .scalar_functions()
+                .get(name)
+                .cloned()
+                .or_else(|| transforms::function(name)),
         }
     }
 

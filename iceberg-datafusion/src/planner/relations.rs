@@ -27,7 +27,9 @@ use icesql_functions::kernels;
 use super::lookup::{self, Found};
 use super::{StatementContext, table_functions, versions, views};
 use crate::error::{ErrorKind, error_at, locate};
+use crate::provider::changes::Changelog;
 use crate::provider::system;
+use crate::provider::wap::Wap;
 use crate::syntax::parse::{self, AsOf};
 use crate::{IcebergTableProvider, names};
 
@@ -270,7 +272,7 @@ async fn load_one(context: &StatementContext, request: Request) -> Result<Relati
 fn is_repeatable(provider: &dyn TableProvider) -> bool {
     let any: &dyn std::any::Any = provider;
     let Some(view) = provider.get_logical_plan() else {
-        return any.is::<MemTable>() || any.is::<IcebergTableProvider>();
+        return any.is::<MemTable>() || any.is::<Changelog>() || any.is::<IcebergTableProvider>();
     };
     let walk = view.apply_with_subqueries(|node| match node {
         LogicalPlan::TableScan(scan)
@@ -304,6 +306,12 @@ pub(super) async fn table_source(
         (version, None) => (version.unwrap_or(Version::Current), Span::empty()),
     };
     let system_table = suffix.as_ref().and_then(versions::system_table_named_by);
+    let version = match version {
+        Version::Current if system_table.is_none() && !context.is_kept() => {
+            Wap::version(context.state(), &table)?
+        }
+        version => version,
+    };
     let name = scan_name(name, system_table, &version);
     if let Some(system_table) = system_table {
         if context.is_kept() {

@@ -116,7 +116,7 @@ async fn incremental(
         (version(arguments.text("from").unwrap_or_default()), arguments.text("to").map(version));
     let provider = match function {
         APPENDS => changes::appends(table, from, to).await?,
-        _ => changes::changes(table, from, to).await?,
+        _ => changes::changes(table, from, to)?,
     };
     Source::scan(unique_name(function), provider)
 }

@@ -11,6 +11,8 @@ pub(crate) mod scan;
 pub(crate) mod system;
 pub(crate) mod table;
 pub(crate) mod transaction;
+pub(crate) mod transforms;
+pub(crate) mod wap;
 pub(crate) mod write;
 
 pub use self::catalog::IcebergCatalogProvider;

@@ -20,6 +20,7 @@ use super::convert::to_predicate;
 use super::pinned::PinnedTables;
 use super::read_only::ReadOnly;
 use super::scan::{self, ScanRequest};
+use super::wap::Wap;
 use super::write::{self, Branch};
 use crate::error::external;
 
@@ -213,7 +214,11 @@ impl TableProvider for IcebergTableProvider {
             &[columns.as_slice(), &scan::columns_in(filters, &self.schema)].concat(),
             &table,
         )?;
-        let (version, schema, tasks) = (&self.version, &self.schema, self.tasks.as_deref());
+        let version = &match self.follows_commits {
+            true => Wap::version(state, &table)?,
+            false => self.version.clone(),
+        };
+        let (schema, tasks) = (&self.schema, self.tasks.as_deref());
         scan::plan(state, ScanRequest { table, version, schema, columns, filters, limit, tasks })
             .await
     }
@@ -246,13 +251,7 @@ impl TableProvider for IcebergTableProvider {
             );
         }
         write::column_defaults(&self.columns)?;
-        write::insert_into(
-            state,
-            Branch::new(&pinned.transaction, &table, branch)?,
-            input,
-            operation,
-        )
-        .await
+        write::insert_into(state, Branch::for_rows(state, &table, branch)?, input, operation).await
     }
 }
 

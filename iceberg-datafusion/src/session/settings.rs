@@ -10,6 +10,7 @@ use super::statement::in_session_zone;
 use crate::SqlError;
 use crate::error::{error_at, locate};
 use crate::planner::{StatementContext, Variables};
+use crate::provider::wap::Wap;
 use crate::syntax::ast::Setting;
 
 #[derive(Clone, Default)]
@@ -17,6 +18,7 @@ pub(super) struct Settings {
     pub(super) dialect: Dialect,
     pub(super) variables: Variables,
     pub(super) overwrites_dynamically: bool,
+    pub(super) wap: Wap,
 }
 
 impl IcebergSession {
@@ -74,6 +76,8 @@ impl IcebergSession {
             Setting::DynamicOverwrite(is_on) => {
                 self.0.settings.write().overwrites_dynamically = *is_on
             }
+            Setting::WapBranch(name) => self.0.settings.write().wap.branch.clone_from(name),
+            Setting::WapId(id) => self.0.settings.write().wap.id.clone_from(id),
             Setting::Unchanged => {}
         }
         Ok(())

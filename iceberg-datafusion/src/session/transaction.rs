@@ -120,7 +120,8 @@ impl IcebergSession {
         let transaction = begun.map_or_else(Transaction::optimistic, |begun| begun.transaction);
         let (mut sources, current) = self.0.attachments.read().parts();
         sources.catalogs.iter_mut().for_each(|catalog| *catalog = transaction.catalog(catalog));
-        let Settings { dialect, variables, overwrites_dynamically } = self.settings();
+        let Settings { dialect, variables, overwrites_dynamically, wap } = self.settings();
+        state.config_mut().set_extension(Arc::new(wap));
         let environment = Environment {
             sources,
             variables,

@@ -2,8 +2,8 @@
 
 use iceberg_core::catalog::View;
 use iceberg_core::spec::{
-    Datum, Field, FieldId, NullOrder, PartitionField, Properties, Schema, SortDirection,
-    TableMetadata, Transform, Type,
+    Datum, Field, FieldId, Geospatial, NullOrder, PartitionField, Properties, Schema,
+    SortDirection, TableMetadata, Transform, Type,
 };
 use icesql_functions::Dialect;
 use itertools::Itertools;
@@ -17,6 +17,13 @@ pub(crate) fn type_sql(ty: &Type) -> String {
         Type::Long => "bigint".to_owned(),
         Type::Decimal { precision, scale } => format!("decimal({precision},{scale})"),
         Type::Fixed(length) => format!("fixed({length})"),
+        Type::Geospatial(name) if name.contains('(') => {
+            let ty = Geospatial::of(name);
+            match &ty.algorithm {
+                Some(edges) => format!("geography({}, {})", literal(ty.crs_name()), literal(edges)),
+                None => format!("geometry({})", literal(ty.crs_name())),
+            }
+        }
         Type::List(element) => format!("array<{}>", inner(element)),
         Type::Map { key, value } => format!("map<{},{}>", type_sql(key.ty()), inner(value)),
         Type::Struct(fields) => {

@@ -11,11 +11,11 @@ use itertools::Itertools;
 use super::metastore::updated;
 use super::sql::successor_in_folder_catalog;
 use super::{Catalog, Namespace, TableIdent, in_catalog, placement};
-use crate::commit::{Commit, TableCreation, keys};
+use crate::commit::{Commit, TableCreation, TableDefaults, keys};
 use crate::ident::Kind;
 use crate::ownership::{Markers, nested_tables};
 use crate::spec::{Properties, TableMetadata};
-use crate::storage::{Storage, absolute, canonical, file_name, local_path, parent};
+use crate::storage::{Storage, absolute, canonical, file_name, has_folders, local_path, parent};
 use crate::table::{
     FileName, MetadataCache, TableState, encode, hint_location, is_gzipped, latest_in,
     metadata_files, read_hint,
@@ -31,6 +31,7 @@ pub(super) struct HadoopCatalog {
     name: String,
     warehouse: String,
     storage: Storage,
+    defaults: TableDefaults,
     cache: MetadataCache,
 }
 
@@ -49,11 +50,17 @@ fn check_folder_name(name: &str) -> Result<()> {
 }
 
 impl HadoopCatalog {
-    pub(super) fn new(name: &str, warehouse: &str, storage: Storage) -> Self {
+    pub(super) fn new(
+        name: &str,
+        warehouse: &str,
+        storage: Storage,
+        defaults: TableDefaults,
+    ) -> Self {
         Self {
             name: name.to_owned(),
             warehouse: absolute(warehouse),
             storage,
+            defaults,
             cache: MetadataCache::default(),
         }
     }
@@ -83,6 +90,11 @@ impl HadoopCatalog {
     async fn exists(&self, folder: &str) -> Result<bool> {
         match local_path(folder) {
             Some(path) => Ok(path.is_dir()),
+            None if has_folders(folder) => {
+                let around = self.storage.children(parent(folder)).await;
+                let names = around.map_err(in_catalog(&self.name))?.folder_names;
+                Ok(names.iter().any(|name| name == file_name(folder)))
+            }
             None => self.storage.holds_files(folder).await.map_err(in_catalog(&self.name)),
         }
     }
@@ -118,8 +130,8 @@ impl HadoopCatalog {
         let file = format!("{folder}/{NAMESPACE_FILE}");
         let written = self.storage.put(&file, encode(properties, false)?).await;
         written.map_err(self.unless_refused())?;
-        // Spark drops only an empty folder, and local disk can keep one.
-        if properties.is_empty() && local_path(folder).is_some() {
+        // Spark drops only an empty folder.
+        if properties.is_empty() && has_folders(folder) {
             self.storage.discard(&file).await;
         }
         Ok(())
@@ -406,7 +418,7 @@ impl Catalog for HadoopCatalog {
                 "cannot create table {table}: {folder} holds a namespace or other files"
             )));
         }
-        let metadata = creation.into_metadata(&folder)?;
+        let metadata = self.defaults.apply(creation).into_metadata(&folder)?;
         self.check_placement(&folder, &metadata)?;
         Ok(TableState::new(metadata.into(), None, self.storage.clone()))
     }

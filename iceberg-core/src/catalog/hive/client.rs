@@ -157,8 +157,10 @@ impl Client {
             ("expected_parameter_key", crate::catalog::hive_layout::METADATA_LOCATION),
             ("expected_parameter_value", expected),
         ];
+        // A table that is no Iceberg table has nothing to compare.
+        let settings = settings.iter().take(if expected.is_empty() { 1 } else { settings.len() });
         let settings: crate::spec::Properties =
-            settings.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
+            settings.map(|(key, value)| (key.to_string(), value.to_string())).collect();
         let arguments = Struct::default()
             .with(alter_table::DATABASE, database)
             .with(alter_table::NAME, name)

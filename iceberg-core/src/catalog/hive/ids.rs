@@ -43,11 +43,20 @@ pub(super) mod storage {
     pub(crate) const INPUT_FORMAT: i16 = 3;
     pub(crate) const OUTPUT_FORMAT: i16 = 4;
     pub(crate) const SERDE: i16 = 7;
+    pub(crate) const BUCKET_COLUMNS: i16 = 8;
     pub(crate) const SERDE_CLASS: i16 = 2;
     pub(crate) const SERDE_PARAMETERS: i16 = 3;
     pub(crate) const COLUMN_NAME: i16 = 1;
     pub(crate) const COLUMN_TYPE: i16 = 2;
     pub(crate) const COLUMN_COMMENT: i16 = 3;
+}
+
+pub(super) mod partition {
+    pub(crate) const VALUES: i16 = 1;
+    pub(crate) const STORAGE: i16 = 6;
+    /// The third argument of `get_partition_names`, and of `get_partitions_by_names`.
+    pub(crate) const LIMIT: i16 = 3;
+    pub(crate) const NAMES: i16 = 3;
 }
 
 pub(super) mod alter_table {

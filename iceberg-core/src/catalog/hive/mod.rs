@@ -2,6 +2,8 @@
 
 mod client;
 mod ids;
+mod source;
+mod summary;
 mod wire;
 
 use std::time::Duration;
@@ -10,6 +12,7 @@ use async_trait::async_trait;
 
 use self::client::{Client, FIRST, Outcome};
 use self::ids::{alter_table, database, storage, table};
+use self::summary::Summary;
 use self::wire::{Struct, Value};
 use super::hive_layout::{self, Database};
 use super::http::Failure;
@@ -17,6 +20,7 @@ use super::metastore::{Capabilities, Metastore, Pointer, Swap, updated};
 use super::{Namespace, TableIdent};
 use crate::spec::Properties;
 use crate::storage::Settings;
+use crate::table::HiveTable;
 use crate::{Error, Result};
 
 const DEFAULT_PORT: u16 = 9083;
@@ -26,8 +30,11 @@ const TABLES_PER_REQUEST: usize = 100;
 pub(super) struct Hive {
     name: String,
     addresses: Vec<String>,
-    /// How long to wait for a table's lock, or `None` to rely on the server's own comparison.
-    lock_patience: Option<Duration>,
+    /// How long to wait for a table's lock.
+    lock_patience: Duration,
+    /// Without locks, commits rely on the server's own comparison.
+    locks: bool,
+    is_for_hive: Option<bool>,
 }
 
 fn user() -> String {
@@ -58,7 +65,9 @@ impl Hive {
         Ok(Self {
             name: name.to_owned(),
             addresses,
-            lock_patience: locks.then(|| Duration::from_millis(patience)),
+            lock_patience: Duration::from_millis(patience),
+            locks,
+            is_for_hive: properties.parsed(&["iceberg.engine.hive.enabled"])?,
         })
     }
 
@@ -99,10 +108,14 @@ impl Hive {
     async fn alter(
         &self,
         name: &TableIdent,
+        locks: bool,
         change: impl FnOnce(&Struct) -> Option<Struct> + Send + 'static,
     ) -> Result<bool> {
-        let (database, name, patience) =
-            (name.namespace().to_string(), name.name().to_owned(), self.lock_patience);
+        let (database, name, patience) = (
+            name.namespace().to_string(),
+            name.name().to_owned(),
+            locks.then_some(self.lock_patience),
+        );
         let altered = self.change(move |client| {
             let unchanged = |failure: Failure| Failure::from(failure.message);
             let lock = patience
@@ -149,18 +162,10 @@ fn replace_entry(client: &mut Client, old: &Struct, new: Struct) -> Result<bool,
 }
 
 fn new_entry(name: &TableIdent) -> Struct {
-    let serde = Struct::default()
-        .with(storage::SERDE_CLASS, "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe")
-        .with(storage::SERDE_PARAMETERS, &Properties::new());
-    let descriptor = Struct::default()
-        .with(storage::INPUT_FORMAT, "org.apache.hadoop.mapred.FileInputFormat")
-        .with(storage::OUTPUT_FORMAT, "org.apache.hadoop.mapred.FileOutputFormat")
-        .with(storage::SERDE, serde);
     named(Struct::default(), name)
         .with(table::OWNER, user().as_str())
         .with(table::TYPE, hive_layout::EXTERNAL_TABLE)
         .with(table::PARTITION_KEYS, Value::structs([]))
-        .with(table::STORAGE, descriptor)
 }
 
 fn named(entry: Struct, name: &TableIdent) -> Struct {
@@ -308,19 +313,24 @@ impl Metastore for Hive {
         }));
         let (location, parameters) =
             (metadata.location().to_owned(), hive_layout::parameters(swap));
+        let summary = Summary::of(metadata, self.is_for_hive);
+        // Every engine must lock alike, so the table has the last word.
+        let locks = metadata.property("engine.hive.lock-enabled")?.unwrap_or(self.locks);
         let advance = move |entry: &Struct| {
             let descriptor = entry.child(table::STORAGE).cloned().unwrap_or_default();
-            let descriptor = descriptor
+            let descriptor = summary
+                .with_classes(descriptor)
                 .with(storage::COLUMNS, columns)
                 .with(storage::LOCATION, location.as_str());
-            let parameters = updated(entry.properties(table::PARAMETERS), parameters, &[]);
+            let mut parameters = updated(entry.properties(table::PARAMETERS), parameters, &[]);
+            summary.update_parameters(&mut parameters);
             entry.clone().with(table::STORAGE, descriptor).with(table::PARAMETERS, &parameters)
         };
         if let Some(from) = swap.from.map(str::to_owned) {
             let is_current = move |old: &Struct| {
                 hive_layout::points_at(&old.properties(table::PARAMETERS), &from)
             };
-            return self.alter(name, move |old| is_current(old).then(|| advance(old))).await;
+            return self.alter(name, locks, move |old| is_current(old).then(|| advance(old))).await;
         }
         let entry = advance(&new_entry(name));
         let created = self.change(move |client| match client.call_with("create_table", entry)? {
@@ -333,8 +343,36 @@ impl Metastore for Hive {
 
     async fn rename(&self, from: &TableIdent, to: &TableIdent) -> Result<()> {
         let to = to.clone();
-        match self.alter(from, move |old| Some(named(old.clone(), &to))).await? {
+        match self.alter(from, self.locks, move |old| Some(named(old.clone(), &to))).await? {
             true => Ok(()),
+            false => Err(Error::Conflict(format!("another writer has changed {from}"))),
+        }
+    }
+
+    async fn hive_table(&self, name: &TableIdent) -> Result<Option<HiveTable>> {
+        let (database, table) = (name.namespace().to_string(), name.name().to_owned());
+        let described =
+            self.with(move |client| source::describe(client, &database, &table)).await?;
+        described.map(|described| described.into_table(name)).transpose()
+    }
+
+    /// Hive moves the files of a managed table that is renamed, and deletes those of one that is dropped.
+    async fn rename_hive_table(&self, from: &TableIdent, to: &TableIdent) -> Result<()> {
+        let external = |old: &Struct| {
+            let set = Properties::from([("EXTERNAL".into(), "TRUE".into())]);
+            let parameters = updated(
+                old.properties(table::PARAMETERS),
+                set,
+                &["external.table.purge".into(), "TRANSLATED_TO_EXTERNAL".into()],
+            );
+            Some(
+                old.clone()
+                    .with(table::TYPE, hive_layout::EXTERNAL_TABLE)
+                    .with(table::PARAMETERS, &parameters),
+            )
+        };
+        match self.alter(from, self.locks, external).await? {
+            true => self.rename(from, to).await,
             false => Err(Error::Conflict(format!("another writer has changed {from}"))),
         }
     }

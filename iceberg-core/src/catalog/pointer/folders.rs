@@ -80,7 +80,7 @@ impl PointerCatalog {
             .is_some_and(|folder| format!("{folder}/metadata") == metadata_folder(&state.metadata))
     }
 
-    async fn update_hint(&self, name: &TableIdent, state: &TableState) {
+    pub(super) async fn update_hint(&self, name: &TableIdent, state: &TableState) {
         if self.metastore.capabilities().version_hints
             && let Err(error) = self.write_hint(name, state).await
         {

@@ -1,5 +1,6 @@
 //! The commit protocol of every catalog that swaps a pointer: write the new metadata file, then swap.
 
+mod adoption;
 mod folders;
 mod transactions;
 mod views;
@@ -14,14 +15,14 @@ use uuid::Uuid;
 
 use super::metastore::{Metastore, Original, Pointer, Swap};
 use super::{Catalog, Namespace, TableIdent, View, ViewDefinition, in_catalog, placement};
-use crate::commit::{Commit, TableCreation};
+use crate::commit::{Commit, TableCreation, TableDefaults};
 use crate::ident::Kind;
 use crate::ownership::{Markers, warn_unless_denied};
 use crate::spec::{Properties, TableMetadata};
 use crate::storage::{Settings, Storage, absolute, canonical, local_path, parent};
 use crate::table::{
-    Atomicity, Entries, Entry, EntryChange, FileName, MetadataCache, TableState, encode,
-    is_gzipped, metadata_folder, read_version,
+    Adoption, Atomicity, Entries, Entry, EntryChange, FileName, HiveTable, MetadataCache,
+    TableState, encode, is_gzipped, metadata_folder, no_adoption, read_version,
 };
 use crate::{Error, Result};
 
@@ -33,6 +34,7 @@ pub(super) struct PointerCatalog {
     metastore: Box<dyn Metastore>,
     warehouse: Option<String>,
     storage: Storage,
+    defaults: TableDefaults,
     cache: MetadataCache,
     /// The tables whose folders have been marked to fit their names.
     named: Mutex<HashSet<Uuid>>,
@@ -44,6 +46,7 @@ impl PointerCatalog {
         metastore: impl Metastore + 'static,
         warehouse: Option<&str>,
         storage: Storage,
+        defaults: TableDefaults,
     ) -> Self {
         let (metastore, warehouse) = (Box::new(metastore), warehouse.map(absolute));
         Self {
@@ -51,6 +54,7 @@ impl PointerCatalog {
             metastore,
             warehouse,
             storage,
+            defaults,
             cache: MetadataCache::default(),
             named: Mutex::default(),
         }
@@ -254,7 +258,7 @@ impl Original {
         match &self.copied_to {
             Some(copy) => format!(
                 "the warehouse {copy} was copied or moved from {folder}, where its metadata still points. \
-                 Move it back, or copy the rows to a new table with CREATE TABLE ... AS SELECT"
+                 CALL system.adopt_warehouse() makes its tables writable where they now lie"
             ),
             None => format!(
                 "this warehouse was copied or moved from {folder}, whose catalog owns the table's files. \
@@ -381,13 +385,14 @@ impl Catalog for PointerCatalog {
             Some(location) => absolute(location),
             None => self.new_folder(table, &namespace, creation.reuses_name).await?,
         };
-        let metadata = creation.with_location(&location).into_metadata(&location)?;
+        let metadata =
+            self.defaults.apply(creation).with_location(&location).into_metadata(&location)?;
         if (is_placed || parent(&metadata_folder(&metadata)) != location)
             && placement::holds_table(&self.storage, &metadata)
                 .await
                 .map_err(in_catalog(&self.name))?
         {
-            return Err(placement::occupied(&metadata));
+            return Err(placement::occupied(metadata.location()));
         }
         Ok(TableState::new(metadata.into(), None, self.storage.clone()))
     }
@@ -476,6 +481,32 @@ impl Catalog for PointerCatalog {
     async fn drop_view(&self, view: &TableIdent) -> Result<()> {
         self.pointer_of(view, Kind::View).await?;
         self.metastore.remove(view).await
+    }
+
+    async fn adopt_copied(&self) -> Result<Vec<Adoption>> {
+        match self.metastore.capabilities().transactions {
+            true => self.adopt_all().await,
+            false => Err(no_adoption(&self.name)),
+        }
+    }
+
+    async fn load_hive_table(&self, name: &TableIdent) -> Result<Option<HiveTable>> {
+        if self.can_hold(name.namespace()) {
+            self.metastore.hive_table(name).await
+        } else {
+            Ok(None)
+        }
+    }
+
+    async fn rename_hive_table(&self, from: &TableIdent, to: Option<&TableIdent>) -> Result<()> {
+        self.pointer_of(from, Kind::Foreign).await?;
+        match to {
+            Some(to) => {
+                self.check_free(to).await?;
+                self.metastore.rename_hive_table(from, to).await
+            }
+            None => self.metastore.remove(from).await,
+        }
     }
 
     async fn atomicity(&self) -> Result<Atomicity> {

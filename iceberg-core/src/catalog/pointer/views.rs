@@ -84,7 +84,7 @@ impl PointerCatalog {
             Some(Pointer { original: Some(original), .. }) => {
                 let folder = &original.folder;
                 return Err(Error::ReadOnly(format!(
-                    "view {view} was copied from {folder}: drop it first"
+                    "view {view} was copied from {folder}: CALL system.adopt_warehouse() first"
                 )));
             }
             Some(base) => self.read_view(base).await?,

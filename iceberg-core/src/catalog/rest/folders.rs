@@ -1,7 +1,7 @@
 //! Keeping the marker files in tables' folders true, which no server does.
 
-use super::session::Call;
-use super::{RestCatalog, TABLE};
+use super::refusal::Refusal;
+use super::{RestCatalog, drop_call};
 use crate::Result;
 use crate::catalog::{Catalog, TableIdent, placement};
 use crate::commit::Commit;
@@ -17,12 +17,19 @@ fn usual_folder(name: &TableIdent, state: &TableState) -> String {
 }
 
 impl RestCatalog {
-    /// Always says whether to purge, because Lakekeeper does unless it is told not to.
     pub(super) async fn send_drop(&self, table: &TableIdent, purge: bool) -> Result<()> {
-        let call =
-            Call::delete(TABLE).about(table).with_query("purgeRequested", Some(purge.to_string()));
-        let dropped = self.session().await?.send(call).await;
-        dropped.map(drop).map_err(|refusal| self.existing_error(Kind::Table, table, refusal))
+        let dropped = self.session().await?.send(drop_call(table, purge)).await;
+        dropped.map(drop).map_err(|refusal| match refusal {
+            // Purging was not asked for, so it is not tried.
+            Refusal::BadRequest(said) if !purge && said.to_lowercase().contains("purge") => {
+                let hint = format!(
+                    "{}. DROP TABLE ... PURGE deletes it with its data",
+                    said.trim_end_matches('.')
+                );
+                Refusal::BadRequest(hint).into_error(&self.name)
+            }
+            refusal => self.existing_error(Kind::Table, table, refusal),
+        })
     }
 
     pub(super) async fn after_commit(name: &TableIdent, state: &TableState, commit: &Commit) {

@@ -2,13 +2,20 @@
 
 mod access;
 mod auth;
+mod call;
+mod creation;
+mod delegation;
 mod folders;
+mod planning;
+mod refusal;
 mod session;
+mod signer;
 mod transactions;
 mod views;
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use async_trait::async_trait;
 use futures::FutureExt;
@@ -19,9 +26,12 @@ use serde_json::{Map, Value, json};
 use tokio::sync::OnceCell;
 
 use self::access::{Access, StorageCredential, Vended};
-use self::session::{Call, Refusal, Session};
+use self::call::Call;
+use self::refusal::Refusal;
+use self::session::Session;
+use self::signer::SigningConfig;
 use super::{Catalog, Namespace, TableIdent, View, ViewDefinition, placement};
-use crate::commit::{Commit, TableCreation, keys};
+use crate::commit::{Commit, TableCreation, TableUpdate};
 use crate::ident::Kind;
 use crate::ownership::{Markers, warn_unless_denied};
 use crate::spec::{Properties, TableMetadata};
@@ -49,6 +59,7 @@ pub(super) struct RestCatalog {
     storage: Storage,
     connected: OnceCell<Connected>,
     cache: MetadataCache,
+    cannot_stage: AtomicBool,
 }
 
 struct Connected {
@@ -64,6 +75,7 @@ struct Loaded {
     metadata: Box<RawValue>,
     config: Option<Properties>,
     storage_credentials: Option<Vec<StorageCredential>>,
+    remote_signing_config: Option<SigningConfig>,
     /// Row filters and column masks, which the client is trusted to apply.
     read_restrictions: Option<Map<String, Value>>,
 }
@@ -86,6 +98,7 @@ impl RestCatalog {
             storage,
             connected: OnceCell::new(),
             cache: MetadataCache::default(),
+            cannot_stage: AtomicBool::new(false),
         }
     }
 
@@ -129,7 +142,13 @@ impl RestCatalog {
         }
     }
 
-    async fn accept(&self, table: &TableIdent, loaded: Loaded) -> Result<TableState> {
+    /// `staging` is the request that staged the table, if it does not exist yet.
+    async fn accept(
+        &self,
+        table: &TableIdent,
+        loaded: Loaded,
+        staging: Option<Value>,
+    ) -> Result<TableState> {
         let Connected { session, access } = self.connected().await?;
         if loaded.is_restricted() {
             return Err(Error::Unsupported(format!(
@@ -137,21 +156,18 @@ impl RestCatalog {
             )));
         }
         let metadata = self.parse(table, &loaded)?;
-        let vended =
-            Vended { config: loaded.config, storage_credentials: loaded.storage_credentials };
-        if vended
-            .config
-            .iter()
-            .flatten()
-            .any(|(key, mode)| key == "scan-planning-mode" && mode.eq_ignore_ascii_case("server"))
-        {
-            return Err(Error::Unsupported(format!(
-                "server-side scan planning, which {table} requires,"
-            )));
-        }
-        let storage = access.accept(session, table, metadata.uuid(), vended);
+        let Loaded {
+            metadata_location, config, storage_credentials, remote_signing_config, ..
+        } = loaded;
+        let vended = Vended { config, storage_credentials, remote_signing_config };
         // Only a staged table may lack a file, and `stage` says so itself.
-        Ok(TableState::new(metadata, Some(loaded.metadata_location.unwrap_or_default()), storage))
+        Ok(access.accept(
+            session,
+            table,
+            (metadata, metadata_location.unwrap_or_default()),
+            vended,
+            staging,
+        ))
     }
 
     fn parse(&self, table: &TableIdent, loaded: &Loaded) -> Result<Arc<TableMetadata>> {
@@ -162,53 +178,14 @@ impl RestCatalog {
         }
     }
 
-    /// Also says whether the server's choice of folder holds another table.
-    async fn stage(
+    async fn names(
         &self,
-        table: &TableIdent,
-        draft: &TableMetadata,
-        location: Option<&str>,
-    ) -> Result<(TableState, bool)> {
-        let mut properties = draft.properties().clone();
-        properties.insert(keys::FORMAT_VERSION.into(), draft.format_version().to_string());
-        let mut body = json!({
-            "name": table.name(),
-            "schema": draft.schema(),
-            "partition-spec": draft.spec(),
-            "write-order": draft.sort_order(),
-            "properties": properties,
-            "stage-create": true,
-        });
-        if let Some(location) = location {
-            body["location"] = location.into();
-        }
-        let loaded = self
-            .session()
-            .await?
-            .fetch::<Loaded>(Call::post(TABLES, body).within(table.namespace()))
-            .await;
-        let loaded = loaded.map_err(|refusal| match refusal {
-            // Staging commits nothing.
-            Refusal::Other(failure) => failure.of_request(&self.name),
-            other => self.new_name_error(Kind::Table, table, other),
-        })?;
-        // Some servers write a first metadata file even for a staged table.
-        let has_own_file = loaded.metadata_location.is_some();
-        let state = TableState { metadata_file: None, ..self.accept(table, loaded).await? };
-        // Vended credentials need not allow listing, and then the server answers for its choice.
-        let is_shared = !has_own_file
-            && placement::holds_table(&state.storage, &state.metadata).await.unwrap_or(false);
-        Ok((state, is_shared))
-    }
-
-    async fn names(&self, route: &'static str, namespace: &Namespace) -> Result<Vec<TableIdent>> {
+        route: &'static str,
+        namespace: &Namespace,
+    ) -> Result<Result<Vec<TableIdent>, Refusal>> {
         let listed =
             self.session().await?.list("identifiers", || Call::get(route).within(namespace)).await;
-        Ok(listed
-            .map_err(|refusal| self.namespace_error(namespace, refusal))?
-            .into_iter()
-            .sorted()
-            .collect())
+        Ok(listed.map(|names| names.into_iter().sorted().collect()))
     }
 
     fn commit_error(&self, kind: Kind, name: &TableIdent, refusal: Refusal) -> Error {
@@ -218,6 +195,11 @@ impl RestCatalog {
             other => other.into_error(&self.name),
         }
     }
+}
+
+/// Always says whether to purge, because Lakekeeper does unless it is told not to.
+fn drop_call(table: &TableIdent, purge: bool) -> Call<'_> {
+    Call::delete(TABLE).about(table).with_query("purgeRequested", Some(purge.to_string()))
 }
 
 fn commit_body(table: &TableIdent, commit: &Commit) -> Value {
@@ -242,10 +224,14 @@ impl Catalog for RestCatalog {
                 Call::get(NAMESPACES).with_query("parent", joined.as_ref())
             })
             .await;
-        let listed = listed.map_err(|refusal| match parent {
-            Some(parent) => self.namespace_error(parent, refusal),
-            None => session.error(refusal),
-        })?;
+        let listed = match (listed, parent) {
+            (Ok(listed), _) => listed,
+            (Err(Refusal::Flat(_)), Some(parent)) => {
+                self.namespace_properties(parent).await.map(|_| Vec::new())?
+            }
+            (Err(refusal), Some(parent)) => return Err(self.namespace_error(parent, refusal)),
+            (Err(refusal), None) => return Err(session.error(refusal)),
+        };
         // A server without nested namespaces may ignore the parent.
         Ok(listed
             .iter()
@@ -312,41 +298,36 @@ impl Catalog for RestCatalog {
     }
 
     async fn list_tables(&self, namespace: &Namespace) -> Result<Vec<TableIdent>> {
-        self.names(TABLES, namespace).await
+        self.names(TABLES, namespace)
+            .await?
+            .map_err(|refusal| self.namespace_error(namespace, refusal))
     }
 
     async fn load_table(&self, table: &TableIdent) -> Result<TableState> {
-        let loaded = self.session().await?.fetch(Call::get(TABLE).about(table)).await;
+        let loaded =
+            self.session().await?.fetch(Call::get(TABLE).about(table).asking_access()).await;
         self.accept(
             table,
             loaded.map_err(|refusal| self.existing_error(Kind::Table, table, refusal))?,
+            None,
         )
         .await
     }
 
     async fn stage_table(&self, table: &TableIdent, creation: TableCreation) -> Result<TableState> {
-        placement::check_name(table.name())?;
-        // Some servers would find out only at the commit, after all the data has been written.
-        self.namespace_properties(table.namespace()).await.map(drop).or_else(
-            |error| match error {
-                Error::NotFound { .. } => Err(error),
-                _ => Ok(()),
-            },
-        )?;
-        let asked = creation.location().map(absolute);
-        let draft = creation.into_metadata("")?;
-        match self.stage(table, &draft, asked.as_deref()).await? {
-            (state, false) => Ok(state),
-            (state, true) if asked.is_some() => Err(placement::occupied(&state.metadata)),
-            (state, true) => Ok(self
-                .stage(table, &draft, Some(&placement::with_suffix(state.metadata.location())))
-                .await?
-                .0),
-        }
+        self.create(table, creation).await
     }
 
     async fn commit_table(&self, table: &TableIdent, commit: Commit) -> Result<TableState> {
         let Connected { session, access } = self.connected().await?;
+        let moves = |update: &TableUpdate| matches!(update, TableUpdate::SetLocation { .. });
+        // It would accept the update and ignore it.
+        if session.is_nessie() && !commit.creates() && commit.updates().iter().any(moves) {
+            return Err(Error::Unsupported(format!(
+                "changing a table's location in catalog {}",
+                self.name
+            )));
+        }
         let body = commit_body(table, &commit);
         let loaded = match session
             .fetch::<Loaded>(Call::post(TABLE, body).about(table).with_token(access.token(table)))
@@ -361,14 +342,15 @@ impl Catalog for RestCatalog {
         };
         // The commit has happened, so no error from here on may pass for a refusal.
         let metadata = self.parse(table, &loaded).map_err(Error::into_unknown)?;
-        let state = match access.known(table, metadata.uuid()) {
-            Some(storage) => Ok(TableState::new(
-                metadata,
-                Some(loaded.metadata_location.unwrap_or_default()),
-                storage,
-            )),
-            None => self.load_table(table).await.map_err(Error::into_unknown),
-        }?;
+        let state = match access.known(
+            session,
+            table,
+            metadata,
+            loaded.metadata_location.unwrap_or_default(),
+        ) {
+            Some(state) => state,
+            None => self.load_table(table).await.map_err(Error::into_unknown)?,
+        };
         Self::after_commit(table, &state, &commit).await;
         Ok(state)
     }
@@ -376,10 +358,11 @@ impl Catalog for RestCatalog {
     async fn register_table(&self, table: &TableIdent, metadata_file: &str) -> Result<TableState> {
         placement::check_name(table.name())?;
         let body = json!({"name": table.name(), "metadata-location": absolute(metadata_file)});
-        let loaded =
-            self.session().await?.fetch(Call::post(REGISTER, body).within(table.namespace())).await;
-        let loaded = loaded.map_err(|refusal| self.new_name_error(Kind::Table, table, refusal))?;
-        let state = self.accept(table, loaded).await?;
+        let registered =
+            self.session().await?.send(Call::post(REGISTER, body).within(table.namespace())).await;
+        registered.map_err(|refusal| self.new_name_error(Kind::Table, table, refusal))?;
+        // A server that fails to vend credentials has registered the table by then, so those are asked for afterwards.
+        let state = self.load_table(table).await.map_err(Error::into_unknown)?;
         self.after_register(table, &state).await?;
         Ok(state)
     }
@@ -430,10 +413,10 @@ impl Catalog for RestCatalog {
     }
 
     async fn list_views(&self, namespace: &Namespace) -> Result<Vec<TableIdent>> {
-        if self.session().await?.offers(&Call::get(VIEWS)) {
-            self.names(VIEWS, namespace).await
-        } else {
-            Ok(Vec::new())
+        match self.names(VIEWS, namespace).await? {
+            // Using tables takes no right to views in Polaris, and Snowflake gives nobody one.
+            Err(Refusal::Unsupported(_) | Refusal::Forbidden(_)) => Ok(Vec::new()),
+            listed => listed.map_err(|refusal| self.namespace_error(namespace, refusal)),
         }
     }
 

@@ -1,111 +1,33 @@
 //! A configured connection to a REST catalog: its routes, its headers and its errors.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
-use itertools::Itertools;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::percent_decode_str;
+use reqwest::Client;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Client, Method, StatusCode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::TRANSACTION;
 use super::auth::Auth;
+use super::call::Call;
+use super::delegation::{self, Delegation, Mode};
+use super::refusal::Refusal;
 use crate::catalog::http::{self, Effect, Failure, Reply};
-use crate::catalog::{Namespace, TableIdent};
+use crate::clock::now_ms;
 use crate::spec::Properties;
 use crate::storage::Settings;
 use crate::{Error, Result};
 
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 /// What a server that lists no endpoints is taken to lack.
 const NEWER_ROUTES: [&str; 2] = ["/views", "/credentials"];
 
-/// One request, with its route as the specification writes it.
-pub(super) struct Call<'a> {
-    method: Method,
-    route: &'static str,
-    namespace: Option<&'a Namespace>,
-    name: Option<&'a str>,
-    query: Vec<(&'static str, String)>,
-    body: Option<Value>,
-    token: Option<String>,
-}
-
-impl<'a> Call<'a> {
-    pub(super) fn get(route: &'static str) -> Self {
-        Self {
-            method: Method::GET,
-            route,
-            namespace: None,
-            name: None,
-            query: Vec::new(),
-            body: None,
-            token: None,
-        }
-    }
-
-    pub(super) fn post(route: &'static str, body: Value) -> Self {
-        Self { method: Method::POST, body: Some(body), ..Self::get(route) }
-    }
-
-    pub(super) fn delete(route: &'static str) -> Self {
-        Self { method: Method::DELETE, ..Self::get(route) }
-    }
-
-    pub(super) fn within(self, namespace: &'a Namespace) -> Self {
-        Self { namespace: Some(namespace), ..self }
-    }
-
-    pub(super) fn about(self, name: &'a TableIdent) -> Self {
-        Self { name: Some(name.name()), ..self.within(name.namespace()) }
-    }
-
-    pub(super) fn with_query(
-        mut self,
-        name: &'static str,
-        value: Option<impl Into<String>>,
-    ) -> Self {
-        self.query.extend(value.map(|value| (name, value.into())));
-        self
-    }
-
-    pub(super) fn with_token(self, token: Option<String>) -> Self {
-        Self { token, ..self }
-    }
-}
-
-/// Why a call failed.
-pub(super) enum Refusal {
-    /// Status 404, and whether it is the namespace that is missing.
-    Missing {
-        namespace: bool,
-        message: String,
-    },
-    /// Status 409.
-    Conflict(String),
-    Other(Failure),
-}
-
-impl Refusal {
-    pub(super) fn into_error(self, catalog: &str) -> Error {
-        match self {
-            Self::Missing { message, .. } | Self::Conflict(message) => {
-                Failure::from(message).of_request(catalog)
-            }
-            Self::Other(failure) => failure.of_commit(catalog),
-        }
-    }
-}
-
-impl<F: Into<Failure>> From<F> for Refusal {
-    fn from(failure: F) -> Self {
-        Self::Other(failure.into())
-    }
-}
-
 #[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
 struct Config {
+    idempotency_key_lifetime: Option<String>,
     defaults: Option<Properties>,
     overrides: Option<Properties>,
     endpoints: Option<HashSet<String>>,
@@ -115,8 +37,10 @@ pub(super) struct Session {
     pub(super) catalog: String,
     /// The server's defaults, under the client's properties, under the server's overrides.
     pub(super) properties: Properties,
-    base_url: String,
+    pub(super) base_url: String,
     endpoints: Option<HashSet<String>>,
+    key_lifetime: Option<Duration>,
+    delegation: Delegation,
     client: Client,
     auth: Auth,
 }
@@ -130,6 +54,8 @@ impl Session {
             catalog: catalog.to_owned(),
             properties: properties.clone(),
             endpoints: None,
+            key_lifetime: None,
+            delegation: Delegation::new(),
             client: http::client(properties).map_err(|cause| failed(cause.into()))?,
             auth: Auth::new(&base_url, properties).map_err(|cause| failed(cause.into()))?,
             base_url,
@@ -149,12 +75,37 @@ impl Session {
             .chain(overrides)
             .collect();
         session.endpoints = config.endpoints.filter(|endpoints| !endpoints.is_empty());
+        session.key_lifetime = config.idempotency_key_lifetime.as_deref().and_then(iso_duration);
+        if let Some(settings) = Auth::settings_from_server(properties, &session.properties) {
+            let first_url = uri.trim_end_matches('/');
+            session.auth = Auth::new(first_url, &settings).map_err(|cause| failed(cause.into()))?;
+        }
         Ok(session)
+    }
+
+    pub(super) fn lists(&self, call: &Call<'_>) -> bool {
+        self.endpoints
+            .as_ref()
+            .is_some_and(|all| all.contains(&format!("{} {}", call.method, call.route)))
+    }
+
+    pub(super) fn url(&self, call: &Call<'_>) -> Result<String, String> {
+        call.url(
+            &self.base_url,
+            self.properties.text(&["prefix"]).unwrap_or_default(),
+            &self.separator(),
+        )
     }
 
     pub(super) fn offers(&self, call: &Call<'_>) -> bool {
         match &self.endpoints {
-            Some(endpoints) => endpoints.contains(&format!("{} {}", call.method, call.route)),
+            // The server has given that address itself.
+            _ if call.url.is_some() => true,
+            Some(_) => self.lists(call),
+            // These list no endpoints, and yet lack that one.
+            None if call.route == TRANSACTION => {
+                !matches!(self.properties.text(&["rest.signing-name"]), Some("glue" | "s3tables"))
+            }
             None if call.route.contains("/views")
                 && self.properties.is_on(&["view-endpoints-supported"]) == Ok(true) =>
             {
@@ -171,15 +122,8 @@ impl Session {
     }
 
     pub(super) async fn fetch<T: DeserializeOwned>(&self, call: Call<'_>) -> Result<T, Refusal> {
-        let (method, route) = (call.method.clone(), call.route);
-        // Whatever became of a read, it changed nothing.
-        let is_inconclusive = method != Method::GET;
-        let reply = self.send(call).await.map_err(|refusal| match refusal {
-            Refusal::Other(failure) if !is_inconclusive => {
-                Failure { is_inconclusive, ..failure }.into()
-            }
-            other => other,
-        })?;
+        let (method, route, is_inconclusive) = (call.method.clone(), call.route, !call.is_read);
+        let reply = self.send(call).await?;
         // serde's message could quote a credential from the reply, so only its position is shown.
         serde_json::from_slice(&reply.body).map_err(|cause| {
             let (line, column) = (cause.line(), cause.column());
@@ -216,110 +160,127 @@ impl Session {
         }
     }
 
-    pub(super) async fn send(&self, mut call: Call<'_>) -> Result<Reply, Refusal> {
+    pub(super) async fn send(&self, call: Call<'_>) -> Result<Reply, Refusal> {
         if !self.offers(&call) {
-            return Err(format!("the server does not offer {} {}", call.method, call.route).into());
+            return Err(Refusal::not_offered(&call));
         }
-        let mut reply = self.send_once(&call).await?;
-        // 419 is the specification's status for an expired login.
-        if matches!(reply.status.as_u16(), 401 | 419)
-            && (call.token.take().is_some() || self.auth.forget_token().await)
-        {
-            reply = self.send_once(&call).await?;
-        }
-        if reply.status.is_success() { Ok(reply) } else { Err(self.refusal(&reply)) }
-    }
-
-    async fn send_once(&self, call: &Call<'_>) -> Result<Reply, Failure> {
-        let mut builder =
-            self.client.request(call.method.clone(), self.url(call)?).headers(self.headers()?);
-        if let Some(body) = &call.body {
-            builder = builder.header(CONTENT_TYPE, "application/json").body(body.to_string());
-        }
-        let mut request = builder.build().map_err(|_| "its URI is not a valid URL".to_owned())?;
-        self.auth.authorize(&self.client, &mut request, call.token.as_deref()).await?;
-        http::send(
-            &self.client,
-            &request,
-            if call.method == Method::GET { Effect::Read } else { Effect::Change },
-        )
-        .await
-    }
-
-    fn url(&self, call: &Call<'_>) -> Result<String, String> {
-        let encode = |text: &str| utf8_percent_encode(text, RESERVED).to_string();
-        // However they are encoded, URL parsers take these for steps in the path.
-        let segment = |text: &str| match text {
-            "" | "." | ".." => Err(format!("\"{text}\" cannot be a name in a REST catalog")),
-            text => Ok(encode(text)),
+        let is_chosen =
+            self.custom_headers().any(|(name, _)| name.eq_ignore_ascii_case(delegation::HEADER));
+        let Some(table) = call.table().filter(|_| call.asks_access && !is_chosen) else {
+            return self.send_logged_in(call, Mode::None).await;
         };
-        let mut url = self.base_url.clone();
-        for part in call.route.split('/').skip(1) {
-            let part = match part {
-                "{prefix}" => self
-                    .properties
-                    .text(&["prefix"])
-                    .unwrap_or_default()
-                    .trim_matches('/')
-                    .to_owned(),
-                "{namespace}" => segment(
-                    &call
-                        .namespace
-                        .map(Namespace::levels)
-                        .unwrap_or_default()
-                        .join(&self.separator()),
-                )?,
-                "{table}" | "{view}" => segment(call.name.unwrap_or_default())?,
-                literal => literal.to_owned(),
-            };
-            if !part.is_empty() {
-                url = format!("{url}/{part}");
+        let mut mode = self.delegation.first(&table);
+        loop {
+            match self.send_logged_in(call.clone(), mode).await {
+                Ok(reply) => {
+                    self.delegation.note_success(table, mode);
+                    return Ok(reply);
+                }
+                Err(refusal) => mode = self.delegation.next(mode, &refusal).ok_or(refusal)?,
             }
         }
-        let query =
-            call.query.iter().map(|(name, value)| format!("{name}={}", encode(value))).join("&");
-        Ok(if query.is_empty() { url } else { format!("{url}?{query}") })
     }
 
-    fn headers(&self) -> Result<HeaderMap, String> {
-        let mut headers = HeaderMap::new();
-        headers
-            .insert("x-iceberg-access-delegation", HeaderValue::from_static("vended-credentials"));
-        for (name, value) in self
-            .properties
-            .iter()
-            .filter_map(|(key, value)| Some((key.strip_prefix("header.")?, value)))
+    async fn send_logged_in(&self, mut call: Call<'_>, mode: Mode) -> Result<Reply, Refusal> {
+        let mut reply = self.send_once(&call, mode).await?;
+        // 419 is the specification's status for an expired login.
+        if matches!(reply.status.as_u16(), 401 | 419)
+            && !reply.follows_doubt
+            && (call.token.take().is_some() || self.auth.forget_token().await)
         {
+            reply = self.send_once(&call, mode).await?;
+        }
+        match Refusal::of(&call, &reply, |said| self.redact(said)) {
+            None => Ok(reply),
+            Some(Refusal::Other(failure)) => Err(as_outcome_of(&call, failure).into()),
+            Some(refusal) => Err(refusal),
+        }
+    }
+
+    async fn send_once(&self, call: &Call<'_>, mode: Mode) -> Result<Reply, Failure> {
+        let url = self.url(call)?;
+        let mut builder =
+            self.client.request(call.method.clone(), url).headers(self.headers(call, mode)?);
+        if let Some(body) = &call.body {
+            builder = builder.body(body.to_string());
+        }
+        let effect = match self.key_lifetime {
+            _ if call.is_read => Effect::Read,
+            Some(lifetime) => {
+                let key = uuid::Builder::from_unix_timestamp_millis(
+                    now_ms().unsigned_abs(),
+                    &rand::random(),
+                );
+                builder = builder.header("idempotency-key", key.into_uuid().to_string());
+                Effect::Idempotent(lifetime)
+            }
+            None => Effect::Change,
+        };
+        let mut request = builder.build().map_err(|_| "its URI is not a valid URL".to_owned())?;
+        self.auth.authorize(&self.client, &mut request, call.token.as_deref()).await?;
+        http::send(&self.client, &request, effect)
+            .await
+            .map_err(|failure| as_outcome_of(call, failure))
+    }
+
+    fn custom_headers(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.properties
+            .iter()
+            .filter_map(|(key, value)| Some((key.strip_prefix("header.")?, value.as_str())))
+    }
+
+    /// A custom header takes the place of ours, and an empty one removes it.
+    fn headers(&self, call: &Call<'_>, mode: Mode) -> Result<HeaderMap, String> {
+        let mut headers = HeaderMap::new();
+        if let Some(mode) = mode.header() {
+            headers.insert(delegation::HEADER, HeaderValue::from_static(mode));
+        }
+        if call.body.is_some() {
+            headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        }
+        let own = call.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        for (name, value) in self.custom_headers().chain(own) {
             let header = HeaderName::try_from(name).ok().zip(HeaderValue::from_str(value).ok());
             let (name, mut value) =
                 header.ok_or_else(|| format!("header.{name} is not a valid HTTP header"))?;
             value.set_sensitive(true);
-            headers.insert(name, value);
+            if value.is_empty() {
+                headers.remove(name)
+            } else {
+                headers.insert(name, value)
+            };
         }
         Ok(headers)
     }
 
-    fn refusal(&self, reply: &Reply) -> Refusal {
-        let body: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
-        let said = body["error"]["message"]
-            .as_str()
-            .or(body["message"].as_str())
-            .map(|said| self.auth.redact(said));
-        let message = said
-            .map_or_else(|| reply.status.to_string(), |said| format!("{}: {said}", reply.status));
-        match reply.status {
-            StatusCode::NOT_FOUND => {
-                let namespace =
-                    body["error"]["type"].as_str().is_some_and(|kind| kind.contains("Namespace"));
-                Refusal::Missing { namespace, message }
-            }
-            StatusCode::CONFLICT => Refusal::Conflict(message),
-            _ if reply.is_throttled() => Failure { is_transient: true, ..message.into() }.into(),
-            _ => Failure::new(message, reply.is_inconclusive()).into(),
-        }
+    pub(super) fn redact(&self, message: &str) -> String {
+        self.auth.redact(message)
+    }
+
+    pub(super) fn is_nessie(&self) -> bool {
+        self.properties.is_on(&["nessie.is-nessie-catalog"]) == Ok(true)
     }
 
     pub(super) fn error(&self, refusal: Refusal) -> Error {
         refusal.into_error(&self.catalog)
     }
+}
+
+/// Whatever became of a read, it changed nothing.
+fn as_outcome_of(call: &Call<'_>, failure: Failure) -> Failure {
+    Failure { is_inconclusive: failure.is_inconclusive && !call.is_read, ..failure }
+}
+
+/// An ISO 8601 duration of days, hours, minutes and seconds, such as `PT30M`.
+fn iso_duration(text: &str) -> Option<Duration> {
+    let rest = text.strip_prefix('P')?.replacen('T', "", 1);
+    let seconds = rest.split_inclusive(['D', 'H', 'M', 'S']).map(|part| {
+        let (count, unit) = part.split_at_checked(part.len() - 1)?;
+        let unit = [("D", 86_400.0), ("H", 3600.0), ("M", 60.0), ("S", 1.0)]
+            .iter()
+            .find(|known| known.0 == unit)?
+            .1;
+        Some(count.parse::<f64>().ok()? * unit)
+    });
+    Duration::try_from_secs_f64(seconds.sum::<Option<f64>>()?).ok()
 }

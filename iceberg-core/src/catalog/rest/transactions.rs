@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use super::session::{Call, Refusal};
+use super::call::Call;
+use super::refusal::Refusal;
 use super::{RestCatalog, TRANSACTION, commit_body};
 use crate::ownership::warn_unless_denied;
 use crate::table::{Catalog, EntryChange};

@@ -2,8 +2,9 @@
 
 use serde_json::json;
 
-use super::session::Call;
-use super::{Loaded, RestCatalog, VIEW};
+use super::call::Call;
+use super::refusal::Refusal;
+use super::{Loaded, RestCatalog, VIEW, VIEWS};
 use crate::Result;
 use crate::catalog::{TableIdent, ViewDefinition};
 use crate::ident::Kind;
@@ -14,14 +15,20 @@ const LAST_ADDED: i32 = -1;
 
 impl RestCatalog {
     pub(super) async fn view_metadata(&self, view: &TableIdent) -> Result<ViewMetadata> {
-        let (session, call) = (self.session().await?, Call::get(VIEW).about(view));
-        if !session.offers(&call) {
-            return Err(Kind::View.missing(view));
-        }
-        let loaded: Loaded = session
-            .fetch(call)
-            .await
-            .map_err(|refusal| self.existing_error(Kind::View, view, refusal))?;
+        let loaded: Loaded = match self.session().await?.fetch(Call::get(VIEW).about(view)).await {
+            Ok(loaded) => loaded,
+            Err(Refusal::Unsupported(_)) => return Err(Kind::View.missing(view)),
+            // To somebody who may see no view at all, there is none.
+            Err(Refusal::Forbidden(_))
+                if matches!(
+                    self.names(VIEWS, view.namespace()).await?,
+                    Err(Refusal::Forbidden(_))
+                ) =>
+            {
+                return Err(Kind::View.missing(view));
+            }
+            Err(refusal) => return Err(self.existing_error(Kind::View, view, refusal)),
+        };
         ViewMetadata::parse(
             &loaded.metadata_location.unwrap_or_else(|| view.to_string()),
             loaded.metadata.get().as_bytes(),

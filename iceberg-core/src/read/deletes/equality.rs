@@ -107,8 +107,11 @@ impl EqualityLoader {
             let file = &delete.file;
             if !group_of_path.contains_key(&file.path) {
                 let ids = file.equality_ids.iter().copied().sorted().dedup().collect_vec();
+                // Merged keys reach the right files only by their sequence numbers.
+                let alone = (delete.sequence_number == ManifestEntry::APPLIES_AS_LISTED)
+                    .then_some(&file.path);
                 let index = *group_of_scope
-                    .entry((ids.clone(), file.spec_id, &file.partition))
+                    .entry((ids.clone(), file.spec_id, &file.partition, alone))
                     .or_insert_with(|| {
                         groups.push(Group { ids, files: Vec::new(), loaded: OnceCell::new() });
                         groups.len() - 1

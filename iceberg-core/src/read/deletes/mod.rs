@@ -15,6 +15,7 @@ use self::equality::EqualityLoader;
 pub(super) use self::equality::schema_with_keys;
 use self::positions::PositionLoader;
 pub use self::positions::position_mask;
+pub(crate) use self::positions::read_positions;
 use crate::scan::FileScanTask;
 use crate::spec::{Field, Schema};
 use crate::{Result, Table};

@@ -1,5 +1,6 @@
 //! Position delete files and deletion vectors, as bitmaps.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, BooleanBufferBuilder};
@@ -65,14 +66,15 @@ impl PositionLoader {
         let cell = Arc::clone(
             self.files.lock().entry((delete.path.clone(), delete.content_offset)).or_default(),
         );
-        let read = async {
-            if delete.is_deletion_vector() {
-                self.read_vector(delete).await
-            } else {
-                self.read_file(delete).await
-            }
-        };
-        Ok(cell.get_or_try_init(|| read).await?.get(data_file).cloned())
+        Ok(cell.get_or_try_init(|| self.read(delete)).await?.get(data_file).cloned())
+    }
+
+    async fn read(&self, delete: &DataFile) -> Result<ByDataFile> {
+        if delete.is_deletion_vector() {
+            self.read_vector(delete).await
+        } else {
+            self.read_file(delete).await
+        }
     }
 
     async fn read_vector(&self, file: &DataFile) -> Result<ByDataFile> {
@@ -150,6 +152,14 @@ impl PositionLoader {
         )?;
         Ok(reader.by_own_names().with_batch_size(BATCH_SIZE))
     }
+}
+
+/// The positions in a delete file or deletion vector, by the path of their data file.
+pub(crate) async fn read_positions(
+    table: &Table,
+    delete: &DataFile,
+) -> Result<BTreeMap<String, Arc<RoaringTreemap>>> {
+    Ok(PositionLoader::new(table).read(delete).await?.into_iter().collect())
 }
 
 /// The spec wants positions sorted, but not every writer obeys. `None` if one is negative.

@@ -14,7 +14,7 @@ use crate::commit::{Commit, TableCreation};
 use crate::ident::{Kind, Namespace, TableIdent};
 use crate::spec::Properties;
 use crate::storage::Storage;
-use crate::table::{Atomicity, Catalog, TableState, not_in_transaction};
+use crate::table::{Adoption, Atomicity, Catalog, HiveTable, TableState, not_in_transaction};
 use crate::view::{View, ViewDefinition};
 use crate::{Error, Result, Table};
 
@@ -296,6 +296,18 @@ impl Catalog for StagingCatalog {
         Err(not_in_transaction("register a table"))
     }
 
+    async fn adopt_copied(&self) -> Result<Vec<Adoption>> {
+        Err(not_in_transaction("adopt a warehouse"))
+    }
+
+    async fn load_hive_table(&self, name: &TableIdent) -> Result<Option<HiveTable>> {
+        self.committed.load_hive_table(name).await
+    }
+
+    async fn rename_hive_table(&self, _: &TableIdent, _: Option<&TableIdent>) -> Result<()> {
+        Err(not_in_transaction("migrate a table"))
+    }
+
     async fn list_tables(&self, namespace: &Namespace) -> Result<Vec<TableIdent>> {
         self.list(namespace, Kind::Table).await
     }
@@ -327,6 +339,10 @@ impl Catalog for StagingCatalog {
         creation.reuses_name = self.check_free(table).await?;
         self.check_change(&self.objects.lock(), None, Some(table), true)?;
         let mut state = self.committed.stage_table(table, creation.clone()).await?;
+        if state.provisional.is_some() {
+            state.abandon().await;
+            return Err(not_in_transaction("create a table in a catalog that cannot stage it"));
+        }
         let lies_in = |object: &mut Object, state: &TableState| {
             let folder = state.metadata.location();
             (object.from.is_some() || object.to.is_some())

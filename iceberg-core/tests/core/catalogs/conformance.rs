@@ -69,21 +69,22 @@ pub async fn namespaces_are_created_changed_and_dropped(site: &Site) {
     let Place { catalog, namespace } = &place;
     catalog.drop_namespace(namespace).await.unwrap();
     let first = properties(&[("comment", "it's ours"), ("team", "a"), ("tier", "1")]);
-    catalog.create_namespace(namespace, first).await.unwrap();
+    catalog.create_namespace(namespace, first.clone()).await.unwrap();
     assert!(catalog.list_namespaces(None).await.unwrap().contains(namespace));
     assert_taken(catalog.create_namespace(namespace, Properties::new()).await);
 
-    catalog
+    let changed = catalog
         .update_namespace_properties(namespace, properties(&[("team", "b")]), &["tier".into()])
-        .await
-        .unwrap();
+        .await;
+    assert_eq!(changed.is_ok(), site.has(Feature::NamespaceChanges), "{changed:?}");
     let mut stored = catalog.namespace_properties(namespace).await.unwrap();
     stored.remove("location");
-    assert_eq!(stored, properties(&[("comment", "it's ours"), ("team", "b")]));
+    let second = properties(&[("comment", "it's ours"), ("team", "b")]);
+    assert_eq!(stored, if changed.is_ok() { second } else { first });
 
     place.create("t").await;
     assert_fails(catalog.drop_namespace(namespace).await, "not empty");
-    catalog.drop_table(&place.name("t")).await.unwrap();
+    site.drop(&place, "t").await.unwrap();
     catalog.drop_namespace(namespace).await.unwrap();
     assert!(!catalog.list_namespaces(None).await.unwrap().contains(namespace));
 }
@@ -136,9 +137,11 @@ pub async fn missing_things_are_named(site: &Site) {
         &format!("table {}.absent does not exist", place.namespace),
     );
     assert_missing(nowhere.load("t").await, "table");
-    assert_missing(catalog.drop_table(&place.name("absent")).await, "table");
+    assert_missing(site.drop(&place, "absent").await, "table");
     assert_missing(catalog.load_view(&place.name("absent")).await, "view");
-    assert_missing(catalog.drop_view(&place.name("absent")).await, "view");
+    if site.has(Feature::ViewDrop) {
+        assert_missing(catalog.drop_view(&place.name("absent")).await, "view");
+    }
     assert_missing(nowhere.try_create("t", creation()).await, "namespace");
     assert_missing(catalog.list_tables(&nowhere.namespace).await, "namespace");
     assert_missing(catalog.drop_namespace(&nowhere.namespace).await, "namespace");
@@ -149,6 +152,15 @@ pub async fn a_created_table_is_listed_and_loaded(site: &Site) {
     for (name, version) in
         [("c", FormatVersion::V3), ("a", FormatVersion::V1), ("b", FormatVersion::V2)]
     {
+        let is_refused = version != FormatVersion::V2 && !site.has(Feature::OtherVersions);
+        if is_refused {
+            let asked = properties(&[("format-version", &version.to_string())]);
+            assert_fails(
+                place.try_create(name, creation().with_properties(asked)).await,
+                "not supported",
+            );
+        }
+        let version = if is_refused { FormatVersion::V2 } else { version };
         let settings = [
             ("format-version", &*version.to_string()),
             ("write.metadata.compression-codec", "gzip"),
@@ -181,6 +193,13 @@ pub async fn a_staged_table_is_hidden_until_its_commit(site: &Site) {
     let place = site.open().await;
     let name = place.name("t");
     let stage = || Table::stage(place.catalog.clone(), &name, creation());
+    if !site.has(Feature::Staging) {
+        let first = stage().await.unwrap();
+        assert_taken(stage().await);
+        append(&first, 1).await;
+        first.abandon().await;
+        return assert_eq!(place.ids("t").await, [1]);
+    }
     let (first, second) = (stage().await.unwrap(), stage().await.unwrap());
     assert!(first.is_staged());
     assert_missing(place.load("t").await, "table");
@@ -211,7 +230,7 @@ pub async fn a_stale_commit_is_refused(site: &Site) {
 pub async fn a_table_created_again_refuses_the_old_ones_commits(site: &Site) {
     let place = site.open().await;
     let old = place.create("t").await;
-    place.catalog.drop_table(&place.name("t")).await.unwrap();
+    site.drop(&place, "t").await.unwrap();
     assert_missing(old.commit(setting(&old, "k", "v")).await, "table");
 
     let new = place.create("t").await;
@@ -235,6 +254,9 @@ pub async fn racing_writers_lose_no_row(site: &Site) {
     futures::future::join_all((0..4).map(write)).await;
     assert_eq!(place.ids("t").await, Vec::from_iter(0..12));
 
+    if !site.has(Feature::Listing) {
+        return;
+    }
     // Whoever lost a race took back its metadata file.
     let table = place.load("t").await.unwrap();
     let files = futures::TryStreamExt::try_collect::<Vec<_>>(
@@ -280,7 +302,7 @@ pub async fn a_renamed_table_keeps_its_folder_to_itself(site: &Site) {
     let (catalog, new_name) = (&place.catalog, TableIdent::new(elsewhere, "renamed"));
     let first = append(&place.create("t").await, 1).await;
     let renamed = catalog.rename_table(&place.name("t"), &new_name).await;
-    if !site.has(Feature::FreePlacement) {
+    if !site.has(Feature::Rename) {
         return assert_fails(renamed, "not supported");
     }
     renamed.unwrap();
@@ -290,9 +312,10 @@ pub async fn a_renamed_table_keeps_its_folder_to_itself(site: &Site) {
     let second = append(&place.create("t").await, 2).await;
     assert_ne!(second.metadata().location(), first.metadata().location());
     let squatter = creation().with_location(first.metadata().location());
-    assert_fails(place.try_create("u", squatter).await, "already holds a table");
+    let reason = if site.has(Feature::Location) { "already holds a table" } else { "" };
+    assert_fails(place.try_create("u", squatter).await, reason);
     assert_taken(catalog.rename_table(&place.name("t"), &new_name).await);
-    drop_and_purge(&second).await.unwrap();
+    assert_eq!(drop_and_purge(&second).await.is_ok(), site.has(Feature::Purge));
     assert_eq!(
         ids(&append(&Table::load(catalog.clone(), &new_name).await.unwrap(), 3).await).await,
         [1, 3]
@@ -302,11 +325,11 @@ pub async fn a_renamed_table_keeps_its_folder_to_itself(site: &Site) {
 pub async fn a_dropped_table_can_be_registered(site: &Site) {
     let place = site.open().await;
     let table = append(&place.create("t").await, 1).await;
-    place.catalog.drop_table(&place.name("t")).await.unwrap();
+    site.drop(&place, "t").await.unwrap();
     assert_eq!(place.table_names().await, [""; 0]);
     let name = place.name("back");
     let register = || Table::register(place.catalog.clone(), &name, table.metadata_file().unwrap());
-    if !site.has(Feature::FreePlacement) {
+    if !site.has(Feature::Register) {
         return assert_fails(register().await, "not supported");
     }
     append(&register().await.unwrap(), 2).await;
@@ -318,13 +341,28 @@ pub async fn purging_leaves_no_file(site: &Site) {
     let place = site.open().await;
     let (table, neighbour) =
         (append(&place.create("t").await, 1).await, append(&place.create("t2").await, 2).await);
-    drop_and_purge(&table).await.unwrap();
+    let purged = drop_and_purge(&table).await;
+    if !site.has(Feature::Purge) {
+        assert_fails(purged, "gc.enabled");
+        return assert_eq!(place.ids("t").await, [1]);
+    }
+    purged.unwrap();
+    assert_eq!(ids(&neighbour).await, [2]);
+    if !site.has(Feature::Listing) {
+        return assert!(
+            table
+                .storage()
+                .read(table.metadata_file().unwrap())
+                .await
+                .unwrap_err()
+                .is_missing_file()
+        );
+    }
     let left = futures::TryStreamExt::try_collect::<Vec<_>>(
         table.storage().list(table.metadata().location()),
     )
     .await;
     assert_eq!(left.unwrap(), []);
-    assert_eq!(ids(&neighbour).await, [2]);
 }
 
 pub async fn odd_names_stay_text(site: &Site) {
@@ -359,7 +397,7 @@ pub async fn views_are_created_replaced_and_dropped(site: &Site) {
         place.view("SELECT 1", "icesql").with_properties(properties(&[("comment", "first")]));
     let created = catalog.create_view(&name, first.clone(), false).await;
     if !site.has(Feature::Views) {
-        assert_fails(created, "view");
+        assert!(created.is_err());
         return assert_eq!(catalog.list_views(&place.namespace).await.unwrap(), []);
     }
     created.unwrap();
@@ -398,6 +436,6 @@ pub async fn views_are_created_replaced_and_dropped(site: &Site) {
     assert_eq!(Vec::from_iter(view.representations()), [("icesql", "SELECT 2")]);
     assert_eq!((view.properties().get("comment"), &*view.properties()["owner"]), (None, "us"));
 
-    catalog.drop_view(&renamed).await.unwrap();
-    assert_missing(catalog.load_view(&renamed).await, "view");
+    assert_eq!(catalog.drop_view(&renamed).await.is_ok(), site.has(Feature::ViewDrop));
+    assert_eq!(catalog.load_view(&renamed).await.is_err(), site.has(Feature::ViewDrop));
 }

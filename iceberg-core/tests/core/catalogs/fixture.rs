@@ -9,6 +9,7 @@ use futures::TryStreamExt;
 use iceberg_core::catalog::{self, Catalog, Namespace, TableIdent, ViewDefinition};
 use iceberg_core::columnar::schema_to_arrow;
 use iceberg_core::commit::{Commit, PartitionTerm, TableCreation, TableRequirement, TableUpdate};
+use iceberg_core::maintenance::drop_and_purge;
 use iceberg_core::read::FileReader;
 use iceberg_core::spec::{Field, Properties, Schema, Transform, Type};
 use iceberg_core::{Result, Table};
@@ -26,8 +27,23 @@ pub struct Site {
 pub enum Feature {
     Views,
     NestedNamespaces,
-    /// Renaming, registering and choosing a location.
-    FreePlacement,
+    NamespaceChanges,
+    Rename,
+    Register,
+    /// Choosing a table's folder.
+    Location,
+    /// Keeping a new table hidden until its first commit.
+    Staging,
+    /// Format versions 1 and 3.
+    OtherVersions,
+    /// Dropping a table without its files.
+    PlainDrop,
+    Purge,
+    ViewDrop,
+    /// Listing a table's folder.
+    Listing,
+    /// Committing to several tables, where the catalog claims to.
+    Transactions,
     /// Being opened a second time.
     Persistence,
 }
@@ -63,7 +79,8 @@ impl Site {
     pub fn hadoop() -> Self {
         let folder = Folder::new();
         let site = Self::new(format!("hadoop:{}", folder.at("warehouse")), &[]);
-        site.lacking(&[Feature::Views, Feature::FreePlacement]).keeping(folder)
+        site.lacking(&[Feature::Views, Feature::Rename, Feature::Register, Feature::Location])
+            .keeping(folder)
     }
 
     pub fn sqlite_v0() -> Self {
@@ -75,6 +92,14 @@ impl Site {
 
     pub fn has(&self, feature: Feature) -> bool {
         !self.lacks.contains(&feature)
+    }
+
+    /// Drops a table in the way that the catalog allows.
+    pub async fn drop(&self, place: &Place, name: &str) -> Result<()> {
+        match self.has(Feature::PlainDrop) {
+            true => place.catalog.drop_table(&place.name(name)).await,
+            false => drop_and_purge(&place.load(name).await?).await,
+        }
     }
 
     pub fn connect(&self) -> Arc<dyn Catalog> {

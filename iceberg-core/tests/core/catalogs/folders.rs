@@ -74,7 +74,7 @@ async fn a_copy_reads_its_own_files_and_never_touches_the_original() {
         assert!(matches!(try_append(&copied, 3).await, Err(Error::ReadOnly(_))));
         assert_fails(
             copy.catalog.commit_table(&copy.name("t"), setting(&copied, "k", "v")).await,
-            "CREATE TABLE",
+            "adopt_warehouse",
         );
         assert_fails(drop_and_purge(&copied).await, &folder.at("original"));
         assert_fails(

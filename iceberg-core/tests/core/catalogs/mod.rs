@@ -2,12 +2,16 @@
 
 #[macro_use]
 mod conformance;
+mod faltering;
 mod fixture;
 mod folders;
 mod hadoop;
 mod jdbc;
 mod mocks;
 mod opening;
+#[cfg(feature = "aws")]
+mod personalities;
+mod planning;
 mod rest;
 mod servers;
 mod services;

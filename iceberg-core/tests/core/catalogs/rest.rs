@@ -1,8 +1,13 @@
 //! The REST protocol's options and failures, against a mock.
 
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use iceberg_core::Error;
 use iceberg_core::catalog::Namespace;
 use iceberg_core::spec::Properties;
+use ring::signature::{RSA_PKCS1_2048_8192_SHA256, RsaKeyPair, UnparsedPublicKey};
+use rustls_pki_types::PrivatePkcs8KeyDer;
+use rustls_pki_types::pem::PemObject;
 use serde_json::{Value, json};
 
 use super::fixture::*;
@@ -264,8 +269,13 @@ async fn vended_credentials_apply_by_longest_prefix_and_to_their_table_alone() {
     });
     let table = place.create("t").await;
     assert_eq!(
-        mock.server.requests().pop().unwrap().header("x-iceberg-access-delegation"),
-        "vended-credentials"
+        mock.server
+            .requests()
+            .iter()
+            .rfind(|it| it.target.ends_with("/tables"))
+            .unwrap()
+            .header("x-iceberg-access-delegation"),
+        "vended-credentials,remote-signing"
     );
     for (table, location, expected) in [
         (&table, "s3://b/t/data/f", "DATA"),
@@ -321,4 +331,46 @@ async fn a_tables_own_token_is_used_for_its_commits() {
         mock.server.requests().pop().unwrap().header("authorization"),
         "Bearer for-this-table"
     );
+}
+
+#[tokio::test]
+async fn google_credentials_are_exchanged_for_a_token() {
+    let google = Server::start(async |_| {
+        (200, json!({"access_token": "first-token", "expires_in": 3600}).to_string())
+    });
+    let key = include_str!("mocks/unused_rsa_key.pem");
+    for (identity, grant) in [
+        (
+            json!({"type": "authorized_user", "client_id": "i", "client_secret": "s", "refresh_token": "r"}),
+            "refresh_token",
+        ),
+        (
+            json!({"type": "service_account", "client_email": "a@example.com", "private_key": key}),
+            "jwt-bearer",
+        ),
+    ] {
+        let (mock, mut identity) = (RestMock::strict(), identity);
+        identity["token_uri"] = google.url().into();
+        let settings =
+            [("rest.auth.type", "google"), ("gcp.auth.credentials-json", &identity.to_string())];
+        mock.client(&settings).open().await.create("t").await;
+        let [login] = &google.requests()[..] else { panic!("expected one login") };
+        let form: Properties = url::form_urlencoded::parse(&login.body).into_owned().collect();
+        assert!(form["grant_type"].ends_with(grant));
+        if let Some((signed, signature)) =
+            form.get("assertion").and_then(|jwt| jwt.rsplit_once('.'))
+        {
+            let [claims, signature] = [signed.split('.').nth(1).unwrap(), signature]
+                .map(|part| BASE64_URL_SAFE_NO_PAD.decode(part).unwrap());
+            let claims: Value = serde_json::from_slice(&claims).unwrap();
+            assert_eq!(
+                [&claims["iss"], &claims["aud"]],
+                [&identity["client_email"], &identity["token_uri"]]
+            );
+            let der = PrivatePkcs8KeyDer::from_pem_slice(key.as_bytes()).unwrap();
+            let pair = RsaKeyPair::from_pkcs8(der.secret_pkcs8_der()).unwrap();
+            let public = UnparsedPublicKey::new(&RSA_PKCS1_2048_8192_SHA256, pair.public());
+            public.verify(signed.as_bytes(), &signature).unwrap();
+        }
+    }
 }

@@ -7,7 +7,7 @@ use futures::TryStreamExt;
 use iceberg_core::commit::TableCreation;
 use iceberg_core::maintenance::check_overwritable;
 use iceberg_core::storage::{Storage, canonical};
-use iceberg_core::write::{Import, add_files};
+use iceberg_core::write::{FileSource, Import, add_files};
 
 use super::fixture::*;
 use super::mocks::http::{Request, Server};
@@ -207,8 +207,9 @@ async fn an_unreachable_store_gives_the_cause() {
 #[tokio::test]
 async fn a_silent_store_is_given_up_on() {
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let storage = s3_at(&format!("http://{}", silent.local_addr().unwrap()), &[]);
-    assert_fails(storage.read("s3://b/f").await, "no answer within 15s");
+    let impatient = [("storage.stall-timeout-ms", "200")];
+    let storage = s3_at(&format!("http://{}", silent.local_addr().unwrap()), &impatient);
+    assert_fails(storage.read("s3://b/f").await, "no answer within 200ms");
 }
 
 #[tokio::test]
@@ -223,8 +224,13 @@ async fn a_tables_files_in_an_object_store_are_not_for_overwriting() {
     }
     let table = place.try_create("t", TableCreation::new(schema())).await.unwrap();
     let partition_filter = &Default::default();
-    let import =
-        Import { location: &imported, partition_filter, check_duplicates: true, parallelism: 1 };
+    let import = Import {
+        source: FileSource::Location(&imported),
+        ignore_missing: false,
+        partition_filter,
+        check_duplicates: true,
+        parallelism: 1,
+    };
     add_files(&table, import).await.unwrap();
 
     let catalogs = [place.catalog.clone()];

@@ -35,6 +35,10 @@ pub async fn a_transaction_changes_all_of_its_tables_or_none(site: &Site) {
         assert_eq!(place.ids("a").await, [0; 0]);
         assert_eq!(place.ids("b").await, [0; 0]);
         match commits {
+            true if !site.has(Feature::Transactions) => {
+                assert_fails(transaction.commit().await, "403");
+                return assert_eq!([place.ids("a").await, place.ids("b").await], [[0; 0]; 2]);
+            }
             true => transaction.commit().await.unwrap(),
             false => transaction.rollback().await,
         }
@@ -65,6 +69,7 @@ pub async fn racing_transactions_lose_no_row(site: &Site) {
     let place = site.open().await;
     let tables = match place.catalog.atomicity().await.unwrap() {
         Atomicity::OneTable => vec!["a"],
+        _ if !site.has(Feature::Transactions) => vec!["a"],
         _ => vec!["a", "b"],
     };
     for table in &tables {
@@ -91,7 +96,12 @@ pub async fn a_transaction_swaps_a_table_in(site: &Site) {
     let place = site.open().await;
     append(&place.create("live").await, 1).await;
     let (transaction, inside) = begin(&place);
-    append(&inside.create("next").await, 2).await;
+    let next = inside.try_create("next", creation()).await;
+    if !site.has(Feature::Staging) {
+        assert_fails(next, "inside a transaction");
+        return assert_eq!(place.table_names().await, ["live"]);
+    }
+    append(&next.unwrap(), 2).await;
     let renamed = inside.catalog.rename_table(&place.name("live"), &place.name("old")).await;
     if place.catalog.atomicity().await.unwrap() != Atomicity::TablesAndNames {
         assert!(matches!(renamed, Err(Error::InTransaction(_))), "{renamed:?}");

@@ -99,7 +99,6 @@ async fn files_are_zstd_with_page_indexes_and_exact_lengths() {
 #[tokio::test]
 async fn properties_choose_codec_bloom_filters_and_row_groups() {
     let settings = properties(&[
-        ("write.format.default", "orc"),
         ("write.parquet.compression-codec", "GZIP"),
         ("write.parquet.compression-level", "1"),
         ("write.parquet.bloom-filter-enabled.column.n", "true"),

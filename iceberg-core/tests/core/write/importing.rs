@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{Int32Array, StringArray, TimestampMillisecondArray};
 use iceberg_core::spec::Datum;
-use iceberg_core::write::{Import, add_files};
+use iceberg_core::write::{FileSource, Import, add_files};
 use parquet::arrow::ArrowWriter;
 
 use super::*;
@@ -26,7 +26,8 @@ fn ids(values: &[Option<i32>]) -> RecordBatch {
 async fn import(table: &Table, location: &Path, filter: &[(&str, &str)]) -> Result<Table, String> {
     let filter: BTreeMap<_, _> = properties(filter);
     let import = Import {
-        location: location.to_str().unwrap(),
+        source: FileSource::Location(location.to_str().unwrap()),
+        ignore_missing: false,
         partition_filter: &filter,
         check_duplicates: true,
         parallelism: 2,

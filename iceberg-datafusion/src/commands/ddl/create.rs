@@ -17,6 +17,7 @@ use crate::error::{ErrorKind, error_at, external};
 use crate::names;
 use crate::planner::StatementContext;
 use crate::planner::lookup::{self, Found};
+use crate::provider::wap::Wap;
 use crate::syntax::ast::ddl::{ColumnType, CreateTable, Mode};
 
 pub(super) async fn table(context: &StatementContext, statement: CreateTable) -> Result<String> {
@@ -113,21 +114,38 @@ async fn attempt(context: &StatementContext, statement: CreateTable) -> Result<S
     };
     let verb = if existing.is_some() { "Replaced" } else { "Created" };
     let with_rows = |rows: u64| format!(" with {rows} row{}", if rows == 1 { "" } else { "s" });
-    let done = match plan {
-        Some(plan) => dml::create_as(context, transaction, plan).await.map(with_rows),
-        None => context
-            .transaction()
-            .apply(transaction, None)
-            .await
-            .map_err(external)
-            .map(|_| String::new()),
-    };
+    let table = transaction.table().clone();
+    let done = async {
+        if (plan.is_some() || existing.is_some()) && existing.iter().chain([&table]).any(|table| is_audited(context, table)) {
+            return plan_err!(
+                "this would change the main branch of {} unaudited; RESET spark.wap.branch and spark.wap.id first",
+                name.quoted()
+            );
+        }
+        match plan {
+            Some(plan) => dml::create_as(context, transaction, plan).await.map(with_rows),
+            None => context
+                .transaction()
+                .apply(transaction, None)
+                .await
+                .map_err(external)
+                .map(|_| String::new()),
+        }
+    }
+    .await;
+    if done.is_err() {
+        table.abandon().await;
+    }
     match done {
         Ok(rows) => Ok(format!("{verb} table {}{rows}", name.quoted())),
         // Somebody else was quicker.
         Err(error) if mode == Mode::CreateIfAbsent && is_lost_race(&error) => exists(),
         Err(error) => Err(error),
     }
+}
+
+fn is_audited(context: &StatementContext, table: &Table) -> bool {
+    Wap::of(context.state(), table).ok().is_none_or(|wap| wap.is_set())
 }
 
 fn is_lost_race(error: &datafusion::error::DataFusionError) -> bool {

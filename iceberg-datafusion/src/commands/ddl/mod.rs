@@ -18,6 +18,7 @@ use iceberg_core::spec::Properties;
 use iceberg_core::{Error, Table, maintenance};
 
 pub(crate) use self::show::show;
+pub(crate) use self::temporary_views::replace as replace_temporary_view;
 use crate::error::{ErrorKind, error_at, external, hinted, locate};
 use crate::names;
 use crate::planner::lookup::{self, Found, FullName};

@@ -65,7 +65,7 @@ pub(crate) async fn describe(context: &StatementContext, statement: &Dml) -> Res
 /// The query that gives a statement's new and changed rows.
 pub(crate) async fn explain(context: &StatementContext, statement: &Dml) -> Result<LogicalPlan> {
     let target = context.target(statement.table()).await?;
-    let branch = Branch::new(context.transaction(), &target.table, target.branch.as_deref())?;
+    let branch = Branch::for_rows(context.state(), &target.table, target.branch.as_deref())?;
     let (branch, source) = evolution::evolve(context, branch, statement).boxed().await?;
     Ok(match plan(context, &target, &branch, statement, source, false).await? {
         Plan::Insert(insert) => insert.rows,
@@ -116,7 +116,7 @@ async fn attempt(context: &StatementContext, statement: &Dml) -> Result<u64> {
         return registered::insert(context, statement, name, provider).boxed().await;
     }
     let target = context.target(statement.table()).await?;
-    let branch = Branch::new(context.transaction(), &target.table, target.branch.as_deref())?;
+    let branch = Branch::for_rows(context.state(), &target.table, target.branch.as_deref())?;
     let (branch, source) = evolution::evolve(context, branch, statement).boxed().await?;
     match plan(context, &target, &branch, statement, source, true).await? {
         Plan::Insert(insert) => insert.run(context.state(), &branch).boxed().await,

@@ -1,20 +1,18 @@
 //! `add_files`: brings existing Parquet files into a table without copying them.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, Int64Array};
+use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::DataType::Int64;
 use datafusion::error::Result;
 use iceberg_core::write::{self, Import};
 use itertools::Itertools;
 
-use super::{Columns, Procedure};
+use super::file_source::{self, Source};
+use super::{Columns, Procedure, count};
 use crate::error::external;
 use crate::planner::StatementContext;
 use crate::planner::arguments::{Arguments, Kind, Parameter};
-
-const DEFAULT_PARALLELISM: usize = 16;
 
 pub(super) struct AddFiles;
 
@@ -44,41 +42,19 @@ impl Procedure for AddFiles {
         arguments: &Arguments,
     ) -> Result<Vec<ArrayRef>> {
         let table = arguments.table(context, "table").await?;
-        let parallelism = match arguments.integer("parallelism").map(usize::try_from) {
-            None => DEFAULT_PARALLELISM,
-            Some(Ok(count @ 1..)) => count,
-            Some(_) => return Err(arguments.invalid("parallelism", "it must be above 0")),
-        };
+        let source = Source::named(context, arguments, "source_table").await?;
         let everything = BTreeMap::new();
         let import = Import {
-            location: location(arguments)?,
+            source: source.files(),
             partition_filter: arguments.map("partition_filter").unwrap_or(&everything),
             check_duplicates: arguments.boolean("check_duplicate_files").unwrap_or(true),
-            parallelism,
+            parallelism: file_source::parallelism(arguments)?,
+            ignore_missing: false,
         };
         let files = write::add_files(&table, import).await.map_err(external)?;
-        let count = |count: usize| Arc::new(Int64Array::from(vec![count as i64])) as ArrayRef;
         Ok(vec![
             count(files.len()),
             count(files.iter().map(|file| file.partition()).unique().count()),
         ])
-    }
-}
-
-/// The source is a location, alone or in Spark's form: `` `parquet`.`location` ``.
-fn location(arguments: &Arguments) -> Result<&str> {
-    let source = arguments.text("source_table").unwrap_or_default();
-    let Some((format, location)) = source.strip_suffix('`').and_then(|rest| rest.split_once(".`"))
-    else {
-        return if source.is_empty() {
-            Err(arguments.invalid("source_table", "it is empty"))
-        } else {
-            Ok(source)
-        };
-    };
-    match format.trim_matches('`') {
-        format if format.eq_ignore_ascii_case("parquet") && !location.is_empty() => Ok(location),
-        _ => Err(arguments
-            .invalid("source_table", "only Parquet files can be added, as `parquet`.`location`")),
     }
 }

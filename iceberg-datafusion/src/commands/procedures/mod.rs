@@ -1,23 +1,28 @@
 //! `CALL`: the procedures, under Spark's names and with Spark's arguments.
 
 mod add_files;
+mod changelog_view;
 mod claim_files;
-mod compute_table_stats;
+mod file_source;
 mod maintenance;
+mod migrate;
 mod register_table;
+mod relocate;
 mod rewrite_files;
 mod snapshots;
+mod statistics;
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::Ident;
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use iceberg_core::spec::{self, FieldId};
 
-use crate::error::error_at;
+use crate::error::{ErrorKind, error_at};
 use crate::names;
 use crate::planner::StatementContext;
 use crate::planner::arguments::{Arguments, Parameter};
@@ -27,22 +32,28 @@ use crate::syntax::ast::Call;
 const ALL: &[&dyn Callable] = &[
     // One line each, by name.
     &add_files::AddFiles,
+    &relocate::AdoptWarehouse,
     &snapshots::AncestorsOf,
     &maintenance::CheckTable,
     &snapshots::CherrypickSnapshot,
     &claim_files::ClaimFiles,
-    &compute_table_stats::ComputeTableStats,
+    &statistics::ComputePartitionStats,
+    &statistics::ComputeTableStats,
+    &changelog_view::CreateChangelogView,
     &maintenance::ExpireSnapshots,
     &snapshots::FastForward,
+    &migrate::Migrate,
     &snapshots::PublishChanges,
     &register_table::RegisterTable,
     &maintenance::RemoveOrphanFiles,
     &rewrite_files::RewriteDataFiles,
     &maintenance::RewriteManifests,
     &rewrite_files::RewritePositionDeleteFiles,
+    &relocate::RewriteTablePath,
     &snapshots::RollbackToSnapshot,
     &snapshots::RollbackToTimestamp,
     &snapshots::SetCurrentSnapshot,
+    &migrate::Snapshot,
 ];
 
 /// The names and types of a result.
@@ -150,4 +161,37 @@ fn find(parts: &[Ident]) -> Result<(Option<&Ident>, &Ident, &'static dyn Callabl
 fn schema(procedure: &dyn Callable) -> SchemaRef {
     let fields = procedure.columns().iter().map(|(name, ty)| Field::new(*name, ty.clone(), true));
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+}
+
+/// A result's column with one count in it.
+fn count(count: usize) -> ArrayRef {
+    Arc::new(Int64Array::from(vec![count as i64]))
+}
+
+fn refuse_transaction(context: &StatementContext, action: &str) -> Result<()> {
+    match context.transaction().is_explicit() {
+        true => {
+            Err(ErrorKind::InTransaction.error(format!("cannot {action} inside a transaction")))
+        }
+        false => Ok(()),
+    }
+}
+
+/// The columns that an argument lists, if it was given.
+fn field_ids(
+    schema: &spec::Schema,
+    arguments: &Arguments,
+    parameter: &str,
+) -> Result<Option<Vec<FieldId>>> {
+    let find = |name: &String| {
+        let field =
+            schema.find(&[name]).or_else(|| schema.find(&name.split('.').collect::<Vec<_>>()));
+        field
+            .map(spec::Field::id)
+            .ok_or_else(|| arguments.invalid(parameter, format!("the table has no column {name}")))
+    };
+    match arguments.texts(parameter) {
+        Some([]) => Err(arguments.invalid(parameter, "at least one is needed")),
+        names => names.map(|names| names.iter().map(find).collect()).transpose(),
+    }
 }

@@ -21,6 +21,8 @@ use itertools::Itertools;
 use super::{aggregate_clauses, json, refuse};
 use crate::error::error_at;
 use crate::names;
+use crate::planner::Sources;
+use crate::provider::transforms;
 
 /// Refuses the clauses of a call that DataFusion would ignore or misread.
 pub(super) fn check(call: &Function, state: &SessionState) -> Result<()> {
@@ -69,6 +71,24 @@ pub(super) fn check(call: &Function, state: &SessionState) -> Result<()> {
         && !state.aggregate_functions().contains_key(&name);
     if is_window_only && call.over.is_none() {
         return fail("is a window function, so it needs OVER");
+    }
+    Ok(())
+}
+
+/// Gives `[catalog.]system.bucket` and its family the name that they are known by.
+pub(super) fn resolve_transform(call: &mut Function, sources: &Sources) -> Result<()> {
+    let parts = names::parts(&call.name);
+    let (catalog, [system, function]) = match parts.as_slice() {
+        [system, function] => (None, [system, function]),
+        [catalog, system, function] => (Some(catalog), [system, function]),
+        _ => return Ok(()),
+    };
+    let name =
+        [system, function].map(|part| Ident::with_span(part.span, part.value.to_lowercase()));
+    if transforms::function(&format!("{}.{}", name[0], name[1])).is_some() {
+        catalog.map(|name| sources.require_catalog(name)).transpose()?;
+        refuse_clauses(call)?;
+        call.name = name.to_vec().into();
     }
     Ok(())
 }

@@ -292,6 +292,7 @@ impl<'v, 'a> Visitor<'v, 'a> {
         calls::keyword_as_column(expr, state);
         forms::translate(expr, self.dialect)?;
         if let ast::Expr::Function(call) = expr {
+            calls::resolve_transform(call, self.binder.planner.sources())?;
             calls::check(call, state)?;
             calls::protect_sort_keys(call);
             call.over.iter_mut().try_for_each(|over| windows::write_out(over, self.scope))?;

@@ -1,30 +1,33 @@
-//! `table_appends` and `table_changes`: the rows that changed between two snapshots.
+//! The rows that changed between snapshots: `table_appends`, `table_changes`, `t.changes` and changelog views.
 
 mod net;
+mod read;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::array::{ArrayRef, Int32Array, Int64Array, RecordBatch, StringViewArray};
+use datafusion::arrow::array::{ArrayRef, AsArray, Int32Array, Int64Array, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, Field, Schema as ArrowSchema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::plan_err;
+use datafusion::common::{DFSchema, plan_err, project_schema};
 use datafusion::error::Result;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::logical_expr::{Expr, TableType};
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
-use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt, stream};
 use iceberg_core::Table;
 use iceberg_core::columnar::{Layout, field_to_arrow};
 use iceberg_core::scan::Version;
-use iceberg_core::spec::{Operation, Schema, Snapshot};
+use iceberg_core::spec::{FieldId, Operation, Schema, Snapshot};
 
-use self::net::{Changed, net_changes};
+use self::read::ChangeReader;
+use super::convert::to_predicate;
 use crate::IcebergTableProvider;
 use crate::error::external;
+
+const ORDINAL: &str = "_change_ordinal";
+const SNAPSHOT_ID: &str = "_commit_snapshot_id";
 
 /// The rows that appends added after `from`, up to and including `to`, under the schema of `to`.
 pub(crate) async fn appends(
@@ -38,70 +41,108 @@ pub(crate) async fn appends(
 }
 
 /// Every change to a row after `from`, up to and including `to`, under the schema of `to`.
-pub(crate) async fn changes(
+pub(crate) fn changes(
     table: Table,
     from: Version,
     to: Option<Version>,
 ) -> Result<Arc<dyn TableProvider>> {
     let to = to.unwrap_or_default();
-    let mut snapshots = table.snapshots_between(&from, &to).map_err(external)?;
-    snapshots.retain(|snapshot| snapshot.operation() != Some(Operation::Replace));
+    let snapshots = table.snapshots_between(&from, &to).map_err(external)?;
     let schema = Arc::clone(table.schema_at(&to).map_err(external)?);
-
-    let mut fields: Vec<_> =
-        schema.fields().iter().map(|field| field_to_arrow(field, Layout::Views)).collect();
-    let added = [
-        ("_change_type", DataType::Utf8View),
-        ("_change_ordinal", DataType::Int32),
-        ("_commit_snapshot_id", DataType::Int64),
-    ];
-    for (name, data_type) in added {
-        if fields.iter().any(|field| field.name() == name) {
-            return plan_err!(
-                "cannot list the changes of {}, which has its own column {name}",
-                table.name()
-            );
-        }
-        fields.push(Field::new(name, data_type, false));
-    }
-    let commits = (0..).zip(snapshots).collect();
-    Ok(Arc::new(Changelog {
-        table,
-        schema,
-        arrow_schema: Arc::new(ArrowSchema::new(fields)),
-        commits,
-    }))
+    let form = Form::ByCommit(schema.identifier_field_ids().to_vec());
+    Ok(Arc::new(Changelog::new(table, schema, snapshots, form)?))
 }
 
-/// The changes of some commits: all of them as a table, and a share of them as one partition.
+/// `t.changes`: the rows that each snapshot up to `to` took out and put in.
+pub(super) fn history(table: Table, to: &Version) -> Result<Arc<dyn TableProvider>> {
+    let snapshots = table.snapshots_up_to(to).map_err(external)?;
+    let schema = Arc::clone(table.schema_at(to).map_err(external)?);
+    Ok(Arc::new(Changelog::new(table, schema, snapshots, Form::Raw)?))
+}
+
+/// Which deletions and insertions of equal rows cancel.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Form {
+    /// None, so a row that copy-on-write carried over shows twice.
+    Raw,
+    /// Those of one commit. What is left pairs up into updates by these fields, if there are any.
+    ByCommit(Vec<FieldId>),
+    /// Those of all commits.
+    Net,
+}
+
+/// A snapshot with its `_change_ordinal`.
+type Commit = (i32, Arc<Snapshot>);
+
 #[derive(Clone, Debug)]
-struct Changelog {
+pub(crate) struct Changelog {
     table: Table,
     schema: Arc<Schema>,
     arrow_schema: SchemaRef,
-    /// Each with its `_change_ordinal`.
-    commits: Arc<[(i32, Arc<Snapshot>)]>,
+    commits: Vec<Commit>,
+    form: Form,
 }
 
 impl Changelog {
-    async fn read(
-        self,
-        index: usize,
-        context: Arc<TaskContext>,
-    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-        let (ordinal, snapshot) = self.commits[index].clone();
-        let changes = self.table.changes_of(&snapshot, &self.schema).await.map_err(external)?;
-        let label = move |changed: Result<Changed>| {
-            let Changed { mut columns, types } = changed?;
-            let labels: [ArrayRef; 3] = [
-                Arc::new(StringViewArray::from_iter_values(&types)),
-                Arc::new(Int32Array::from_value(ordinal, types.len())),
-                Arc::new(Int64Array::from_value(snapshot.id(), types.len())),
-            ];
-            columns.extend(labels);
-            Ok(RecordBatch::try_new(Arc::clone(&self.arrow_schema), columns)?)
+    /// The changes of `snapshots`, which are given oldest first.
+    pub(crate) fn new(
+        table: Table,
+        schema: Arc<Schema>,
+        mut snapshots: Vec<Arc<Snapshot>>,
+        form: Form,
+    ) -> Result<Self> {
+        snapshots.retain(|snapshot| snapshot.operation() != Some(Operation::Replace));
+        let mut fields: Vec<_> =
+            schema.fields().iter().map(|field| field_to_arrow(field, Layout::Views)).collect();
+        let added = [
+            ("_change_type", DataType::Utf8View),
+            (ORDINAL, DataType::Int32),
+            (SNAPSHOT_ID, DataType::Int64),
+        ];
+        for (name, data_type) in added {
+            if fields.iter().any(|field| field.name() == name) {
+                return plan_err!(
+                    "cannot list the changes of {}, which has its own column {name}",
+                    table.name()
+                );
+            }
+            fields.push(Field::new(name, data_type, false));
+        }
+        let arrow_schema = Arc::new(ArrowSchema::new(fields));
+        Ok(Self { table, schema, arrow_schema, commits: (0..).zip(snapshots).collect(), form })
+    }
+
+    /// The commits that no filter on their ordinal and id rules out.
+    fn commits_matching(&self, state: &dyn Session, filters: &[Expr]) -> Result<Vec<Commit>> {
+        let all = || self.commits.iter();
+        let labels = RecordBatch::try_from_iter([
+            (ORDINAL, Arc::new(Int32Array::from_iter_values(all().map(|it| it.0))) as ArrayRef),
+            (SNAPSHOT_ID, Arc::new(Int64Array::from_iter_values(all().map(|it| it.1.id())))),
+        ])?;
+        let schema = DFSchema::try_from(labels.schema())?;
+        // One that names another column does not compile.
+        let test = |filter: &Expr| {
+            let test = state.create_physical_expr(unnormalize_col(filter.clone()), &schema).ok()?;
+            let passed = test.evaluate(&labels).ok()?.into_array(labels.num_rows()).ok()?;
+            passed.as_boolean_opt().cloned()
         };
-        Ok(net_changes(changes, &self.schema, &context).await?.map(label).boxed())
+        let tests: Vec<_> =
+            filters.iter().filter(|it| !it.is_volatile()).filter_map(test).collect();
+        let passes = |at: usize| tests.iter().all(|passed| passed.value(at));
+        Ok(all().enumerate().filter(|(at, _)| passes(*at)).map(|(_, it)| it.clone()).collect())
+    }
+
+    /// The filters that hold for both images of an update or for neither, and so may leave out files before rows are paired.
+    fn on_identifiers(&self, filters: &[Expr]) -> Vec<Expr> {
+        let identifiers = match &self.form {
+            Form::ByCommit(ids) if !ids.is_empty() => ids,
+            _ => return filters.to_vec(),
+        };
+        let columns = self.schema.fields().iter().filter(|field| identifiers.contains(&field.id()));
+        let names: HashSet<_> = columns.map(|field| field.name()).collect();
+        let is_safe =
+            |filter: &&Expr| filter.column_refs().iter().all(|it| names.contains(it.name()));
+        filters.iter().filter(is_safe).cloned().collect()
     }
 }
 
@@ -115,43 +156,50 @@ impl TableProvider for Changelog {
         TableType::View
     }
 
-    /// Every column is read whatever the projection, since any of them can tell a changed row from a copied one.
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> Result<Vec<TableProviderFilterPushDown>> {
+        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+    }
+
     async fn scan(
         &self,
         state: &dyn Session,
         projection: Option<&Vec<usize>>,
-        _: &[Expr],
+        filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let count = state.config().target_partitions().min(self.commits.len()).max(1);
+        let (commits, count) = match self.form {
+            Form::Net => (self.commits.clone(), 1),
+            _ => (self.commits_matching(state, filters)?, state.config().target_partitions()),
+        };
+        let output = project_schema(&self.arrow_schema, projection)?;
+        let reader = ChangeReader {
+            table: self.table.clone(),
+            schema: Arc::clone(&self.schema),
+            form: self.form.clone(),
+            commits: Arc::default(),
+            filter: to_predicate(filters, &self.schema),
+            pairing_filter: to_predicate(&self.on_identifiers(filters), &self.schema),
+            projection: projection
+                .cloned()
+                .unwrap_or_else(|| (0..output.fields().len()).collect())
+                .into(),
+            output: Arc::clone(&output),
+        };
+        let count = count.min(commits.len()).max(1);
         let partitions = (0..count).map(|first| {
-            let commits = self.commits.iter().skip(first).step_by(count).cloned().collect();
-            Arc::new(Self { commits, ..self.clone() }) as Arc<dyn PartitionStream>
+            let commits = commits.iter().skip(first).step_by(count).cloned().collect();
+            Arc::new(ChangeReader { commits, ..reader.clone() }) as Arc<dyn PartitionStream>
         });
-        let schema = Arc::clone(&self.arrow_schema);
         Ok(Arc::new(StreamingTableExec::try_new(
-            schema,
+            output,
             partitions.collect(),
-            projection,
+            None,
             [],
             false,
             limit,
         )?))
-    }
-}
-
-impl PartitionStream for Changelog {
-    fn schema(&self) -> &SchemaRef {
-        &self.arrow_schema
-    }
-
-    fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let log = self.clone();
-        let commits = stream::iter(0..self.commits.len())
-            .then(move |index| log.clone().read(index, Arc::clone(&context)));
-        Box::pin(RecordBatchStreamAdapter::new(
-            Arc::clone(&self.arrow_schema),
-            commits.try_flatten(),
-        ))
     }
 }

@@ -1,4 +1,4 @@
-//! Nets a commit's deleted rows against its inserted ones.
+//! Nets the deleted rows of one or more commits against the inserted ones.
 //!
 //! Equal rows cancel, which hides what copy-on-write carried over, and what is left pairs up by
 //! identifier into updates. The balance is kept in memory. If it outgrows its budget, the rows are split
@@ -21,7 +21,7 @@ use hashbrown::HashMap;
 use hashbrown::hash_map::EntryRef;
 use iceberg_core::columnar::{Layout, nested_column, type_to_arrow};
 use iceberg_core::read::{Batches, SnapshotChanges};
-use iceberg_core::spec::{Field, Schema};
+use iceberg_core::spec::{Field, FieldId, Schema};
 use itertools::Itertools;
 
 use crate::error::external;
@@ -38,32 +38,39 @@ const DELETE: &str = "DELETE";
 const UPDATE_BEFORE: &str = "UPDATE_BEFORE";
 const UPDATE_AFTER: &str = "UPDATE_AFTER";
 
-/// Rows of the table, and the `_change_type` of each.
+/// Rows of the table, and for each its `_change_type` and the index of its commit.
 pub(super) struct Changed {
     pub(super) columns: Vec<ArrayRef>,
     pub(super) types: Vec<&'static str>,
+    pub(super) commits: Vec<usize>,
 }
 
-type Changes = BoxStream<'static, Result<Changed>>;
+pub(super) type Changes = BoxStream<'static, Result<Changed>>;
 
-pub(super) async fn net_changes(
-    changes: SnapshotChanges,
+/// A commit's rows as they are. `None` if it both deletes and inserts some, unless that `is_allowed`.
+pub(super) async fn uncompared(
+    changes: &SnapshotChanges,
+    is_allowed: bool,
+) -> Result<Option<Changes>> {
+    let deleted = unless_empty(changes.deleted_rows()).await?;
+    let inserted = unless_empty(changes.inserted_rows()).await?;
+    let has_both = deleted.is_some() && inserted.is_some();
+    let sides =
+        [deleted.map(|rows| all_as(DELETE, rows)), inserted.map(|rows| all_as(INSERT, rows))];
+    Ok((is_allowed || !has_both)
+        .then(|| stream::iter(sides.into_iter().flatten()).flatten().boxed()))
+}
+
+/// What is left of the changes of `commits`, which are given oldest first.
+pub(super) fn netted(
+    commits: Vec<SnapshotChanges>,
     schema: &Schema,
+    identifiers: &[FieldId],
     context: &TaskContext,
 ) -> Result<Changes> {
-    let sides = match (
-        unless_empty(changes.deleted_rows()).await?,
-        unless_empty(changes.inserted_rows()).await?,
-    ) {
-        (Some(deleted), Some(inserted)) => [deleted, inserted],
-        (Some(deleted), None) => return Ok(all_as(DELETE, deleted)),
-        (None, Some(inserted)) => return Ok(all_as(INSERT, inserted)),
-        (None, None) => return Ok(stream::empty().boxed()),
-    };
     let netting = Netting {
-        changes,
-        opened: Some(sides),
-        codec: Arc::new(Codec::new(schema)?),
+        commits,
+        codec: Arc::new(Codec::new(schema, identifiers)?),
         pending: vec![Share { splits: 0, suffix: 0 }],
         batch_size: context.session_config().batch_size(),
         memory: MemoryConsumer::new("table_changes").register(context.memory_pool()),
@@ -84,6 +91,7 @@ fn all_as(change_type: &'static str, batches: Batches) -> Changes {
     let label = move |batch: RecordBatch| Changed {
         columns: batch.columns().to_vec(),
         types: vec![change_type; batch.num_rows()],
+        commits: vec![0; batch.num_rows()],
     };
     batches.map_ok(label).map_err(external).boxed()
 }
@@ -97,10 +105,10 @@ struct Codec {
 }
 
 impl Codec {
-    fn new(schema: &Schema) -> Result<Self> {
+    fn new(schema: &Schema, ids: &[FieldId]) -> Result<Self> {
         let sort_field = |field: &Field, layout| SortField::new(type_to_arrow(field.ty(), layout));
         let (mut identifiers, mut paths) = (Vec::new(), Vec::new());
-        for path in schema.identifier_field_ids().iter().filter_map(|&id| schema.path(id)) {
+        for path in ids.iter().filter_map(|&id| schema.path(id)) {
             let column =
                 schema.fields().iter().take_while(|column| column.id() != path[0].id()).count();
             identifiers.push(sort_field(
@@ -151,13 +159,21 @@ impl Share {
 /// How many more times each row was inserted than deleted. No count is zero.
 #[derive(Default)]
 struct Balance {
-    /// From a row's identifier followed by the row, to the identifier's length and the count.
-    counts: HashMap<Box<[u8]>, (usize, i64)>,
+    /// From a row's identifier followed by the row, to the identifier's length, the count, and the commit
+    /// since which that has not been zero.
+    counts: HashMap<Box<[u8]>, (usize, i64, usize)>,
     bytes: usize,
 }
 
 impl Balance {
-    fn add(&mut self, codec: &Codec, batch: &RecordBatch, share: Share, sign: i64) -> Result<()> {
+    fn add(
+        &mut self,
+        codec: &Codec,
+        batch: &RecordBatch,
+        share: Share,
+        sign: i64,
+        commit: usize,
+    ) -> Result<()> {
         let (identifiers, rows) =
             (codec.identifiers(batch)?, codec.rows.convert_columns(batch.columns())?);
         let mut key = Vec::new();
@@ -178,7 +194,7 @@ impl Balance {
                 EntryRef::Vacant(entry) => {
                     entry.insert_with_key(
                         key.as_slice().into(),
-                        (key.len() - row.data().len(), sign),
+                        (key.len() - row.data().len(), sign, commit),
                     );
                     self.bytes += key.len() + ROW_OVERHEAD;
                 }
@@ -192,10 +208,10 @@ impl Balance {
         // Each run is a row's place in `sorted`, a change type, and how many times it occurs.
         let mut runs = Vec::with_capacity(sorted.len());
         let mut start = 0;
-        for group in sorted.chunk_by(|(left, (length, _)), (right, _)| {
+        for group in sorted.chunk_by(|(left, (length, ..)), (right, _)| {
             *length > 0 && right.starts_with(&left[..*length])
         }) {
-            let counts = || group.iter().map(|(_, (_, count))| *count).zip(start..);
+            let counts = || group.iter().map(|(_, (_, count, _))| *count).zip(start..);
             let total = |sign: i64| {
                 counts().map(|(count, _)| (count * sign).max(0) as usize).sum::<usize>()
             };
@@ -225,18 +241,17 @@ impl Balance {
             let rows = indexes
                 .iter()
                 .map(|&index| &sorted[index])
-                .map(|(key, (length, _))| parser.parse(&key[*length..]));
+                .map(|(key, (length, ..))| parser.parse(&key[*length..]));
+            let commits = indexes.iter().map(|&index| sorted[index].1.2).collect();
             (!types.is_empty())
-                .then(|| Ok(Changed { columns: codec.rows.convert_rows(rows)?, types }))
+                .then(|| Ok(Changed { columns: codec.rows.convert_rows(rows)?, types, commits }))
         });
         stream::iter(batches).boxed()
     }
 }
 
 struct Netting {
-    changes: SnapshotChanges,
-    /// The deleted and the inserted rows, for the first pass.
-    opened: Option<[Batches; 2]>,
+    commits: Vec<SnapshotChanges>,
     codec: Arc<Codec>,
     pending: Vec<Share>,
     batch_size: usize,
@@ -257,7 +272,7 @@ impl Netting {
                 None if share.splits < MAX_SPLITS => self.pending.extend(share.halves()),
                 None => {
                     return resources_err!(
-                        "one commit changes more rows than table_changes can compare within the memory limit"
+                        "more rows have changed than can be compared within the memory limit"
                     );
                 }
             }
@@ -267,21 +282,23 @@ impl Netting {
 
     /// `None` if it does not fit in memory.
     async fn balance(&mut self, share: Share) -> Result<Option<Balance>> {
-        let mut sides = self
-            .opened
-            .take()
-            .unwrap_or_else(|| [self.changes.deleted_rows(), self.changes.inserted_rows()]);
-        let (mut balance, mut rows_read) = (Balance::default(), [Some(0), Some(0)]);
-        // Reading the two sides in step lets rows that were copied in order cancel straight away.
-        while let Some((rows, side)) =
-            (0..2).filter_map(|side| Some((rows_read[side]?, side))).min()
-        {
-            let batch = sides[side].try_next().await.map_err(external)?;
-            rows_read[side] = batch.as_ref().map(|batch| rows + batch.num_rows());
-            if let Some(batch) = batch {
-                balance.add(&self.codec, &batch, share, [-1, 1][side])?;
-                if balance.bytes > MAX_BYTES || self.memory.try_resize(balance.bytes).is_err() {
-                    return Ok(None);
+        let (mut balance, is_alone) = (Balance::default(), self.commits.len() == 1);
+        for (commit, changes) in self.commits.iter().enumerate() {
+            let mut sides = [changes.deleted_rows(), changes.inserted_rows()];
+            let mut rows_read = [Some(0), Some(0)];
+            // Reading the two sides in step lets rows that were copied in order cancel straight away. Across commits
+            // deletions come first, so that a copied row counts as the later commit's, as in Spark.
+            while let Some((rows, side)) =
+                (0..2).filter_map(|side| Some((rows_read[side]?, side))).min()
+            {
+                let batch = sides[side].try_next().await.map_err(external)?;
+                rows_read[side] =
+                    batch.as_ref().map(|batch| rows + if is_alone { batch.num_rows() } else { 0 });
+                if let Some(batch) = batch {
+                    balance.add(&self.codec, &batch, share, [-1, 1][side], commit)?;
+                    if balance.bytes > MAX_BYTES || self.memory.try_resize(balance.bytes).is_err() {
+                        return Ok(None);
+                    }
                 }
             }
         }

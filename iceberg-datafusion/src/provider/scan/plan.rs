@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use datafusion::catalog::Session;
-use datafusion::common::{DFSchema, not_impl_err};
+use datafusion::common::DFSchema;
 use datafusion::datasource::physical_plan::FileScanConfigBuilder;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::Result;
@@ -18,7 +18,7 @@ use iceberg_core::Table;
 use iceberg_core::expr::{Predicate, Rows};
 use iceberg_core::manifest::Metrics;
 use iceberg_core::scan::{FileScanTask, ScanReport, Version};
-use iceberg_core::spec::{Field, Schema, Type};
+use iceberg_core::spec::{Field, MetadataColumn, Schema};
 
 use super::explain::{Explanation, Totals};
 use super::rows::ScanContext;
@@ -49,17 +49,6 @@ pub(crate) async fn plan(
     request: ScanRequest<'_>,
 ) -> Result<Arc<dyn ExecutionPlan>> {
     let ScanRequest { table, version, schema, mut columns, filters, limit, tasks } = request;
-    if let Some(field) = columns
-        .iter()
-        .flat_map(Field::descendants)
-        .find(|field| matches!(field.ty(), Type::Geospatial(_)))
-    {
-        return not_impl_err!(
-            "column {} has type {}, which cannot be read: select the others",
-            field.name(),
-            field.ty()
-        );
-    }
     let predicates: Vec<_> =
         filters.iter().map(|filter| to_predicate(std::slice::from_ref(filter), schema)).collect();
     let filters_where = |keep: fn(&Predicate) -> bool| {
@@ -95,6 +84,11 @@ pub(crate) async fn plan(
         }
         None => {
             let scan = table.scan().at(version.clone()).filter(predicate).with_metrics(metrics);
+            // A server's plan does not give the sequence numbers of files.
+            let needs_manifests = columns.iter().any(|column| {
+                column.id() == MetadataColumn::LastUpdatedSequenceNumber.field().id()
+            });
+            let scan = if needs_manifests { scan.by_manifests() } else { scan };
             let scan = limit.iter().fold(scan, |scan, rows| scan.limit(*rows as u64));
             let max_bytes =
                 if limit.is_none() { MemoryBudget::for_file_list(state) } else { usize::MAX };

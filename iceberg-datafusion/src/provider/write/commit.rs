@@ -26,12 +26,14 @@ use iceberg_core::expr::{Predicate, Rows};
 use iceberg_core::manifest::DataFile;
 use iceberg_core::scan::{FileScanTask, Version};
 use iceberg_core::spec::{MAIN_BRANCH, Operation, RefKind};
-use iceberg_core::transaction::{self as table_changes, SnapshotChange};
+use iceberg_core::transaction::{self as table_changes, RefChange, RefMode, SnapshotChange};
 use icesql_workarounds::tree::only_child;
 
 use super::{Destination, Input, WriteExec, Written};
 use crate::error::external;
+use crate::provider::pinned::PinnedTables;
 use crate::provider::transaction::Transaction;
+use crate::provider::wap::Wap;
 
 /// The branch that a statement changes, as the statement found it.
 #[derive(Clone, Debug)]
@@ -39,6 +41,10 @@ pub(crate) struct Branch {
     transaction: Arc<Transaction>,
     pub(crate) table: Table,
     name: String,
+    /// Whether the change creates it, from `main`.
+    is_new: bool,
+    /// Under which the change is staged, leaving the branch as it is.
+    wap_id: Option<String>,
     /// If `table` has fields that are yet to be committed: the table without them, and how they are added.
     evolution: Option<Box<(Table, Vec<SchemaChange>)>>,
 }
@@ -70,8 +76,42 @@ impl Branch {
             transaction: Arc::clone(transaction),
             table: table.clone(),
             name: name.to_owned(),
+            is_new: false,
+            wap_id: None,
             evolution: None,
         })
+    }
+
+    /// The same for a statement that changes rows, which write-audit-publish may send elsewhere.
+    pub(crate) fn for_rows(state: &dyn Session, table: &Table, name: Option<&str>) -> Result<Self> {
+        let (wap, transaction) = (Wap::of(state, table)?, &PinnedTables::of(state).transaction);
+        match (wap.branch.as_deref(), name) {
+            (None, _) => {
+                Ok(Self { wap_id: wap.id.clone(), ..Self::new(transaction, table, name)? })
+            }
+            (Some(audited), Some(named)) => {
+                plan_err!(
+                    "the statement names the branch {named}, and spark.wap.branch names {audited}"
+                )
+            }
+            (Some(audited), None) if table.metadata().refs().contains_key(audited) => {
+                Self::new(transaction, table, Some(audited))
+            }
+            (Some(audited), None) => Ok(Self {
+                name: audited.to_owned(),
+                is_new: audited != MAIN_BRANCH,
+                ..Self::new(transaction, table, None)?
+            }),
+        }
+    }
+
+    /// The branch whose rows the statement reads.
+    fn source(&self) -> &str {
+        if self.is_new { MAIN_BRANCH } else { &self.name }
+    }
+
+    fn head(&self) -> Option<i64> {
+        self.table.metadata().snapshot_of_ref(self.source()).map(|head| head.id())
     }
 
     /// The branch with a schema that has these changes. They are committed together with its rows.
@@ -93,7 +133,11 @@ impl Branch {
     }
 
     pub(crate) fn version(&self) -> Version {
-        if self.name == MAIN_BRANCH { Version::Current } else { Version::Ref(self.name.clone()) }
+        if self.source() == MAIN_BRANCH {
+            Version::Current
+        } else {
+            Version::Ref(self.name.clone())
+        }
     }
 
     /// The files that may hold a row that matches.
@@ -102,6 +146,7 @@ impl Branch {
             .table
             .scan()
             .at(self.version())
+            .by_manifests()
             .filter(filter)
             .plan()
             .await
@@ -111,13 +156,14 @@ impl Branch {
 
     /// A change that holds whatever has been committed meanwhile.
     pub(crate) fn blind_change(&self, operation: Operation) -> SnapshotChange {
-        SnapshotChange::new(operation).on_branch(&self.name)
+        self.wap_id
+            .iter()
+            .fold(SnapshotChange::new(operation).on_branch(&self.name), SnapshotChange::staged)
     }
 
     /// A change that depends on what the branch held when it was read.
     pub(crate) fn change(&self, operation: Operation) -> SnapshotChange {
-        self.blind_change(operation)
-            .read_at(self.table.metadata().snapshot_of_ref(&self.name).map(|head| head.id()))
+        self.blind_change(operation).read_at(self.head())
     }
 
     /// Hands a change that adds the files of `destination` to the transaction, and returns the table as it then is.
@@ -127,6 +173,12 @@ impl Branch {
         destination: &Destination,
     ) -> Result<Table> {
         let mut changes = self.begin()?;
+        if self.is_new {
+            let branch = RefChange::branch(&self.name).with_mode(RefMode::CreateIfAbsent);
+            changes
+                .set_ref(self.head().into_iter().fold(branch, RefChange::at))
+                .map_err(external)?;
+        }
         changes.add(change);
         self.transaction.apply(changes, Some(&destination.new_files)).await.map_err(external)
     }

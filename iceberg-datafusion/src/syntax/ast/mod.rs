@@ -60,6 +60,10 @@ pub(crate) enum Setting {
     },
     /// Spark's `partitionOverwriteMode`.
     DynamicOverwrite(bool),
+    /// `spark.wap.branch`.
+    WapBranch(Option<String>),
+    /// `spark.wap.id`.
+    WapId(Option<String>),
     /// One of Spark's that holds already, or cannot change a result.
     Unchanged,
 }

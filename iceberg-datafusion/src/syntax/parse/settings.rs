@@ -40,6 +40,10 @@ pub(super) fn parse(parser: &mut Parser<'_>) -> Result<Option<Statement>> {
         Setting::Variable { name: parser.parse_identifier()?, value: None }
     } else if parser.sees("SET SPARK") && parser.eat("SET") {
         return of_spark(parser).map(Some);
+    } else if parser.sees("RESET SPARK") && parser.eat("RESET") {
+        let (span, key) = (parser.here(), parser.property_key()?);
+        let unknown = || error_at(span, format!("{key} cannot be reset; SET it"));
+        wap(&key.to_lowercase(), None).ok_or_else(unknown)?
     } else {
         return Ok(None);
     };
@@ -75,6 +79,14 @@ fn time_zone<'a>(
     super::statement(&sql, Dialect::Icesql, &|_| None)
 }
 
+fn wap(key: &str, value: Option<String>) -> Option<Setting> {
+    match key {
+        "spark.wap.branch" => Some(Setting::WapBranch(value)),
+        "spark.wap.id" => Some(Setting::WapId(value)),
+        _ => None,
+    }
+}
+
 fn of_spark(parser: &mut Parser<'_>) -> Result<Statement> {
     let (span, key) = (parser.here(), parser.property_key()?);
     equals(parser)?;
@@ -82,7 +94,11 @@ fn of_spark(parser: &mut Parser<'_>) -> Result<Statement> {
     if lower == "spark.sql.session.timezone" {
         return time_zone(parser, plain_value);
     }
-    let value = plain_value(parser)?.to_lowercase();
+    let value = plain_value(parser)?;
+    if let Some(setting) = wap(&lower, Some(value.clone()).filter(|value| !value.is_empty())) {
+        return Ok(Statement::Set(setting));
+    }
+    let value = value.to_lowercase();
     if lower == "spark.sql.sources.partitionoverwritemode"
         && ["static", "dynamic"].contains(&&*value)
     {

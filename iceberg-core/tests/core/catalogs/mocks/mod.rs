@@ -1,8 +1,10 @@
 //! Servers on loopback that stand in for, or in front of, the real ones.
 
 pub mod http;
+pub mod personality;
 pub mod proxy;
 pub mod rest;
+pub mod s3;
 
 /// A port that nothing listens on.
 pub fn closed_port() -> u16 {

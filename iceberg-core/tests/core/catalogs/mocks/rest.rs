@@ -5,15 +5,18 @@ use std::collections::{BTreeMap, VecDeque};
 use std::fs;
 use std::sync::Arc;
 
+use futures::TryStreamExt;
 use iceberg_core::catalog::{Catalog, Namespace, TableIdent, TableState, ViewDefinition};
 use iceberg_core::commit::{Commit, PartitionTerm, TableCreation};
 use iceberg_core::spec::{PartitionSpec, Properties, Schema};
-use iceberg_core::{Error, Result};
+use iceberg_core::{Error, Result, Table};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::http::{Request, Server};
+use super::personality::Personality;
+use super::s3::{S3Mock, SERVER_KEY};
 use crate::catalogs::fixture::{Folder, Site, contents, path_of};
 
 pub const CREDENTIAL: &str = "client:se:cret";
@@ -34,29 +37,73 @@ pub struct Knobs {
     pub commit_faults: VecDeque<(u16, bool)>,
     /// A kind of update that is accepted and has no effect.
     pub ignored_update: Option<&'static str>,
+    /// The replies to the next requests about a scan's plan.
+    pub plan_replies: VecDeque<Value>,
 }
 
 pub struct RestMock {
     pub server: Server,
     pub knobs: Arc<Mutex<Knobs>>,
     folder: Folder,
+    real: Option<(Personality, S3Mock)>,
 }
 
 impl RestMock {
     /// With no login, and none of the specification's options.
     pub fn plain() -> Self {
+        Self::start(None)
+    }
+
+    /// As a real server behaves, with its tables in S3.
+    pub fn of(personality: Personality) -> Self {
+        let store = S3Mock::start();
+        store.state.lock().is_managed = personality == Personality::S3Tables;
+        let mock = Self::start(Some((personality, store)));
+        let is_signed = personality.recipe().contains_key("rest.sigv4-enabled");
+        *mock.knobs.lock() = Knobs {
+            config: personality.config(),
+            token: (!is_signed).then(|| "first-token".into()),
+            token_life_seconds: 3600,
+            ..Knobs::default()
+        };
+        mock
+    }
+
+    fn start(real: Option<(Personality, S3Mock)>) -> Self {
         let folder = Folder::new();
         let knobs = Arc::new(Mutex::new(Knobs {
             config: json!({"defaults": {}, "overrides": {}}),
             ..Knobs::default()
         }));
-        let catalog = Site::new("memory:", &[("warehouse", &folder.at("w"))]).connect();
-        let mut state = State { catalog, knobs: knobs.clone(), views: BTreeMap::new() };
+        let site = match &real {
+            Some((_, store)) => Site::new("memory:", &[("warehouse", "s3://lake/w")])
+                .with(store.address())
+                .with(S3Mock::keys(SERVER_KEY)),
+            None => Site::new("memory:", &[("warehouse", &folder.at("w"))]),
+        };
+        let mut state = State {
+            catalog: site.connect(),
+            knobs: knobs.clone(),
+            views: BTreeMap::new(),
+            personality: real.as_ref().map(|(personality, _)| *personality),
+            store: real.iter().flat_map(|(_, store)| store.address()).collect(),
+            replies: BTreeMap::new(),
+        };
         Self {
             server: Server::start(async move |request| state.answer(request).await),
             knobs,
             folder,
+            real,
         }
+    }
+
+    /// A client that is set up as the manual says for this server.
+    pub fn as_in_recipe(&self) -> Site {
+        let (personality, store) = self.real.as_ref().unwrap();
+        self.client(&[])
+            .with(personality.recipe())
+            .with(store.address())
+            .lacking(personality.lacks())
     }
 
     /// With OAuth2, a prefix, another separator and views.
@@ -88,6 +135,11 @@ struct State {
     knobs: Arc<Mutex<Knobs>>,
     /// Views' metadata. The catalog holds only their names.
     views: BTreeMap<TableIdent, Value>,
+    personality: Option<Personality>,
+    /// The address of its S3.
+    store: Properties,
+    /// By idempotency key.
+    replies: BTreeMap<String, (u16, String)>,
 }
 
 fn parsed<T: DeserializeOwned + Default>(value: &Value) -> T {
@@ -98,7 +150,7 @@ fn required<T: DeserializeOwned>(value: &Value) -> T {
     serde_json::from_value(value.clone()).unwrap()
 }
 
-fn error(status: u16, kind: &str, message: &str) -> (u16, String) {
+pub(super) fn error(status: u16, kind: &str, message: &str) -> (u16, String) {
     (status, json!({"error": {"code": status, "type": kind, "message": message}}).to_string())
 }
 
@@ -120,15 +172,29 @@ impl State {
             return (200, config.to_string());
         }
         let prefix =
-            config["overrides"]["prefix"].as_str().into_iter().flat_map(|prefix| prefix.split('/'));
-        let root: Vec<_> = ["v1"].into_iter().chain(prefix).collect();
+            config["overrides"]["prefix"].as_str().or(config["defaults"]["prefix"].as_str());
+        let root =
+            Request { target: format!("/v1/{}", prefix.unwrap_or_default()), ..request.clone() }
+                .segments();
+        let root: Vec<_> =
+            root.iter().map(String::as_str).filter(|part| !part.is_empty()).collect();
         let segments: Vec<_> = segments.iter().map(String::as_str).collect();
+        if let (Some(personality), ["v1", "signer", folder @ ..]) =
+            (self.personality, &segments[..])
+        {
+            return personality.sign(&folder.join("/"), &request.json());
+        }
         let Some(route) = segments.strip_prefix(&root[..]) else {
             return error(400, "BadRequestException", "no prefix");
         };
         let separator =
             if config["overrides"]["namespace-separator"] == "%2E" { '.' } else { '\u{1f}' };
 
+        let key = request.header("idempotency-key");
+        let refusal = self.personality.and_then(|personality| personality.refusal(request, route));
+        if let Some(reply) = self.replies.get(key).cloned().or(refusal) {
+            return reply;
+        }
         let is_commit = request.method == "POST"
             && matches!(route, ["namespaces", _, "tables", _] | ["transactions", "commit"]);
         let fault = if is_commit { self.knobs.lock().commit_faults.pop_front() } else { None };
@@ -136,10 +202,24 @@ impl State {
             Some((_, false)) => Ok(Value::Null),
             _ => self.route(request, route, separator).await,
         };
+        let reply = self.reply(request, outcome);
+        if !key.is_empty() && fault.is_none_or(|(_, is_carried_out)| is_carried_out) {
+            self.replies.insert(key.to_owned(), reply.clone());
+        }
+        fault.map_or(reply, |(status, _)| error(status, "Fault", "as the test asked"))
+    }
+
+    fn reply(&self, request: &Request, outcome: Result<Value>) -> (u16, String) {
         match outcome {
-            _ if fault.is_some() => error(fault.unwrap().0, "Fault", "as the test asked"),
             Ok(Value::Null) => (204, String::new()),
-            Ok(reply) => (200, reply.to_string()),
+            Ok(mut reply) => {
+                let is_table = !reply["metadata"]["table-uuid"].is_null();
+                let personality = self.personality.filter(|_| is_table);
+                personality.inspect(|it| it.amend_table(request, &mut reply, &self.store));
+                personality
+                    .and_then(|it| it.late_refusal(request))
+                    .unwrap_or((200, reply.to_string()))
+            }
             Err(cause) => {
                 let (status, kind) = match &cause {
                     Error::NotFound { kind: "namespace", .. } => (404, "NoSuchNamespaceException"),
@@ -161,6 +241,13 @@ impl State {
             return (
                 401,
                 json!({"error": "invalid_client", "error_description": format!("{credential}?")})
+                    .to_string(),
+            );
+        }
+        if self.personality.is_some_and(|personality| !personality.accepts_scope(&form["scope"])) {
+            return (
+                400,
+                json!({"error": "invalid_scope", "error_description": "The scope is invalid"})
                     .to_string(),
             );
         }
@@ -186,9 +273,13 @@ impl State {
                 .create_namespace(&required(&body["namespace"]), parsed(&body["properties"]))
                 .await
                 .map(|()| body),
-            ("GET", ["namespaces", _]) => Ok(
-                json!({"namespace": namespace, "properties": catalog.namespace_properties(&namespace).await?}),
-            ),
+            ("GET", ["namespaces", _]) => {
+                let mut properties = catalog.namespace_properties(&namespace).await?;
+                if self.personality == Some(Personality::Glue) {
+                    properties.insert("location".into(), format!("s3://lake/w/{namespace}"));
+                }
+                Ok(json!({"namespace": namespace, "properties": properties}))
+            }
             ("DELETE", ["namespaces", _]) => catalog.drop_namespace(&namespace).await.map(nothing),
             ("POST", ["namespaces", _, "properties"]) => {
                 let removals: Vec<String> = parsed(&body["removals"]);
@@ -200,7 +291,10 @@ impl State {
             ("GET", ["namespaces", _, "tables"]) => {
                 Ok(page("identifiers", &catalog.list_tables(&namespace).await?, &query))
             }
-            ("POST", ["namespaces", _, "tables"]) => self.stage(&name, &body).await,
+            ("POST", ["namespaces", _, "tables"]) => self.create(&name, body).await,
+            (_, ["namespaces", _, "tables", _, "plan" | "tasks", ..]) => {
+                Ok(self.knobs.lock().plan_replies.pop_front().unwrap_or_default())
+            }
             ("POST", ["namespaces", _, "register"]) => {
                 let file = body["metadata-location"].as_str().unwrap();
                 Ok(self.loaded(&without_markers(file, catalog.register_table(&name, file)).await?))
@@ -223,7 +317,14 @@ impl State {
             ("DELETE", ["namespaces", _, "tables", _]) => {
                 let state = catalog.load_table(&name).await?;
                 let file = state.metadata_file().unwrap();
-                without_markers(file, catalog.drop_table(&name)).await.map(nothing)
+                without_markers(file, catalog.drop_table(&name)).await?;
+                if self.personality.is_some_and(|personality| personality.purges(request)) {
+                    let storage = catalog.storage().await?;
+                    let files =
+                        storage.list(state.metadata().location()).map_ok(|file| file.location);
+                    storage.delete_all(files.try_collect().await?).await?;
+                }
+                Ok(Value::Null)
             }
             ("POST", ["transactions", "commit"]) => {
                 // Requests are answered one at a time, so nothing comes between the checks and the commits.
@@ -278,8 +379,8 @@ impl State {
     }
 
     /// Like the reference server, this one does not care whether the folder is another table's.
-    async fn stage(&self, name: &TableIdent, body: &Value) -> Result<Value> {
-        assert_eq!(body["stage-create"], true);
+    async fn create(&self, name: &TableIdent, mut body: Value) -> Result<Value> {
+        self.personality.inspect(|personality| personality.amend_creation(&mut body));
         let (schema, spec): (Schema, PartitionSpec) =
             (required(&body["schema"]), required(&body["partition-spec"]));
         let mut creation =
@@ -288,6 +389,12 @@ impl State {
             let source = schema.field(field.source_id()).unwrap().name().to_owned();
             creation = creation
                 .with_partition_field(PartitionTerm::new(vec![source], field.transform().clone()));
+        }
+        if body["stage-create"] != true {
+            let creation =
+                body["location"].as_str().into_iter().fold(creation, TableCreation::with_location);
+            Table::create(self.catalog.clone(), name, creation).await?;
+            return Ok(self.loaded(&self.catalog.load_table(name).await?));
         }
         let staged = self.catalog.stage_table(name, creation).await?;
         let mut reply = self.loaded(&staged);

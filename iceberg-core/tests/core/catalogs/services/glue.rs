@@ -1,5 +1,7 @@
 //! Glue, as moto imitates it. moto ignores `VersionId`, so a server in front of it does that check.
 
+use iceberg_core::maintenance::Migration;
+use iceberg_core::write::FileSource;
 use serde_json::{Value, json};
 
 use super::*;
@@ -90,4 +92,47 @@ async fn other_tables_and_others_parameters_are_left_alone() {
 async fn survives_a_lost_reply() {
     let proxy = Proxy::before(&url("GLUE"));
     proxy.check_lost_replies(&site_at(&proxy.url), SWAP).await;
+}
+
+#[tokio::test]
+#[ignore = "needs services"]
+async fn a_hive_table_is_imported_from_wherever_its_partitions_lie() {
+    let site = site();
+    let place = site.open().await;
+    let written = append(&place.create("written").await, 7).await;
+    let (storage, database) = (written.storage(), place.namespace.to_string());
+    let file = written.scan().plan().await.unwrap().tasks.remove(0);
+    let folder = format!("{}-hive", written.metadata().location());
+    let contents = storage.read(file.file().path()).await.unwrap();
+    for listed in ["elsewhere", "t/part=unlisted"] {
+        storage.put(&format!("{folder}/{listed}/a.parquet"), contents.clone()).await.unwrap();
+    }
+    let stored = |name: &str| {
+        json!({
+            "Columns": [{"Name": "id", "Type": "bigint"}, {"Name": "city", "Type": "string"}],
+            "SerdeInfo": {"SerializationLibrary": "org.apache.hadoop.hive.ql.io.parquet.serde.ParquetHiveSerDe"},
+            "Location": format!("{folder}/{name}"),
+        })
+    };
+    let table = json!({"Name": "old", "StorageDescriptor": stored("t"), "PartitionKeys": [{"Name": "part", "Type": "string"}]});
+    let partition = json!({"Values": ["x"], "StorageDescriptor": stored("elsewhere")});
+    call("CreateTable", &json!({"DatabaseName": database, "TableInput": table})).await;
+    call(
+        "CreatePartition",
+        &json!({"DatabaseName": database, "TableName": "old", "PartitionInput": partition}),
+    )
+    .await;
+
+    let source = place.catalog.load_hive_table(&place.name("old")).await.unwrap().unwrap();
+    let (catalog, name) = (place.catalog.clone(), place.name("t"));
+    let migration = Migration {
+        catalog,
+        name,
+        properties: Properties::new(),
+        parallelism: 1,
+        ignore_missing: false,
+    };
+    assert_eq!(migration.snapshot(FileSource::Hive(&source), None).await.unwrap(), 1);
+    assert_eq!(place.ids("t").await, [7]);
+    assert_eq!(place.load("t").await.unwrap().metadata().spec().fields()[0].name(), "part");
 }

@@ -4,7 +4,7 @@ use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::Ident;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
-use iceberg_core::spec::{Field, NullOrder, SortDirection, Transform, Type};
+use iceberg_core::spec::{Field, Geospatial, NullOrder, SortDirection, Transform, Type};
 use icesql_functions::Dialect;
 
 use crate::error::{error_at, hinted};
@@ -91,6 +91,7 @@ impl Types<'_, '_> {
         let lower = name.value.to_lowercase();
         let mut ty = match lower.as_str() {
             "array" | "list" | "map" | "struct" => self.nested(&lower)?,
+            "geometry" | "geography" => geospatial(self.parser, &name, lower == "geography")?,
             "timestamp" if self.dialect == Dialect::Spark => {
                 primitive(self.parser, &name, "timestamptz")?
             }
@@ -160,6 +161,25 @@ impl Types<'_, '_> {
     }
 }
 
+/// The parameters `[(crs [, algorithm])]`. A number is an EPSG code, as Spark writes it.
+fn geospatial(parser: &mut Parser<'_>, name: &Ident, is_geography: bool) -> Result<Type> {
+    let parameter = |parser: &mut Parser<'_>| match parser.peek_token_ref().token {
+        Token::Number(..) => parser.number().map(|code: u32| match code {
+            // Both have longitude first.
+            4326 => "OGC:CRS84".to_owned(),
+            code => format!("EPSG:{code}"),
+        }),
+        _ => parser.string(),
+    };
+    let given = if parser.next_is(&Token::LParen) { parser.list(parameter)? } else { Vec::new() };
+    let algorithm = given.get(1).map_or(Geospatial::SPHERICAL.into(), |name| name.to_lowercase());
+    let ty =
+        Geospatial { crs: given.first().cloned(), algorithm: is_geography.then_some(algorithm) };
+    ty.to_type().filter(|_| given.len() <= 1 + usize::from(is_geography)).ok_or_else(|| {
+        error_at(name.span, "write geometry('crs') or geography('crs', 'spherical'); the other algorithms are vincenty, thomas, andoyer and karney")
+    })
+}
+
 fn primitive(parser: &mut Parser<'_>, name: &Ident, lower: &str) -> Result<Type> {
     let parameters: Vec<u32> =
         if parser.next_is(&Token::LParen) { parser.list(Words::number)? } else { Vec::new() };
@@ -196,9 +216,6 @@ fn primitive(parser: &mut Parser<'_>, name: &Ident, lower: &str) -> Result<Type>
                 (false, true) => Type::TimestampNs,
                 (true, true) => Type::TimestamptzNs,
             }
-        }
-        ("geometry" | "geography", _) => {
-            return invalid("geometry and geography columns cannot be created");
         }
         _ => match SIMPLE_TYPES.into_iter().find(|(names, _)| names.contains(&lower)) {
             Some((_, ty)) if parameters.is_empty() => ty,

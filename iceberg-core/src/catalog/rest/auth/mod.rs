@@ -1,4 +1,7 @@
-//! Logging in to a REST catalog: a bearer token, OAuth2 client credentials, a password, and SigV4 on top.
+//! Logging in to a REST catalog: a bearer token, OAuth2 client credentials, a password, Google, and SigV4 on top.
+
+mod google;
+mod oauth2;
 
 use std::time::{Duration, Instant};
 
@@ -9,13 +12,26 @@ use reqwest::header::{AUTHORIZATION, HeaderValue};
 use reqwest::{Client, Request};
 use serde::Deserialize;
 
+use self::google::Google;
+use self::oauth2::ClientCredentials;
 use crate::catalog::http::{self, Effect, Failure};
 use crate::spec::Properties;
 use crate::storage::Settings;
 
 const TOKEN: &[&str] = &["token"];
 const PASSWORD: &[&str] = &["rest.auth.basic.password", "auth.basic.password"];
-const CLIENT_SECRET: &[&str] = &["auth.oauth2.client_secret"];
+/// What a server's configuration may say about logging in to it. It cannot choose which of the user's own logins is sent.
+const FROM_SERVER: [&str; 9] = [
+    "token",
+    "credential",
+    "scope",
+    "audience",
+    "resource",
+    "oauth2-server-uri",
+    "rest.sigv4-enabled",
+    "rest.signing-name",
+    "rest.signing-region",
+];
 /// A token is replaced when this share of its life has passed.
 const RENEWAL_POINT: f64 = 0.8;
 
@@ -25,9 +41,9 @@ struct Login {
 }
 
 /// Where and with what to ask for tokens.
-struct TokenSource {
-    url: String,
-    form: Vec<(&'static str, String)>,
+enum TokenSource {
+    OAuth2(ClientCredentials),
+    Google(Google),
 }
 
 pub(super) struct Auth {
@@ -50,11 +66,13 @@ impl Auth {
             "none" | "noop" => (None, None),
             "basic" => (Some(basic(properties)?), None),
             "oauth2" | "sigv4" => {
-                (properties.text(TOKEN).map(bearer), TokenSource::new(base_url, properties))
+                let source = ClientCredentials::of(base_url, properties).map(TokenSource::OAuth2);
+                (properties.text(TOKEN).map(bearer), source)
             }
+            "google" => (None, Some(TokenSource::Google(Google::of(properties)?))),
             other => {
                 return Err(format!(
-                    "the authentication type {other} is not one of none, basic, oauth2 or sigv4"
+                    "the authentication type {other} is not one of none, basic, oauth2, sigv4 or google"
                 ));
             }
         };
@@ -65,16 +83,18 @@ impl Auth {
             .iter()
             .filter(|(key, _)| key.starts_with("header."))
             .map(|(_, value)| value.as_str());
-        let client_secret = source
-            .iter()
-            .flat_map(|source| &source.form)
-            .find(|(name, _)| *name == "client_secret");
-        let secrets = [
-            properties.text(TOKEN),
-            properties.text(PASSWORD),
-            client_secret.map(|(_, secret)| secret.as_str()),
-        ];
-        let secrets = secrets.into_iter().flatten().chain(headers).chain(authorization.as_deref());
+        let source_secrets = match &source {
+            Some(TokenSource::OAuth2(client)) => vec![client.secret()],
+            Some(TokenSource::Google(google)) => google.secrets(),
+            None => Vec::new(),
+        };
+        let secrets = [properties.text(TOKEN), properties.text(PASSWORD)];
+        let secrets = secrets
+            .into_iter()
+            .flatten()
+            .chain(source_secrets)
+            .chain(headers)
+            .chain(authorization.as_deref());
         Ok(Self {
             secrets: Mutex::new(secrets.map(str::to_owned).collect()),
             login: authorization
@@ -87,6 +107,22 @@ impl Auth {
                 (crate::storage::aws::Account::new(properties, "rest"), service.to_owned())
             }),
         })
+    }
+
+    /// The user's settings with the server's, if those change anything. `merged` has both.
+    pub(super) fn settings_from_server(
+        own: &Properties,
+        merged: &Properties,
+    ) -> Option<Properties> {
+        let mut settings = own.clone();
+        for (key, value) in merged.iter().filter(|(key, _)| FROM_SERVER.contains(&key.as_str())) {
+            // A secret that is meant for another identity provider goes only there.
+            let has_own_provider = own.text(oauth2::TOKEN_URL).is_some();
+            if !(has_own_provider && key == "oauth2-server-uri") {
+                settings.insert(key.clone(), value.clone());
+            }
+        }
+        (settings != *own).then_some(settings)
     }
 
     /// Adds credentials to a finished request. A table's own token takes the place of the catalog's.
@@ -173,14 +209,21 @@ impl Auth {
             access_token: String,
             expires_in: Option<u32>,
         }
-        let request = client.post(&source.url).form(&source.form).build();
-        let request = request.map_err(|_| "oauth2-server-uri is not a valid URL".to_owned())?;
-        let reply = http::send(client, &request, Effect::Read).await?;
+        let reply = match source {
+            TokenSource::OAuth2(credentials) => credentials.ask(client).await?,
+            TokenSource::Google(google) => {
+                http::send(client, &google.request(client)?, Effect::Read).await?
+            }
+        };
         if !reply.status.is_success() {
             let body: serde_json::Value = serde_json::from_slice(&reply.body).unwrap_or_default();
             let parts = [&body["error"], &body["error"]["message"], &body["error_description"]];
             let reason: Vec<_> = parts.into_iter().filter_map(serde_json::Value::as_str).collect();
-            return Err(format!("{}: {}", reply.status, self.redact(&reason.join(": "))).into());
+            let hint =
+                if oauth2::is_scope_refused(&reply) { ". Set the property scope" } else { "" };
+            return Err(
+                format!("{}: {}{hint}", reply.status, self.redact(&reason.join(": "))).into()
+            );
         }
         let granted: Granted = serde_json::from_slice(&reply.body)
             .map_err(|_| "the token server's reply holds no token".to_owned())?;
@@ -188,40 +231,6 @@ impl Auth {
         let life = granted.expires_in.map(|seconds| Duration::from_secs(seconds.into()));
         let renew_at = life.map(|life| Instant::now() + life.mul_f64(RENEWAL_POINT));
         Ok(Login { authorization: bearer(&granted.access_token), renew_at })
-    }
-}
-
-impl TokenSource {
-    fn new(base_url: &str, properties: &Properties) -> Option<Self> {
-        let (id, secret) = match properties.text(&["credential"]) {
-            Some(credential) => credential
-                .split_once(':')
-                .map_or((None, credential), |(id, secret)| (Some(id), secret)),
-            None => (properties.text(&["auth.oauth2.client_id"]), properties.text(CLIENT_SECRET)?),
-        };
-        let form = [
-            ("grant_type", Some("client_credentials")),
-            ("client_id", id),
-            ("client_secret", Some(secret)),
-            ("scope", properties.text(&["scope", "auth.oauth2.scope"]).or(Some("catalog"))),
-            ("audience", properties.text(&["audience"])),
-            ("resource", properties.text(&["resource"])),
-        ];
-        let url = properties
-            .text(&["oauth2-server-uri", "auth.oauth2.token_url"])
-            .unwrap_or("v1/oauth/tokens");
-        let url = if url.contains("://") {
-            url.to_owned()
-        } else {
-            format!("{base_url}/{}", url.trim_start_matches('/'))
-        };
-        Some(Self {
-            url,
-            form: form
-                .into_iter()
-                .filter_map(|(name, value)| Some((name, value?.to_owned())))
-                .collect(),
-        })
     }
 }
 

@@ -1,5 +1,8 @@
 //! Describes existing Parquet files as data files of a table, without copying them.
 
+mod definition;
+mod source;
+
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
@@ -9,8 +12,10 @@ use icesql_common::progress::counted;
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, parquet_to_arrow_schema};
 use parquet::file::metadata::ParquetMetaData;
 use parquet::schema::types::ColumnDescriptor;
-use percent_encoding::percent_decode_str;
 
+pub use self::definition::describe_source;
+pub use self::source::FileSource;
+use self::source::Listed;
 use super::keys::Term;
 use super::metrics::{MetricsPlan, column_range};
 use super::output::split_offsets;
@@ -27,14 +32,16 @@ const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 /// Which files [`add_files`] takes.
 #[derive(Debug)]
 pub struct Import<'a> {
-    /// A Parquet file, or a folder of them at any depth, where `column=value` folders give partition values.
-    pub location: &'a str,
+    /// Where they are.
+    pub source: FileSource<'a>,
     /// Only files in folders with these values.
     pub partition_filter: &'a BTreeMap<String, String>,
     /// Whether a file that the table already has is an error.
     pub check_duplicates: bool,
     /// How many footers to read at once.
     pub parallelism: usize,
+    /// Whether a file that is deleted while the others are read is passed over.
+    pub ignore_missing: bool,
 }
 
 /// Appends existing Parquet files to a table, and returns them. They must fit its schema and partition spec.
@@ -57,7 +64,13 @@ pub async fn add_files(table: &Table, import: Import<'_>) -> Result<Vec<DataFile
     check_importable(table, &real).await?;
     let described: Vec<_> = found.into_iter().map(|file| importer.describe(file)).collect();
     let described = futures::stream::iter(described).buffered(import.parallelism.max(1));
-    let files: Vec<_> = counted("files read", described).try_collect().await?;
+    let is_there = |file: &Result<_>| {
+        !(import.ignore_missing && file.as_ref().is_err_and(Error::is_missing_file))
+    };
+    let files: Vec<_> = counted("files read", described)
+        .filter(|file| std::future::ready(is_there(file)))
+        .try_collect()
+        .await?;
 
     let mut transaction = Transaction::new(table);
     if stored_mapping.is_none() {
@@ -66,7 +79,7 @@ pub async fn add_files(table: &Table, import: Import<'_>) -> Result<Vec<DataFile
     }
     let change = SnapshotChange::new(Operation::Append).add_files(files.iter().cloned());
     transaction.add(if import.check_duplicates { change.unless_present() } else { change });
-    let records = ImportRecords::write(table, &storage::absolute(import.location), &real).await;
+    let records = ImportRecords::write(table, &import.source.location(), &real).await;
     let committed = transaction.commit().await;
     if committed.as_ref().is_err_and(|error| !matches!(error, Error::CommitUnknown(_))) {
         records.discard().await;
@@ -112,36 +125,28 @@ impl Importer<'_> {
         let wanted =
             import.partition_filter.iter().map(|(name, value)| self.column_value(name, value));
         let wanted: Vec<_> = wanted.collect::<Result<_>>()?;
-        let root = storage::absolute(import.location);
-        let root = root.as_str();
         let mut found = Vec::new();
-        for (location, size) in list(self.table, root).await? {
-            let below = location.strip_prefix(root).unwrap_or(&location);
-            // Markers, checksums and the leftovers of failed jobs.
-            if below.split('/').any(|name| name.starts_with(['.', '_']) && !name.contains('=')) {
-                continue;
-            }
-            let folders = |path: &'_ str| -> Vec<(String, String)> {
-                let pairs =
-                    path.split('/').rev().skip(1).filter_map(|folder| folder.split_once('='));
-                let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
-                pairs.map(|(name, value)| (decoded(name), decoded(value))).collect()
-            };
+        for Listed { location, size, own, above } in
+            import.source.list(self.table.storage()).await?
+        {
             // The given folder may itself be a partition, but those above it may also be named so by chance.
-            let own = folders(below).len();
-            let named = folders(&location).into_iter().enumerate();
-            let named = named
-                .filter(|(depth, (name, _))| *depth < own || self.schema.find(&[name]).is_some());
-            let folder_values = named.map(|(_, (name, value))| self.column_value(&name, &value));
+            let named = own
+                .iter()
+                .chain(above.iter().filter(|(name, _)| self.schema.find(&[name]).is_some()));
+            let folder_values = named.map(|(name, value)| self.column_value(name, value));
             let folder_values: Vec<_> =
                 folder_values.collect::<Result<_>>().map_err(|cause| refusal(&location, cause))?;
             if wanted.iter().all(|value| folder_values.contains(value)) {
                 found.push(Found { location, size, folder_values });
             }
         }
-        if found.is_empty() {
+        // An empty Hive table can become an empty table, but otherwise no files mean a mistake.
+        if found.is_empty() && !self.table.is_staged() {
             let filtered = if wanted.is_empty() { "" } else { " in the partitions asked for" };
-            return Err(Error::invalid(format!("there are no files at {root}{filtered}")));
+            return Err(Error::invalid(format!(
+                "there are no files at {}{filtered}",
+                import.source.location()
+            )));
         }
         found.sort_by(|a, b| a.location.cmp(&b.location));
         Ok(found)
@@ -332,15 +337,4 @@ fn null_count(footer: &ParquetMetaData, leaf: usize) -> Option<u64> {
         return Some(0);
     }
     footer.row_groups().iter().map(|group| group.column(leaf).statistics()?.null_count_opt()).sum()
-}
-
-/// The file at `root`, or else those below it, with their sizes.
-async fn list(table: &Table, root: &str) -> Result<Vec<(String, u64)>> {
-    match table.storage().head(root).await {
-        Ok(file) => Ok(vec![(file.location, file.size)]),
-        Err(error) if error.is_missing_file() => {
-            table.storage().list(root).map_ok(|file| (file.location, file.size)).try_collect().await
-        }
-        Err(error) => Err(error),
-    }
 }

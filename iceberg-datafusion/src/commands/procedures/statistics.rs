@@ -1,4 +1,4 @@
-//! `compute_table_stats`: distinct counts, which this and other engines use to plan joins.
+//! `compute_table_stats` and `compute_partition_stats`: distinct counts and partition sizes, by which engines plan.
 
 use std::sync::Arc;
 
@@ -6,10 +6,10 @@ use datafusion::arrow::array::{ArrayRef, StringArray};
 use datafusion::arrow::datatypes::DataType::Utf8;
 use datafusion::error::Result;
 use iceberg_core::scan::Version;
-use iceberg_core::spec::{Field, FieldId, Schema};
+use iceberg_core::spec::Field;
 use iceberg_core::transaction::{NewFiles, Transaction};
 
-use super::{Columns, Procedure};
+use super::{Columns, Procedure, field_ids};
 use crate::error::external;
 use crate::planner::StatementContext;
 use crate::planner::arguments::{Arguments, Kind, Parameter};
@@ -44,7 +44,9 @@ impl Procedure for ComputeTableStats {
         table.check_writable().map_err(external)?;
         let version = arguments.integer("snapshot_id").map_or(Version::Current, Version::Snapshot);
         let schema = table.schema_at(&version).map_err(external)?;
-        let fields = chosen_fields(schema, arguments)?;
+        let primitives = schema.fields().iter().filter(|field| field.ty().is_comparable());
+        let fields = field_ids(schema, arguments, "columns")?
+            .unwrap_or_else(|| primitives.map(Field::id).collect());
         let mut written = Vec::new();
         if let Some(snapshot) = table.snapshot_at(&version).map_err(external)? {
             let statistics =
@@ -59,23 +61,42 @@ impl Procedure for ComputeTableStats {
     }
 }
 
-/// The columns named, or else every primitive top-level column.
-fn chosen_fields(schema: &Schema, arguments: &Arguments) -> Result<Vec<FieldId>> {
-    let find = |name: &String| {
-        let field =
-            schema.find(&[name]).or_else(|| schema.find(&name.split('.').collect::<Vec<_>>()));
-        field
-            .map(Field::id)
-            .ok_or_else(|| arguments.invalid("columns", format!("the table has no column {name}")))
-    };
-    match arguments.texts("columns") {
-        None => Ok(schema
-            .fields()
-            .iter()
-            .filter(|field| field.ty().is_comparable())
-            .map(Field::id)
-            .collect()),
-        Some([]) => Err(arguments.invalid("columns", "at least one is needed")),
-        Some(names) => names.iter().map(find).collect(),
+pub(super) struct ComputePartitionStats;
+
+impl Procedure for ComputePartitionStats {
+    fn name(&self) -> &'static str {
+        "compute_partition_stats"
+    }
+
+    fn parameters(&self) -> &'static [Parameter] {
+        const {
+            &[
+                Parameter::required("table", Kind::Text),
+                Parameter::optional("snapshot_id", Kind::Integer),
+            ]
+        }
+    }
+
+    fn columns(&self) -> Columns {
+        const { &[("partition_statistics_file", Utf8)] }
+    }
+
+    async fn call(
+        &self,
+        context: &StatementContext,
+        arguments: &Arguments,
+    ) -> Result<Vec<ArrayRef>> {
+        let table = arguments.table(context, "table").await?;
+        table.check_writable().map_err(external)?;
+        let version = arguments.integer("snapshot_id").map_or(Version::Current, Version::Snapshot);
+        let statistics = table.write_partition_statistics(&version).await.map_err(external)?;
+        let written = StringArray::from_iter_values(statistics.iter().map(|file| file.path()));
+        if let Some(statistics) = statistics {
+            let (mut transaction, files) = (Transaction::new(&table), NewFiles::new(&table));
+            files.adopt_file(statistics.path());
+            transaction.set_partition_statistics(statistics).map_err(external)?;
+            context.transaction().apply(transaction, Some(&files)).await.map_err(external)?;
+        }
+        Ok(vec![Arc::new(written)])
     }
 }

@@ -1,0 +1,136 @@
+//! Warehouses and tables that are copied to another place.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use iceberg_datafusion::IcebergSession;
+use tests::{Warehouse, cells, files_under, run_script};
+
+const QUERIES: [&str; 6] = [
+    "SELECT * FROM t ORDER BY id",
+    "SELECT * FROM t VERSION AS OF 'first' ORDER BY id",
+    "SELECT * FROM t.branch_side ORDER BY id",
+    "SELECT snapshot_id, parent_id, committed_at FROM t.snapshots ORDER BY 1",
+    "SELECT * FROM t.refs ORDER BY 1",
+    "SELECT * FROM t.history ORDER BY 1",
+];
+
+async fn with_history(version: u8) -> Warehouse {
+    let warehouse = Warehouse::default();
+    warehouse
+        .run(&format!(
+            "CREATE TABLE t (id INT, part STRING) PARTITIONED BY (part)
+                TBLPROPERTIES ('format-version' = '{version}', 'write.delete.mode' = 'merge-on-read');
+            INSERT INTO t VALUES (1, 'a/b'), (2, 'a/b'), (3, 'c'), (4, 'c');
+            ALTER TABLE t CREATE TAG first;
+            DELETE FROM t WHERE id = 1;
+            ALTER TABLE t CREATE BRANCH side;
+            DELETE FROM t.branch_side WHERE id = 3;
+            INSERT INTO t VALUES (5, 'c');
+            CALL system.compute_table_stats('t');
+            CALL system.compute_partition_stats('t');
+            CREATE VIEW v AS SELECT max(id) AS most FROM t"
+        ))
+        .await;
+    warehouse.delete_by_key("t", "SELECT 4 AS id, 'c' AS part", &["id"]).await;
+    warehouse
+}
+
+async fn answers(session: &IcebergSession) -> Vec<Vec<Vec<String>>> {
+    let mut answers = Vec::new();
+    for query in QUERIES {
+        answers.push(cells(session, query).await.unwrap());
+    }
+    answers
+}
+
+fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    files_under(folder).into_iter().map(|file| (file.clone(), fs::read(file).unwrap())).collect()
+}
+
+fn copy(from: &Path, to: &Path) {
+    fs::create_dir_all(to.parent().unwrap()).unwrap();
+    fs::copy(from, to).unwrap();
+}
+
+async fn attached(folder: &Path) -> IcebergSession {
+    let session = Warehouse::default().second_session(Default::default());
+    run_script(&session, &format!("ATTACH '{}' AS copied; USE copied", folder.display()))
+        .await
+        .unwrap();
+    session
+}
+
+#[tokio::test]
+async fn an_adopted_copy_has_all_history_and_leaves_the_original_alone() {
+    for version in [2, 3] {
+        let (original, folder) = (with_history(version).await, tempfile::tempdir().unwrap());
+        let (expected, before) = (answers(original.session()).await, contents(original.path()));
+        for file in before.keys() {
+            copy(file, &folder.path().join(file.strip_prefix(original.path()).unwrap()));
+        }
+        let session = attached(folder.path()).await;
+        let refused = cells(&session, "INSERT INTO t VALUES (9, 'c')").await.unwrap_err();
+        assert!(refused.to_string().contains("adopt_warehouse"), "{refused}");
+
+        let adopted = cells(&session, "CALL system.adopt_warehouse()").await.unwrap();
+        assert_eq!(
+            Vec::from_iter(adopted.iter().map(|row| row[..2].join("|"))),
+            ["default.t|true", "default.v|true"]
+        );
+        assert_eq!(answers(&session).await, expected);
+        assert_eq!(cells(&session, "CALL system.adopt_warehouse()").await.unwrap().len(), 0);
+        assert_eq!(cells(&session, "CALL system.check_table('t')").await.unwrap().len(), 0);
+
+        let changes = "INSERT INTO t VALUES (9, 'c'); DELETE FROM t WHERE id = 2;
+            CALL system.rewrite_data_files(table => 't', options => map('rewrite-all', 'true'));
+            CALL system.expire_snapshots(table => 't', older_than => TIMESTAMP '2999-01-01')";
+        run_script(&session, changes).await.unwrap();
+        assert!(contents(original.path()) == before);
+        drop(original);
+        assert_eq!(
+            cells(&session, "SELECT id FROM t ORDER BY 1").await.unwrap(),
+            [["3"], ["5"], ["9"]]
+        );
+        assert_eq!(cells(&session, "SELECT * FROM v").await.unwrap(), [["9"]]);
+        assert_eq!(cells(&session, QUERIES[2]).await.unwrap(), expected[2]);
+    }
+}
+
+#[tokio::test]
+async fn a_table_is_copied_by_its_file_lists_at_first_and_later() {
+    for version in [2, 3] {
+        let (source, folder) = (with_history(version).await, tempfile::tempdir().unwrap());
+        let (from, to) = (source.path().display(), folder.path().join("copy"));
+        let (mut since, mut counts) = (String::new(), Vec::new());
+        for round in 0..2 {
+            let call = format!(
+                "CALL system.rewrite_table_path(table => 't', source_prefix => 'file://{from}', target_prefix => 'file://{}'{since})",
+                to.display()
+            );
+            let staged = cells(source.session(), &call).await.unwrap().remove(0);
+            let list = fs::read_to_string(staged[1].trim_start_matches("file://"))
+                .unwrap()
+                .replace("file://", "");
+            let pairs: Vec<_> = list.lines().map(|line| line.split_once(',').unwrap()).collect();
+            pairs.iter().for_each(|(from, to)| copy(from.as_ref(), to.as_ref()));
+            counts.push(pairs.len());
+
+            let (_, latest) = pairs.iter().find(|(_, to)| to.ends_with(&staged[0])).unwrap();
+            let session = attached(&folder.path().join(format!("catalog{round}"))).await;
+            run_script(&session, &format!("CALL system.register_table('t', '{latest}')"))
+                .await
+                .unwrap();
+            assert_eq!(answers(&session).await, answers(source.session()).await);
+            let outside =
+                format!("SELECT file_path FROM t.all_files WHERE file_path LIKE '%{from}%'");
+            assert_eq!(cells(&session, &outside).await.unwrap().len(), 0);
+            assert_eq!(cells(&session, "CALL system.check_table('t')").await.unwrap().len(), 0);
+
+            since = format!(", start_version => '{}'", staged[0]);
+            source.run("INSERT INTO t VALUES (7, 'c'), (8, 'c'); DELETE FROM t WHERE id = 7").await;
+        }
+        assert!(counts[1] < counts[0], "{counts:?}");
+    }
+}
