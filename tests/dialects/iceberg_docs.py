@@ -40,7 +40,10 @@ FILLS = [
     (r"<viewName>", "v"),
     (r"<tableName>", "db.sample"),
     (r"\[EXTENDED\]", "EXTENDED"),
-    (r"(VERSION AS OF|AS OF VERSION|snapshot_id =>|ARRAY\(|'start-snapshot-id',) ?('\w+'(?= ?[,)])|\d+)", r"\1 {first}"),
+    (
+        r"(VERSION AS OF|AS OF VERSION|snapshot_id =>|ARRAY\(|'start-snapshot-id',) ?('\w+'(?= ?[,)])|\d+)",
+        r"\1 {first}",
+    ),
     (r"'end-snapshot-id', '\d+'", "'end-snapshot-id', '{last}'"),
     (r"', 1\)", "', {first})"),
     (r"(TIMESTAMP AS OF|SYSTEM_TIME AS OF|timestamp\('db.sample', TIMESTAMP) '\d{4}", r"\1 '2999"),
@@ -81,10 +84,16 @@ NEEDS = [
     (r"db.orders VALUES \(3", "ALTER TABLE {table} ADD COLUMN total DOUBLE"),
     (r"'a', 1.0", "ALTER TABLE {table} ADD COLUMN col FLOAT"),
     (r", date\('", "ALTER TABLE {table} ADD COLUMN new_col DATE"),
-    (r"UPDATE prod.db.table SET c1", "ALTER TABLE {table} DROP COLUMNS c1, c2; ALTER TABLE {table} ADD COLUMNS (c1 STRING, c2 STRING)"),
+    (
+        r"UPDATE prod.db.table SET c1",
+        "ALTER TABLE {table} DROP COLUMNS c1, c2; ALTER TABLE {table} ADD COLUMNS (c1 STRING, c2 STRING)",
+    ),
     (r"THEN INSERT \*|INSERT \(id, count", "ALTER TABLE {table} DROP COLUMN data"),
     (r"cherrypick|expire_snapshots.*ARRAY", "ALTER TABLE {table} CREATE BRANCH b"),
-    (r"'(wap_id_\d)'", r"ALTER TABLE {table} SET TBLPROPERTIES ('write.wap.enabled' = 'true'); SET spark.wap.id = \1; INSERT INTO {table} VALUES (9, 'z')"),
+    (
+        r"'(wap_id_\d)'",
+        r"ALTER TABLE {table} SET TBLPROPERTIES ('write.wap.enabled' = 'true'); SET spark.wap.id = \1; INSERT INTO {table} VALUES (9, 'z')",
+    ),
     (r"path/to/table|/parquet", "COPY (SELECT 1 AS id, 'a' AS data) TO '{folder}/parquet/a.parquet'"),
 ]
 LOGS = "CREATE TABLE my_app.logs (uuid STRING, level STRING, ts TIMESTAMP, message STRING) PARTITIONED BY (level)"

@@ -17,8 +17,10 @@ DUCKDB_MACROS = (
     # DuckDB also reads fractions, exponents and other bases as integers.
     r"CREATE MACRO try_int(s) AS TRY_CAST(regexp_extract(s, '^ *(-?\d+) *$', 1) AS INT)",
     # In an hour that the clocks repeat, DuckDB keeps the offset that it added days to. PostgreSQL takes the later.
-    "CREATE MACRO add_span(t, i) AS CASE WHEN hour(i) = 0 AND minute(i) = 0 AND i <> INTERVAL 0 DAY"
-    " THEN CAST(CAST(t AS TIMESTAMP) + i AS TIMESTAMPTZ) ELSE t + i END",
+    (
+        "CREATE MACRO add_span(t, i) AS CASE WHEN hour(i) = 0 AND minute(i) = 0 AND i <> INTERVAL 0 DAY"
+        " THEN CAST(CAST(t AS TIMESTAMP) + i AS TIMESTAMPTZ) ELSE t + i END"
+    ),
 )
 
 DUCKDB_CASTS = {

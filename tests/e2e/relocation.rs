@@ -134,3 +134,22 @@ async fn a_table_is_copied_by_its_file_lists_at_first_and_later() {
         assert!(counts[1] < counts[0], "{counts:?}");
     }
 }
+
+#[tokio::test]
+async fn a_moved_hadoop_catalog_is_adopted() {
+    let (folder, warehouse) = (tempfile::tempdir().unwrap(), Warehouse::default());
+    let [old, new] = ["old", "new"].map(|name| folder.path().join(name));
+    let attach =
+        |name, at: &Path| format!("ATTACH 'hadoop:{}' AS {name}; USE {name}", at.display());
+    let prepare = "CREATE NAMESPACE a; CREATE NAMESPACE a.b;
+        CREATE TABLE a.b.t TBLPROPERTIES ('write.delete.mode' = 'merge-on-read') AS SELECT * FROM range(3);
+        DELETE FROM a.b.t WHERE value = 1";
+    warehouse.run(&format!("{}; {prepare}", attach("old", &old))).await;
+    fs::rename(&old, &new).unwrap();
+    let adopted =
+        warehouse.run(&format!("{}; CALL system.adopt_warehouse()", attach("new", &new))).await;
+    assert_eq!(adopted, ["a.b.t|true|NULL"]);
+    let rows = warehouse.run("INSERT INTO a.b.t VALUES (7); SELECT * FROM a.b.t ORDER BY 1").await;
+    assert_eq!(rows, ["0", "2", "7"]);
+    assert!(!old.exists());
+}

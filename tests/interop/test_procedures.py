@@ -30,7 +30,7 @@ def with_history(properties="'format-version' = '2'", engine=icesql, table=None)
 
 
 def in_folder(catalog, folder):
-    options = {"": "org.apache.iceberg.spark.SparkCatalog", ".type": "hadoop", ".warehouse": f"file://{folder}"}
+    options = {"": "org.apache.iceberg.spark.SparkCatalog", ".type": "hadoop", ".warehouse": str(folder)}
     for key, value in {**options, ".cache-enabled": "false"}.items():
         spark.session.conf.set(f"spark.sql.catalog.{catalog}{key}", value)
     return Icesql(catalog, f"hadoop:{folder}")
@@ -97,10 +97,12 @@ class Procedures(unittest.TestCase):
             "(-7, 34L, 10.65, '北京市x', X'00010203', DATE '1969-12-31', TIMESTAMP '2017-11-16 22:31:08'),"
             "(NULL, NULL, NULL, NULL, NULL, NULL, NULL) AS t(i, l, n, s, b, d, ts)"
         )
-        calls = [f"bucket(16, {column})" for column in "i l n s b d ts".split()]
+        calls = [f"bucket(16, {column})" for column in ["i", "l", "n", "s", "b", "d", "ts"]]
         calls += [f"truncate(3, {column})" for column in "ilnsb"]
         calls += [f"{unit}({column})" for unit in ("years", "months", "days") for column in ("d", "ts")] + ["hours(ts)"]
-        self.agree(f"SELECT {', '.join(f'hadoop.system.{call} AS c{at}' for at, call in enumerate(calls))} FROM {table}")
+        self.agree(
+            f"SELECT {', '.join(f'hadoop.system.{call} AS c{at}' for at, call in enumerate(calls))} FROM {table}"
+        )
 
     def test_write_audit_publish(self):
         results = []
@@ -124,7 +126,11 @@ class Procedures(unittest.TestCase):
             old, new = self.folder() / "w", self.folder() / "w"
             original, table = in_folder(f"old{version}", old), f"new{version}.n.t"
             with_history(f"'format-version' = '{version}', {MERGE_ON_READ}", spark, f"old{version}.n.t")
-            queries = ["SELECT * FROM {}", "SELECT * FROM {} VERSION AS OF 'first'", "SELECT snapshot_id FROM {}.snapshots"]
+            queries = [
+                "SELECT * FROM {}",
+                "SELECT * FROM {} VERSION AS OF 'first'",
+                "SELECT snapshot_id FROM {}.snapshots",
+            ]
             before = [original.rows(query.format(f"old{version}.n.t")) for query in queries]
             shutil.move(old, new)
             moved = in_folder(f"new{version}", new)
@@ -142,17 +148,23 @@ class Procedures(unittest.TestCase):
             target, staging = self.folder(), self.folder()
             caller.run(
                 "CALL source.system.rewrite_table_path(table => 'n.t', "
-                f"source_prefix => 'file://{source}', target_prefix => 'file://{target}', staging_location => '{staging}')"
+                f"source_prefix => '{source}', target_prefix => '{target}', staging_location => '{staging}')"
             )
-            [listing] = [file for file in staging.rglob("*") if "file-list" in file.name and not file.name.endswith("crc")]
+            [listing] = [
+                file for file in staging.rglob("*") if "file-list" in file.name and not file.name.endswith("crc")
+            ]
             pairs = [[Path(path.removeprefix("file:")) for path in pair] for pair in csv.reader(listing.open())]
             for old, new in pairs:
                 new.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(old, new)
             plans.append(sorted(str(new.relative_to(target)) for _, new in pairs))
             copy = in_folder(f"target{number}", target)
-            self.assertEqual(self.agree(f"SELECT * FROM target{number}.n.t", copy), spark.rows(f"SELECT * FROM {table}"))
-            self.assertEqual(spark.rows(f"SELECT * FROM target{number}.n.t.files WHERE file_path LIKE '%{source}%'"), [])
+            self.assertEqual(
+                self.agree(f"SELECT * FROM target{number}.n.t", copy), spark.rows(f"SELECT * FROM {table}")
+            )
+            self.assertEqual(
+                spark.rows(f"SELECT * FROM target{number}.n.t.files WHERE file_path LIKE '%{source}%'"), []
+            )
         self.assertEqual(*plans)
 
 
@@ -180,7 +192,9 @@ class HiveTables(unittest.TestCase):
         for engine in ours, spark:
             db = fresh_namespace("hive").split(".")[1]
             columns = "id INT, tags ARRAY<STRING>, amount DECIMAL(9, 2), day DATE, city STRING"
-            spark.run(f"CREATE TABLE {db}.src ({columns}) USING parquet PARTITIONED BY (day, city) TBLPROPERTIES ('k' = 'v')")
+            spark.run(
+                f"CREATE TABLE {db}.src ({columns}) USING parquet PARTITIONED BY (day, city) TBLPROPERTIES ('k' = 'v')"
+            )
             spark.run(
                 f"INSERT INTO {db}.src VALUES (1, array('a'), 1.5, DATE '2024-01-01', 'a/b c'),"
                 "(2, NULL, NULL, DATE '2024-01-02', 'x'), (3, array(), 3, DATE '2024-01-02', NULL)"

@@ -4,6 +4,7 @@
 //! atomically; they share one implementation of the commit protocol over a small `Metastore` trait.
 //! The Hadoop catalog commits by creating the next version's file, and a REST server commits by itself.
 
+mod adoption;
 mod by_path;
 mod connect;
 #[cfg(feature = "glue")]

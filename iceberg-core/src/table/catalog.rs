@@ -195,7 +195,7 @@ impl Adoption {
 
 pub(crate) fn no_adoption(catalog: &str) -> Error {
     Error::Unsupported(format!(
-        "adopting the tables of catalog {catalog}, which is no folder catalog,"
+        "adopting the tables of catalog {catalog}, which is neither a folder nor a hadoop: catalog,"
     ))
 }
 

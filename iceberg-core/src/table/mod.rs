@@ -96,7 +96,7 @@ impl TableState {
         self.storage = self.storage.relocated(recorded, actual);
         self.refusal = Some(format!(
             "it lies in {actual} but was written in {recorded}, where its metadata still points. \
-             Move it back, or copy its rows to a new table with CREATE TABLE ... AS SELECT"
+             In its folder or hadoop: catalog, CALL system.adopt_warehouse() makes it writable where it lies"
         ));
         self
     }

@@ -9,6 +9,7 @@ use icesql_functions::library::{self, Library};
 use itertools::Itertools;
 
 use crate::names;
+use crate::provider::transforms;
 
 /// One way to call a function, as `SHOW FUNCTIONS` lists it.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -39,6 +40,12 @@ pub(crate) fn forms(state: &SessionState, dialect: Dialect) -> BTreeSet<Form> {
     forms.extend(
         of_library(Dialect::Icesql).filter(|form| !library::is_applications(state, &form.name)),
     );
+    forms.extend(transforms::MANUAL.map(|(name, arguments, description)| Form {
+        name: name.to_owned(),
+        usage: format!("{name}({arguments})"),
+        subject: "Other".to_owned(),
+        description: description.to_owned(),
+    }));
     if dialect != Dialect::Icesql {
         forms.retain(|form| {
             dialect != Dialect::Trino && Library::of(dialect).overloads(&form.name).is_empty()

@@ -24,6 +24,21 @@ const TRANSFORMS: [(&str, Transform); 6] = [
     ("system.hours", Transform::Hour),
 ];
 
+/// The name, the arguments and the description of each function.
+pub(crate) const MANUAL: [(&str, &str, &str); 7] = [
+    ("system.bucket", "count, value", "The bucket that Iceberg puts a value in."),
+    ("system.days", "time", "The date, in UTC for an instant."),
+    ("system.hours", "time", "Whole hours since 1970."),
+    (VERSION, "", "The version of icesql."),
+    ("system.months", "time", "Whole months since 1970."),
+    (
+        "system.truncate",
+        "width, value",
+        "A number rounded down to a multiple, or the start of a text.",
+    ),
+    ("system.years", "time", "Whole years since 1970."),
+];
+
 /// The function with this name, in lower case.
 pub(crate) fn function(name: &str) -> Option<Arc<ScalarUDF>> {
     if name == VERSION {

@@ -1,5 +1,6 @@
 //! The catalog that is only folders: a table is `NAMESPACE/TABLE`, and a commit creates `vN.metadata.json`.
 
+mod adoption;
 mod dropping;
 
 use std::fmt;
@@ -17,7 +18,7 @@ use crate::ownership::{Markers, nested_tables};
 use crate::spec::{Properties, TableMetadata};
 use crate::storage::{Storage, absolute, canonical, file_name, has_folders, local_path, parent};
 use crate::table::{
-    FileName, MetadataCache, TableState, encode, hint_location, is_gzipped, latest_in,
+    Adoption, FileName, MetadataCache, TableState, encode, hint_location, is_gzipped, latest_in,
     metadata_files, read_hint,
 };
 use crate::{Error, Result};
@@ -255,6 +256,14 @@ impl HadoopCatalog {
         }
     }
 
+    async fn write_hint(&self, folder: &str, version: u64) {
+        if let Err(error) =
+            self.storage.put_unsynced(&hint_location(folder), version.to_string().into()).await
+        {
+            tracing::warn!(%error, "left a stale version hint");
+        }
+    }
+
     fn unsupported(&self, what: &str) -> Error {
         Error::Unsupported(format!(
             "{what} in catalog {}, where a table's folder is its name,",
@@ -454,16 +463,16 @@ impl Catalog for HadoopCatalog {
                 "while version {version} of {table} was written, other writers dropped the table or deleted its older versions"
             )));
         }
-        if let Err(error) =
-            self.storage.put_unsynced(&hint_location(&folder), version.to_string().into()).await
-        {
-            tracing::warn!(%error, "left a stale version hint");
-        }
+        self.write_hint(&folder, version).await;
         Ok(TableState::new(
             self.cache.insert(&file, &contents, next),
             Some(file),
             self.storage.clone(),
         ))
+    }
+
+    async fn adopt_copied(&self) -> Result<Vec<Adoption>> {
+        self.adopt_all().await
     }
 
     async fn register_table(&self, _: &TableIdent, _: &str) -> Result<TableState> {

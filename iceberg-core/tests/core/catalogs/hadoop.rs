@@ -45,7 +45,7 @@ async fn a_copy_is_only_read() {
     fs::rename(folder.at("w"), folder.at("moved")).unwrap();
     let place = hadoop(&folder, "moved");
     assert_eq!(place.ids("t").await, [1]);
-    assert_fails(try_append(&place.load("t").await.unwrap(), 2).await, "Move it back");
+    assert_fails(try_append(&place.load("t").await.unwrap(), 2).await, "adopt_warehouse");
 }
 
 #[tokio::test]

@@ -31,6 +31,27 @@ conformance!(big_lake, site(BigLake));
 /// What a statement of the acceptance scripts holds if the server cannot do it, or it needs one that the server cannot.
 fn beyond(personality: Personality) -> &'static [&'static str] {
     match personality {
+        // It has one snapshot, one branch and one format version.
+        Nessie => &[
+            "${",
+            "audit",
+            "snapshots",
+            ".refs",
+            ".history",
+            "'kept'",
+            "count(*) FROM demo.nyc.taxis;",
+            "shop.vectors",
+            "remove_orphan_files",
+        ],
+        S3Tables => &[
+            "DROP TABLE demo.nyc.copied;",
+            "SELECT * FROM demo.nyc.copied;",
+            "remove_orphan_files",
+        ],
+        // It has no tags.
+        Horizon => &["opening", "kept", ".refs", "count(*) FROM demo.ops.t.snapshots"],
+        // Expiry may delete nothing, which leaves orphans.
+        Unity => &["remove_orphan_files"],
         _ => &[],
     }
 }
@@ -62,8 +83,8 @@ fn the_acceptance_scripts_pass_wherever_the_server_allows() {
         let faults = report.lines().filter_map(|line| {
             let (number, fault) = line.strip_prefix(script)?[1..].split_once(": ")?;
             let statement =
-                text.lines().skip(number.parse::<usize>().ok()? - 1).collect::<String>();
-            let statement = statement.split(';').next()?;
+                text.lines().skip(number.parse::<usize>().ok()? - 1).collect::<Vec<_>>().join(" ");
+            let statement = statement.split_inclusive(';').next()?;
             let is_known = beyond(personality).iter().any(|part| statement.contains(part));
             (!is_known).then(|| format!("{personality:?}: {statement}: {fault}"))
         });
