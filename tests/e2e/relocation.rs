@@ -153,3 +153,30 @@ async fn a_moved_hadoop_catalog_is_adopted() {
     assert_eq!(rows, ["0", "2", "7"]);
     assert!(!old.exists());
 }
+
+#[tokio::test]
+async fn no_path_that_a_copy_has_recorded_leads_a_write_to_the_original() {
+    let (original, folder) = (Warehouse::default(), tempfile::tempdir().unwrap());
+    let root = original.path().display();
+    let prepare = format!(
+        "CREATE TABLE again AS SELECT 1 AS id; DROP TABLE again; CREATE TABLE again AS SELECT 2 AS id;
+        CREATE TABLE moved AS SELECT 1 AS id; ALTER TABLE moved SET LOCATION '{root}/there';
+        CREATE TABLE apart TBLPROPERTIES ('write.metadata.path' = '{root}/default/apart/m') AS SELECT 1 AS id;
+        CREATE NAMESPACE placed LOCATION '{root}/place'"
+    );
+    original.run(&prepare).await;
+    let before = contents(original.path());
+    for file in before.keys() {
+        copy(file, &folder.path().join(file.strip_prefix(original.path()).unwrap()));
+    }
+    let (session, create) =
+        (attached(folder.path()).await, "CREATE TABLE placed.t AS SELECT 1 AS id");
+    assert!(cells(&session, create).await.unwrap_err().to_string().contains("adopt_warehouse"));
+    let changes = format!(
+        "CALL system.adopt_warehouse(); {create};
+        INSERT INTO again VALUES (3); INSERT INTO moved VALUES (3); INSERT INTO apart VALUES (3);
+        DROP TABLE again; CREATE TABLE again AS SELECT 4 AS id"
+    );
+    run_script(&session, &changes).await.unwrap();
+    assert!(contents(original.path()) == before);
+}

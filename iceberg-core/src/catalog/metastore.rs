@@ -35,6 +35,11 @@ pub(super) struct Original {
     pub(super) copied_to: Option<String>,
 }
 
+/// Stands for a namespace's own folder where the owner of a file is recorded or asked for.
+pub(super) fn namespace_marker(namespace: &Properties) -> Option<String> {
+    Some(format!("{}/.", crate::storage::absolute(namespace.get("location")?)))
+}
+
 /// A change of pointer.
 pub(super) struct Swap<'a> {
     /// The file that must still be current, or `None` if the name must be free.

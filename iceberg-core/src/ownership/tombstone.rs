@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use super::{MARKER_PREFIX, Markers};
 use crate::commit::Commit;
-use crate::storage::{canonical, parent};
+use crate::storage::{canonical, parent, relative_to};
 use crate::table::{FileName, TableState, encode, hint_location, newest_version};
 use crate::{Error, Result};
 
@@ -22,6 +22,27 @@ struct Tombstone {
     #[serde(default)]
     forked: bool,
     successor: Option<Successor>,
+    /// Where it was written, which tells if it has been copied since.
+    #[serde(default)]
+    written_in: Option<String>,
+}
+
+impl Tombstone {
+    /// As it applies in `folder`. In a copy, the successor is the copy's, and never the original's.
+    fn found_in(mut self, folder: String) -> Self {
+        if let Some(old) = self.written_in.as_deref().filter(|old| *old != folder)
+            && let Some(next) = &mut self.successor
+        {
+            let shared = old.rsplit('/').zip(folder.rsplit('/')).take_while(|(a, b)| a == b);
+            let shared: usize = shared.map(|(name, _)| name.len() + 1).sum();
+            let [old, new] = [old, &folder].map(|it| &it[..it.len().saturating_sub(shared)]);
+            match relative_to(&canonical(&next.metadata_folder), old) {
+                Some(rest) => next.metadata_folder = format!("{new}{rest}"),
+                None => next.is_elsewhere = true,
+            }
+        }
+        Self { written_in: Some(folder), ..self }
+    }
 }
 
 /// The same table after a move, or another that has taken its name.
@@ -31,6 +52,9 @@ struct Successor {
     table_uuid: Uuid,
     name: String,
     metadata_folder: String,
+    /// Its folder was not copied along with the tombstone.
+    #[serde(default)]
+    is_elsewhere: bool,
 }
 
 impl Markers {
@@ -43,9 +67,15 @@ impl Markers {
         let stored = self.storage.read_if_present(&file).await?;
         let stored = stored.map(|json| serde_json::from_slice::<Tombstone>(&json)).transpose();
         let stored = stored.map_err(|cause| Error::corrupt(&file, cause))?;
-        let blank =
-            Tombstone { table_uuid: self.table, dropped: false, forked: false, successor: None };
-        Ok(stored.filter(|stored| stored.table_uuid == self.table).unwrap_or(blank))
+        let blank = Tombstone {
+            table_uuid: self.table,
+            dropped: false,
+            forked: false,
+            successor: None,
+            written_in: None,
+        };
+        let stored = stored.filter(|stored| stored.table_uuid == self.table).unwrap_or(blank);
+        Ok(stored.found_in(canonical(&self.storage.actual_location(&self.folder))))
     }
 
     async fn save(&self, tombstone: &Tombstone) -> Result<()> {
@@ -82,8 +112,8 @@ impl Markers {
     }
 
     fn as_successor(&self, name: &str) -> Successor {
-        let (name, metadata_folder) = (name.to_owned(), self.folder.clone());
-        Successor { table_uuid: self.table, name, metadata_folder }
+        let (name, metadata_folder) = (name.to_owned(), self.storage.actual_location(&self.folder));
+        Successor { table_uuid: self.table, name, metadata_folder, is_elsewhere: false }
     }
 
     /// Marks the folder that a commit has taken the table out of. Returns whether it may have.
@@ -110,7 +140,7 @@ impl Markers {
         let successor = old.successor.clone();
         let successor = successor
             .filter(|next| !is_usual && next.name != name && next.table_uuid != self.table);
-        let new = Tombstone { dropped: false, successor, ..old };
+        let new = Tombstone { dropped: false, successor, ..old.clone() };
         if new == old {
             Ok(false)
         } else if new.forked || new.successor.is_some() {
@@ -128,7 +158,7 @@ impl Markers {
         if old.successor == successor {
             return Ok(());
         }
-        if let Some(last) = &old.successor
+        if let Some(last @ Successor { is_elsewhere: false, .. }) = &old.successor
             && let Some(holder) = self.other_table_in(&last.metadata_folder).await?
             && holder.table == last.table_uuid
             && let tombstone @ Tombstone { successor: None, .. } = holder.tombstone().await?

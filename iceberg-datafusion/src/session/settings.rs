@@ -1,15 +1,16 @@
 //! A session's dialect and variables.
 
-use datafusion::common::ScalarValue;
+use datafusion::common::{ScalarValue, plan_err};
 use datafusion::error::Result;
 use datafusion::physical_plan::collect;
+use datafusion::sql::sqlparser::ast::Expr;
 use icesql_functions::Dialect;
 
 use super::IcebergSession;
 use super::statement::in_session_zone;
 use crate::SqlError;
 use crate::error::{error_at, locate};
-use crate::planner::{StatementContext, Variables};
+use crate::planner::{StatementContext, Variables, constant};
 use crate::provider::wap::Wap;
 use crate::syntax::ast::Setting;
 
@@ -76,10 +77,25 @@ impl IcebergSession {
             Setting::DynamicOverwrite(is_on) => {
                 self.0.settings.write().overwrites_dynamically = *is_on
             }
-            Setting::WapBranch(name) => self.0.settings.write().wap.branch.clone_from(name),
-            Setting::WapId(id) => self.0.settings.write().wap.id.clone_from(id),
+            Setting::WapBranch(name) => {
+                let name = wap_name(context, name.as_deref()).await?;
+                self.0.settings.write().wap.branch = name;
+            }
+            Setting::WapId(id) => {
+                let id = wap_name(context, id.as_deref()).await?;
+                self.0.settings.write().wap.id = id;
+            }
             Setting::Unchanged => {}
         }
         Ok(())
+    }
+}
+
+/// An empty name is refused, as the writes that follow would go unaudited.
+async fn wap_name(context: &StatementContext, value: Option<&Expr>) -> Result<Option<String>> {
+    let Some(value) = value else { return Ok(None) };
+    match constant::text(&context.evaluate(value.clone()).await?)? {
+        name if name.is_empty() => plan_err!("the name is empty; RESET ends write-audit-publish"),
+        name => Ok(Some(name)),
     }
 }

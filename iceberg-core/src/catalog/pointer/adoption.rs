@@ -20,11 +20,12 @@ impl PointerCatalog {
         }
         entries.sort_by(|left, right| left.0.cmp(&right.0));
         // First, as only the entries that are not adopted yet tell where the original was.
-        for original in entries
-            .iter()
-            .filter_map(|(_, pointer)| pointer.original.as_ref())
-            .unique_by(|it| (&it.folder, &it.copied_to))
-        {
+        let mut originals = entries.iter().filter_map(|(_, it)| it.original.clone()).collect_vec();
+        for namespace in self.metastore.namespaces().await? {
+            originals
+                .extend(self.original_of(&self.namespace_properties(&namespace).await?).await?);
+        }
+        for original in originals.iter().unique_by(|it| (&it.folder, &it.copied_to)) {
             self.adopt_namespaces(original).await?;
         }
         let mut outcomes = Vec::new();

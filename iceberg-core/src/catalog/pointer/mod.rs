@@ -13,7 +13,7 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-use super::metastore::{Metastore, Original, Pointer, Swap};
+use super::metastore::{Metastore, Original, Pointer, Swap, namespace_marker};
 use super::{Catalog, Namespace, TableIdent, View, ViewDefinition, in_catalog, placement};
 use crate::commit::{Commit, TableCreation, TableDefaults};
 use crate::ident::Kind;
@@ -128,8 +128,23 @@ impl PointerCatalog {
                 "there is no folder for {name}: set the property warehouse, or give a LOCATION"
             ),
         })?;
+        if let Some(original @ Original { copied_to: Some(_), .. }) =
+            self.original_of(namespace).await?
+        {
+            return Err(Error::ReadOnly(format!(
+                "namespace {} is read-only: {}",
+                name.namespace(),
+                original.refusal()
+            )));
+        }
         let is_taken = self.storage.holds_files(&folder).await.map_err(in_catalog(&self.name))?;
         Ok(if is_taken || is_reserved { placement::with_suffix(&folder) } else { folder })
+    }
+
+    /// The warehouse in which a namespace was given its location, unless that is this one.
+    async fn original_of(&self, namespace: &Properties) -> Result<Option<Original>> {
+        let Some(metadata_file) = namespace_marker(namespace) else { return Ok(None) };
+        Ok(self.metastore.pointer_to(&Entry { kind: Kind::Table, metadata_file }).await?.original)
     }
 
     fn storage_of(&self, pointer: &Pointer) -> Storage {

@@ -13,7 +13,7 @@ use itertools::Itertools;
 
 use self::database::{Cause, Database, Failure, Row, Server, Statement};
 pub(crate) use self::successor::successor_in_folder_catalog;
-use super::metastore::{Capabilities, Metastore, Pointer, Replacement, Swap};
+use super::metastore::{Capabilities, Metastore, Pointer, Replacement, Swap, namespace_marker};
 use super::{Namespace, TableIdent};
 use crate::ident::Kind;
 use crate::spec::Properties;
@@ -144,6 +144,14 @@ impl Sql {
         ]
     }
 
+    /// So that a copy of the warehouse knows that a namespace's folder is the original's.
+    async fn claim_location(&self, namespace: &Properties) -> Result<()> {
+        match namespace_marker(namespace) {
+            Some(marker) => self.claim(&marker).await,
+            None => Ok(()),
+        }
+    }
+
     fn set_property(&self, namespace: &Namespace, key: &str, value: &str) -> Statement {
         let sql = "INSERT INTO iceberg_namespace_properties (catalog_name, namespace, property_key, property_value) \
                    VALUES (?, ?, ?, ?)";
@@ -214,6 +222,7 @@ impl Metastore for Sql {
         mut properties: Properties,
     ) -> Result<bool> {
         check_not_reserved(properties.keys())?;
+        self.claim_location(&properties).await?;
         properties.insert(EXISTS.into(), "true".into());
         let inserts: Vec<_> = properties
             .iter()
@@ -233,6 +242,7 @@ impl Metastore for Sql {
         remove: &[String],
     ) -> Result<()> {
         check_not_reserved(set.keys().chain(remove))?;
+        self.claim_location(&set).await?;
         set.insert(EXISTS.into(), "true".into());
         let sql = format!(
             "DELETE FROM iceberg_namespace_properties WHERE {BY_NAMESPACE} AND property_key = ?"

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::database::Statement;
 use crate::catalog::metastore::Original;
-use crate::storage::{canonical, local_path, parent};
+use crate::storage::{canonical, local_path, parent, relative_to};
 use crate::table::FileName;
 
 /// `TABLE/metadata/FILE`: anything shorter could match by chance.
@@ -29,7 +29,7 @@ pub(super) fn original(file: &str, owner: Option<&str>, warehouse: &str) -> Opti
     if owner == warehouse || canonical(owner) == warehouse {
         return None;
     }
-    let came_along = file.strip_prefix(owner).is_some_and(|rest| rest.starts_with('/'));
+    let came_along = relative_to(file, owner).is_some();
     Some(Original { folder: owner.to_owned(), copied_to: came_along.then(|| warehouse.to_owned()) })
 }
 

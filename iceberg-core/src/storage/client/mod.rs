@@ -60,7 +60,7 @@ impl Timeouts {
     pub(super) fn retries(self) -> RetryConfig {
         RetryConfig {
             backoff: BackoffConfig { max_backoff: LONGEST_PAUSE, ..BackoffConfig::default() },
-            max_retries: usize::MAX >> 1,
+            max_retries: 100_000, // time is the limit
             retry_timeout: self.retry,
         }
     }

@@ -80,7 +80,9 @@ async fn of_folder(
     if let Some(other) = files.iter().find(|file| names(file) != partition_columns) {
         return Err(refusal(
             &other.location,
-            Error::invalid("its folders name other columns than those of the other files"),
+            Error::invalid(
+                "its folders name other columns than those of the other files, as when a table lies among them",
+            ),
         ));
     }
     let reads: Vec<_> = files.iter().map(|file| fields_in(storage, file, version)).collect();
@@ -88,6 +90,17 @@ async fn of_folder(
     while let Some(stored) = reads.try_next().await? {
         merge(&mut fields, stored);
     }
+    if let Some(twin) = fields.iter().duplicates_by(|field| field.name.to_lowercase()).next() {
+        return Err(Error::Invalid(format!(
+            "the files spell column {} in different letter cases",
+            twin.name
+        )));
+    }
+    // As in CREATE TABLE AS, what is null in every file becomes text.
+    fields
+        .iter_mut()
+        .filter(|field| field.ty == Type::Unknown)
+        .for_each(|field| field.ty = Type::String);
     for (position, name) in partition_columns.iter().enumerate() {
         if fields.iter().all(|field| field.name != *name) {
             let values = files
@@ -110,7 +123,11 @@ async fn fields_in(storage: &Storage, file: &Listed, version: FormatVersion) -> 
             // Spark writes its instants so.
             let is_int96 =
                 column.is_primitive() && column.get_physical_type() == parquet::basic::Type::INT96;
-            let ty = if is_int96 { Type::Timestamptz } else { type_from_arrow(stored, version)? };
+            let ty = match stored.data_type().is_null() {
+                true => Type::Unknown,
+                false if is_int96 => Type::Timestamptz,
+                false => type_from_arrow(stored, version)?,
+            };
             Ok(Field::optional(0, stored.name(), ty))
         };
     stored
@@ -151,7 +168,7 @@ fn merge_field(field: &mut Field, new: Field) {
         | (Type::Map { value: element, .. }, Type::Map { value: new, .. }) => {
             merge_field(element, *new)
         }
-        (old, new) if crate::commit::is_wider(old, &new) => *old = new,
+        (old, new) if *old == Type::Unknown || crate::commit::is_wider(old, &new) => *old = new,
         _ => {}
     }
 }

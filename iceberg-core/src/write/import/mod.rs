@@ -319,6 +319,17 @@ impl Importer<'_> {
                 }
             }
         };
+        // A folder's time may be that of another zone.
+        if let (Some(value), Some((_, named))) = (&proven, in_folder)
+            && *transform == Transform::Identity
+            && value != named
+            && field.ty().units_per_day().is_none_or(|units| units == 1)
+        {
+            return Err(Error::invalid(format!(
+                "its rows and its folder differ in {}",
+                field.name()
+            )));
+        }
         proven.ok_or_else(|| {
             Error::invalid(format!(
                 "its statistics do not show that all its rows have the same {}",

@@ -171,6 +171,13 @@ impl Procedure for PublishChanges {
             .filter(|snapshot| snapshot.summary().get("wap.id").is_some_and(|id| id == wap_id));
         match staged.map(|snapshot| snapshot.id()).collect_vec()[..] {
             [id] => cherry_pick(context, &table, id).await,
+            ref ids @ [_, ..] => {
+                let (count, ids) = (ids.len(), ids.iter().join(", "));
+                let why = format!(
+                    "{count} snapshots have wap.id '{wap_id}': {ids}. One can be published with cherrypick_snapshot; to audit several statements, use spark.wap.branch"
+                );
+                Err(arguments.invalid("wap_id", why))
+            }
             ref ids => Err(arguments
                 .invalid("wap_id", format!("{} snapshots have wap.id '{wap_id}'", ids.len()))),
         }

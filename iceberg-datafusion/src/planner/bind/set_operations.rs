@@ -5,6 +5,8 @@ use datafusion::common::{DFSchema, ScalarValue, TableReference, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, cast, lit};
 use datafusion::sql::sqlparser::ast::{Ident, SetOperator, SetQuantifier};
+use iceberg_core::columnar::type_from_arrow;
+use iceberg_core::spec::{FormatVersion, Type};
 use icesql_functions::Dialect;
 use itertools::Itertools;
 
@@ -26,6 +28,7 @@ impl Binder<'_> {
             (left, right) = self.aligned_by_name(left, right)?;
         }
         check_widths(&left, operator, &right)?;
+        check_spatial_types(left.plan.schema(), operator, right.plan.schema())?;
         if self.planner.dialect() == Dialect::Spark {
             (left, right) = self.unify_sides(left, right)?;
         }
@@ -89,6 +92,22 @@ pub(super) fn check_widths(left: &Bound, operator: SetOperator, right: &Bound) -
         );
     }
     Ok(())
+}
+
+/// All are binary to DataFusion, which would label every row with one side's reference system.
+fn check_spatial_types(left: &DFSchema, operator: SetOperator, right: &DFSchema) -> Result<()> {
+    let spatial = |field: &FieldRef| {
+        type_from_arrow(field, FormatVersion::V3)
+            .ok()
+            .filter(|ty| matches!(ty, Type::Geospatial(_)))
+    };
+    let mut pairs = left.fields().iter().zip(right.fields());
+    match pairs
+        .find_map(|(left, right)| spatial(left).zip(spatial(right)).filter(|it| it.0 != it.1))
+    {
+        Some((left, right)) => plan_err!("{operator} cannot combine {left} with {right}"),
+        None => Ok(()),
+    }
 }
 
 /// The result has the types of the left side until it is resolved, so an untyped NULL there takes the right's.

@@ -61,9 +61,9 @@ pub(crate) enum Setting {
     /// Spark's `partitionOverwriteMode`.
     DynamicOverwrite(bool),
     /// `spark.wap.branch`.
-    WapBranch(Option<String>),
+    WapBranch(Option<Box<Expr>>),
     /// `spark.wap.id`.
-    WapId(Option<String>),
+    WapId(Option<Box<Expr>>),
     /// One of Spark's that holds already, or cannot change a result.
     Unchanged,
 }

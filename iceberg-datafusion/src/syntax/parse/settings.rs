@@ -2,6 +2,7 @@
 
 use datafusion::arrow::array::timezone::Tz;
 use datafusion::error::Result;
+use datafusion::sql::sqlparser::ast::{Expr, Value};
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use icesql_functions::Dialect;
@@ -43,7 +44,7 @@ pub(super) fn parse(parser: &mut Parser<'_>) -> Result<Option<Statement>> {
     } else if parser.sees("RESET SPARK") && parser.eat("RESET") {
         let (span, key) = (parser.here(), parser.property_key()?);
         let unknown = || error_at(span, format!("{key} cannot be reset; SET it"));
-        wap(&key.to_lowercase(), None).ok_or_else(unknown)?
+        wap(&key.to_lowercase()).ok_or_else(unknown)?(None)
     } else {
         return Ok(None);
     };
@@ -79,10 +80,12 @@ fn time_zone<'a>(
     super::statement(&sql, Dialect::Icesql, &|_| None)
 }
 
-fn wap(key: &str, value: Option<String>) -> Option<Setting> {
+type Named = fn(Option<Box<Expr>>) -> Setting;
+
+fn wap(key: &str) -> Option<Named> {
     match key {
-        "spark.wap.branch" => Some(Setting::WapBranch(value)),
-        "spark.wap.id" => Some(Setting::WapId(value)),
+        "spark.wap.branch" => Some(Setting::WapBranch),
+        "spark.wap.id" => Some(Setting::WapId),
         _ => None,
     }
 }
@@ -94,11 +97,14 @@ fn of_spark(parser: &mut Parser<'_>) -> Result<Statement> {
     if lower == "spark.sql.session.timezone" {
         return time_zone(parser, plain_value);
     }
-    let value = plain_value(parser)?;
-    if let Some(setting) = wap(&lower, Some(value.clone()).filter(|value| !value.is_empty())) {
-        return Ok(Statement::Set(setting));
+    if let Some(setting) = wap(&lower) {
+        let value = match parser.peek_token_ref().token {
+            Token::Placeholder(_) => parser.expr()?,
+            _ => Expr::value(Value::SingleQuotedString(plain_value(parser)?)),
+        };
+        return Ok(Statement::Set(setting(Some(Box::new(value)))));
     }
-    let value = value.to_lowercase();
+    let value = plain_value(parser)?.to_lowercase();
     if lower == "spark.sql.sources.partitionoverwritemode"
         && ["static", "dynamic"].contains(&&*value)
     {
@@ -110,6 +116,8 @@ fn of_spark(parser: &mut Parser<'_>) -> Result<Statement> {
     {
         return Ok(Statement::Set(Setting::Unchanged));
     }
-    Err(ErrorKind::Unsupported
-        .mark(error_at(span, format!("this value of Spark's setting {key} is not supported"))))
+    Err(ErrorKind::Unsupported.mark(error_at(
+        span,
+        format!("Spark's setting {key}, or this value of it, is not supported"),
+    )))
 }
