@@ -1,12 +1,13 @@
 //! Ctrl-C, and the signals that end the process.
 
+use std::io::IsTerminal;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use iceberg_datafusion::IcebergSession;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 
 use crate::error::INTERRUPTED;
 
@@ -34,7 +35,11 @@ impl State {
 
 /// Ctrl-C cancels the running statement. With none running it ends the process, as it usually does;
 /// the line editor takes the key for itself while it reads.
-pub(crate) struct Interrupts(Arc<Mutex<State>>);
+pub(crate) struct Interrupts {
+    state: Arc<Mutex<State>>,
+    /// Stands for a Ctrl-C that came too late for the statement that it was meant for.
+    missed: Arc<Notify>,
+}
 
 impl Interrupts {
     pub(crate) fn listen(runtime: &Handle, session: IcebergSession) -> Self {
@@ -43,8 +48,7 @@ impl Interrupts {
         {
             use tokio::signal::unix::{SignalKind, signal};
             // Off a terminal, a hang-up keeps its disposition, which `nohup` may have set.
-            let hang_up =
-                std::io::IsTerminal::is_terminal(&std::io::stdin()).then(SignalKind::hangup);
+            let hang_up = std::io::stdin().is_terminal().then(SignalKind::hangup);
             let _inside = runtime.enter();
             for kind in hang_up.into_iter().chain([SignalKind::terminate()]) {
                 let (Ok(mut signals), session) = (signal(kind), session.clone()) else { continue };
@@ -54,21 +58,26 @@ impl Interrupts {
                 });
             }
         }
-        let shared = Arc::clone(&state);
+        let missed = Arc::new(Notify::new());
+        let (shared, late) = (Arc::clone(&state), Arc::clone(&missed));
         runtime.spawn(async move {
-            while tokio::signal::ctrl_c().await.is_ok() {
+            loop {
+                tokio::select! {
+                    Ok(()) = tokio::signal::ctrl_c() => {}
+                    () = late.notified() => {}
+                }
                 if !shared.lock().cancel() {
                     roll_back_and_exit(&session, INTERRUPTED.into()).await;
                 }
             }
         });
-        Self(state)
+        Self { state, missed }
     }
 
     /// Runs `work` to its end, or drops it on Ctrl-C.
     pub(crate) async fn unless_cancelled<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         let (cancel, cancelled) = oneshot::channel();
-        *self.0.lock() = State::Running { _cancel: cancel };
+        *self.state.lock() = State::Running { _cancel: cancel };
         let result = tokio::select! {
             biased;
             _ = cancelled => None,
@@ -76,7 +85,11 @@ impl Interrupts {
         };
         // A cancellation stays on record, so that a second, hasty Ctrl-C does not end the session.
         if result.is_some() {
-            *self.0.lock() = State::Idle;
+            let was = std::mem::replace(&mut *self.state.lock(), State::Idle);
+            // A script must not go on. At a terminal the prompt is back, which is all that was asked.
+            if matches!(was, State::Cancelling(_)) && !std::io::stdin().is_terminal() {
+                self.missed.notify_one();
+            }
         }
         result
     }

@@ -136,7 +136,34 @@ async fn a_copy_is_read_where_it_lies() {
     assert!(warehouse.error("DELETE FROM v1").await.to_string().contains("copied or moved"));
 }
 
-/// A link at the old path is how the docs have users write to a moved warehouse.
+#[tokio::test]
+async fn an_adopted_copy_takes_writes() {
+    let warehouse = copy("0.1");
+    warehouse.run("CALL system.adopt_warehouse()").await;
+    expect(&warehouse, CONTENTS).await;
+    warehouse.run(CHANGES).await;
+    expect(&warehouse, AFTER_CHANGES).await;
+}
+
+#[tokio::test]
+async fn what_a_warehouse_records_of_its_place_follows_it() {
+    let warehouse = copy("relocated");
+    let here = warehouse.path().display().to_string();
+    let old_folder =
+        warehouse.error(&format!("SELECT * FROM iceberg_scan('{here}/default/t')")).await;
+    assert!(
+        old_folder.to_string().contains(&format!("went to file://{here}/default/t-")),
+        "{old_folder}"
+    );
+    let create = "CREATE TABLE placed.u AS SELECT id, length(g) AS bytes FROM t";
+    assert!(warehouse.error(create).await.to_string().contains("adopt_warehouse"));
+    let script = format!(
+        "CALL system.adopt_warehouse(); CALL system.publish_changes('t', 'staged'); {create}; SELECT * FROM placed.u ORDER BY 1"
+    );
+    assert_eq!(warehouse.run(&script).await, ["1|21", "2|NULL"]);
+    assert!(warehouse.path().join("place/u").exists());
+}
+
 #[cfg(unix)]
 #[tokio::test]
 async fn a_copy_takes_writes_through_a_link_at_its_old_path() {

@@ -12,6 +12,7 @@ use crate::relocation::{Destination, Rewriter, Rewritten};
 use crate::spec::TableMetadata;
 use crate::storage::{Storage, absolute, canonical, file_name, relative_to};
 use crate::table::encode;
+use crate::transaction::NewFiles;
 use crate::{Error, Result, Table};
 
 /// What [`rewrite_table_path`] rewrites, and where it puts that.
@@ -51,6 +52,8 @@ struct Staging<'a> {
     copied: HashSet<String>,
     staged: Mutex<Vec<(Option<Rewritten>, [String; 2])>>,
     unchanged: Mutex<BTreeSet<String>>,
+    /// Deleted again unless all goes well.
+    written: NewFiles,
 }
 
 impl Staging<'_> {
@@ -72,6 +75,7 @@ impl Staging<'_> {
             .map(|folder| Ok::<_, Error>(self.under(folder, location)? + suffix));
         let (staged, target) = (staged?, target?);
         if !self.copied.contains(location) {
+            self.written.adopt_file(&staged);
             self.storage.put(&staged, contents).await?;
             self.staged.lock().push((kind, [staged, target.clone()]));
         }
@@ -183,6 +187,7 @@ pub async fn rewrite_table_path(
         copied,
         staged: Mutex::default(),
         unchanged: Mutex::default(),
+        written: NewFiles::in_storage(table.storage().clone()),
     };
     staging.map(last.metadata().location())?;
 
@@ -204,8 +209,10 @@ pub async fn rewrite_table_path(
 
     let file_list = (!options.without_file_list).then(|| format!("{}/file-list", staging.folder));
     if let Some(file) = &file_list {
+        staging.written.adopt_file(file);
         table.storage().put(file, staging.file_list()?.into()).await?;
     }
+    staging.written.release();
     let count = |kinds: &[Rewritten]| {
         staging
             .staged

@@ -30,6 +30,10 @@ struct Tombstone {
 impl Tombstone {
     /// As it applies in `folder`. In a copy, the successor is the copy's, and never the original's.
     fn found_in(mut self, folder: String) -> Self {
+        if let (None, Some(next)) = (&self.written_in, &mut self.successor) {
+            let namespace = |folder: &str| canonical(parent(parent(folder)));
+            next.is_elsewhere = namespace(&next.metadata_folder) != namespace(&folder);
+        }
         if let Some(old) = self.written_in.as_deref().filter(|old| *old != folder)
             && let Some(next) = &mut self.successor
         {
@@ -52,7 +56,7 @@ struct Successor {
     table_uuid: Uuid,
     name: String,
     metadata_folder: String,
-    /// Its folder was not copied along with the tombstone.
+    /// Its folder may be that of an original, from which the tombstone was copied.
     #[serde(default)]
     is_elsewhere: bool,
 }

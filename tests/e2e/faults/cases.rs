@@ -69,6 +69,7 @@ pub fn few() -> Vec<Case> {
 pub fn common() -> Vec<Case> {
     const MODES: &[&str] = &[V2, V2_DELETES, V3, V3_VECTORS];
     const DELETES: &[&str] = &[V2_DELETES, V3_VECTORS];
+    const STAGED: &str = "ALTER TABLE t SET TBLPROPERTIES ('write.wap.enabled' = 'true'); SET spark.wap.id = w; DELETE FROM t";
     cases(&[
         (DELETES, "", "SELECT * FROM t ORDER BY id"),
         (&[V1, V2, V3, TIDY], "", "INSERT INTO t VALUES (5, 'a', 50), (6, 'c', 60)"),
@@ -103,21 +104,26 @@ pub fn common() -> Vec<Case> {
         (&[V2], "CREATE NAMESPACE db COMMENT 'old'", "DROP NAMESPACE db"),
 
         (&[V2], "COPY (SELECT * FROM t WHERE id = 4) TO '$dir/in.parquet'", "CALL system.add_files('t', '$dir/in.parquet')"),
+        (DELETES, "", "CALL system.adopt_warehouse()"),
         (&[V2], "", "CALL system.ancestors_of('t')"),
         (&[V2], "", "CALL system.check_table('t')"),
         (&[V2], FORKED, "CALL system.cherrypick_snapshot('t', $newest)"),
         (&[V2], "", "CALL system.claim_files('t')"),
+        (&[V2], "", "CALL system.compute_partition_stats('t')"),
         (&[V2], "", "CALL system.compute_table_stats('t')"),
+        (&[V2], "", "CALL system.create_changelog_view('t'); SELECT * FROM t_changes ORDER BY ALL"),
         (&[V2, V3_VECTORS], "DELETE FROM t WHERE id = 2", EXPIRE),
         (&[V2], AHEAD, "CALL system.fast_forward('t', 'main', 'side')"),
-        (&[V2], "", "CALL system.publish_changes('t', wap_id => 'w')"),
+        (&[V2], STAGED, "CALL system.publish_changes('t', wap_id => 'w')"),
         (&[V2], "", "CALL system.remove_orphan_files('t')"),
         (DELETES, "", "CALL system.rewrite_data_files('t', options => map('rewrite-all', 'true'))"),
         (&[V2], "INSERT INTO t VALUES (5, 'a', 50)", "CALL system.rewrite_manifests('t')"),
         (DELETES, "", "CALL system.rewrite_position_delete_files('t', options => map('rewrite-all', 'true'))"),
+        (&[V2_DELETES], "", "CALL system.rewrite_table_path('t', '$dir', '/elsewhere', staging_location => '$dir/staged')"),
         (&[V2], "", "CALL system.rollback_to_snapshot('t', $oldest)"),
         (&[V2], "", "CALL system.rollback_to_timestamp('t', to_timestamp_millis($time))"),
         (&[V2], "", "CALL system.set_current_snapshot('t', $oldest)"),
+        (&[V2], "COPY t TO '$dir/in/a.parquet'", "CALL system.snapshot('$dir/in', 'u')"),
     ])
 }
 
@@ -126,6 +132,11 @@ pub fn beyond_folders() -> Vec<Case> {
     cases(&[
         (&[V2], "", "ALTER TABLE t RENAME TO u"),
         (&[V2], "", "ALTER TABLE t SET LOCATION '$dir/moved'"),
+        (
+            &[V2],
+            "COPY t TO '$dir/in/a.parquet'",
+            "CALL system.migrate('u', source_table => '$dir/in')",
+        ),
         (&[V2], "DROP TABLE t", "CALL system.register_table('u', '$file')"),
         (&[V2], "", VIEW),
         (&[V2], VIEW, "CREATE OR REPLACE VIEW v AS SELECT n FROM t"),

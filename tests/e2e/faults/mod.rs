@@ -95,7 +95,9 @@ async fn sweep(scheme: &str, mut cases: Vec<Case>, stride: usize) {
             "CALL system.ancestors",
             "CALL system.check",
             "CALL system.claim",
+            "CALL system.create_changelog",
             "CALL system.remove",
+            "CALL system.rewrite_table_path",
         ]
         .iter()
         .any(|start| case.statement.starts_with(start));

@@ -9,8 +9,6 @@ use std::sync::Arc;
 use iceberg_core::Table;
 use iceberg_core::catalog::Catalog;
 use iceberg_core::maintenance::check_table;
-use iceberg_core::spec::Operation;
-use iceberg_core::transaction::{SnapshotChange, Transaction};
 use iceberg_datafusion::{IcebergSession, SessionOptions, script};
 use tempfile::TempDir;
 use tests::{Watcher, backdate, cells, files_under, watched_catalog};
@@ -53,14 +51,6 @@ impl Site {
         };
         run(SETUP).await;
         let first = session.load_table("t").await.unwrap();
-        if case.statement.contains("wap_id") {
-            // Only Spark's SQL stages a snapshot.
-            run("ALTER TABLE t CREATE BRANCH staged").await;
-            let mut transaction = Transaction::new(&session.load_table("t").await.unwrap());
-            let change = SnapshotChange::new(Operation::Delete).on_branch("staged").remove_all();
-            transaction.add(change.with_summary("wap.id", "w"));
-            transaction.commit().await.unwrap();
-        }
         if case.statement.contains("remove_orphan_files") {
             let orphan = format!("{path}/w/default/t/metadata/{}-m0.avro", first.metadata().uuid());
             fs::write(orphan, "Obj").unwrap();
@@ -75,6 +65,10 @@ impl Site {
             .replace("$oldest", &oldest[0].id().to_string())
             .replace("$newest", &newest.last().unwrap().id().to_string())
             .replace("$time", &oldest[0].timestamp_ms().to_string());
+        if case.statement.contains("adopt_warehouse") {
+            fs::rename(format!("{path}/w"), format!("{path}/moved")).unwrap();
+            site.uri = format!("{scheme}{path}/moved");
+        }
         site.saved = site.files().map(|file| (file.clone(), fs::read(file).unwrap())).collect();
         site
     }
@@ -141,6 +135,7 @@ fn definition(table: &Table) -> Vec<String> {
                 sort-orders default-sort-order-id properties";
     let fields = keys.split(' ').map(|key| format!("{} {key} {}", table.name(), json[key]));
     let snapshots = table.metadata().snapshots().iter().map(|snapshot| snapshot.operation());
-    let statistics = json["statistics"].as_array().map_or(0, Vec::len);
+    let count = |key: &str| json[key].as_array().map_or(0, Vec::len);
+    let statistics = count("statistics") + count("partition-statistics");
     fields.chain([format!("{:?}, {statistics} statistics", Vec::from_iter(snapshots))]).collect()
 }
