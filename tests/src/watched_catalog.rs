@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use iceberg_core::catalog::{
-    Atomicity, Catalog, Entries, Entry, EntryChange, Namespace, TableIdent, TableState, View,
-    ViewDefinition, connect_with_storage,
+    Adoption, Atomicity, Catalog, Entries, Entry, EntryChange, Namespace, TableIdent, TableState,
+    View, ViewDefinition, connect_with_storage,
 };
 use iceberg_core::commit::{Commit, TableCreation};
 use iceberg_core::spec::Properties;
@@ -60,6 +60,10 @@ macro_rules! delegate {
 
             async fn atomicity(&self) -> Result<Atomicity> {
                 self.catalog.atomicity().await
+            }
+
+            async fn adopt_copied(&self) -> Result<Vec<Adoption>> {
+                self.catalog.adopt_copied().await
             }
 
             $(async fn $method(&self, $($argument: $ty),*) -> Result<$output> {

@@ -103,6 +103,7 @@ pub(super) fn report(
     catalog: &str,
     outcomes: Vec<(TableIdent, Result<Option<Adoption>>)>,
 ) -> Result<Vec<Adoption>> {
+    let is_unknown = outcomes.iter().any(|(_, it)| matches!(it, Err(Error::CommitUnknown(_))));
     let (mut adoptions, mut failures) = (Vec::new(), Vec::new());
     for (name, outcome) in outcomes {
         match outcome {
@@ -117,5 +118,8 @@ pub(super) fn report(
         "cannot adopt {}. The others have been adopted where they could be",
         failures.join("; ")
     );
-    Err(Error::Catalog { catalog: catalog.to_owned(), cause })
+    Err(match is_unknown {
+        true => Error::CommitUnknown(cause),
+        false => Error::Catalog { catalog: catalog.to_owned(), cause },
+    })
 }

@@ -106,7 +106,10 @@ impl Table {
             ),
             file_size_in_bytes: contents.len() as u64,
         };
-        self.storage().put(file.path(), contents).await?;
+        if let Err(error) = self.storage().put(file.path(), contents).await {
+            self.storage().discard(file.path()).await;
+            return Err(error);
+        }
         Ok(Some(file))
     }
 }

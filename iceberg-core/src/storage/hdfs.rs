@@ -9,8 +9,8 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryStreamExt};
-use hdfs_native::HdfsError;
-use hdfs_native_object_store::{HdfsObjectStore, HdfsObjectStoreBuilder};
+use hdfs_native::{Client, ClientBuilder, HdfsError};
+use hdfs_native_object_store::HdfsObjectStore;
 use object_store::path::Path;
 use object_store::{
     CopyOptions, Error, GetOptions, GetResult, GetResultPayload, ListResult, MultipartUpload,
@@ -31,7 +31,7 @@ const CONCURRENT_DELETES: usize = 10;
 pub(super) struct Hdfs {
     root: String,
     settings: Arc<Properties>,
-    client: Arc<Mutex<Option<HdfsObjectStore>>>,
+    client: Arc<Mutex<Option<Client>>>,
     timeouts: Timeouts,
     health: Arc<Health>,
 }
@@ -52,12 +52,16 @@ impl Hdfs {
         hdfs.client().map(|_| hdfs)
     }
 
-    fn client(&self) -> Result<HdfsObjectStore> {
+    fn client(&self) -> Result<Client> {
         let mut client = self.client.lock();
         let builder =
-            || HdfsObjectStoreBuilder::new().with_url(&self.root).with_config(self.settings.iter());
-        let open = client.take().map_or_else(|| builder().build(), Ok)?;
+            || ClientBuilder::new().with_url(&self.root).with_config(self.settings.iter());
+        let open = client.take().map_or_else(|| builder().build(), Ok).map_err(failed)?;
         Ok(client.insert(open).clone())
+    }
+
+    fn store(&self) -> Result<HdfsObjectStore> {
+        self.client().map(HdfsObjectStore::from)
     }
 
     /// The time that a call gets which moves so many bytes.
@@ -73,7 +77,7 @@ impl Hdfs {
     ) -> Result<T> {
         let (start, mut pause) = (Instant::now(), Duration::from_millis(100));
         loop {
-            let error = match within(self.allowance(bytes), call(self.client()?)).await {
+            let error = match within(self.allowance(bytes), call(self.store()?)).await {
                 Err(error) if is_transient(&error) => error,
                 outcome => {
                     self.health.note_answer();
@@ -104,7 +108,7 @@ impl Hdfs {
         let draft = Path::parse(format!("{}/{name}", path.parent().unwrap_or_default()))?;
         let put = self.put(&draft, payload).await?;
         // Not repeated: a second try would take the first one's file for a rival's.
-        let client = self.client()?;
+        let client = self.store()?;
         let renamed = within(self.timeouts.stall, client.rename_if_not_exists(&draft, path)).await;
         if renamed.is_err() {
             let _ = self.clone().delete_one(draft).await;
@@ -112,14 +116,23 @@ impl Hdfs {
         renamed.map(|()| put).map_err(explained)
     }
 
-    /// Fails if the file is no longer the one with this tag.
-    async fn read(self, file: ObjectMeta, range: Range<u64>) -> Result<Bytes> {
-        let options = GetOptions::new().with_range(Some(range)).with_if_match(file.e_tag);
-        let (path, options) = (&file.location, &options);
-        let read = |client: HdfsObjectStore| async move {
-            client.get_opts(path, options.clone()).await?.bytes().await
-        };
-        self.retried(0, read).await
+    /// The store's own read panics if the file has been replaced by a shorter one since it was described.
+    async fn read(&self, file: &ObjectMeta, range: Range<u64>) -> Result<Bytes> {
+        let reader = self.client()?.read(&format!("/{}", file.location)).await.map_err(failed)?;
+        if reader.file_length() as u64 != file.size {
+            return Err(interruption("the file was replaced while it was read".into()));
+        }
+        if range.is_empty() {
+            return Ok(Bytes::new());
+        }
+        reader
+            .read_range(range.start as usize, (range.end - range.start) as usize)
+            .await
+            .map_err(failed)
+    }
+
+    async fn read_chunk(self, file: ObjectMeta, range: Range<u64>) -> Result<Bytes> {
+        self.retried(0, |_| self.read(&file, range.clone())).await
     }
 }
 
@@ -156,17 +169,24 @@ impl ObjectStore for Hdfs {
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
         let options = &options;
         let open = |client: HdfsObjectStore| async move {
-            let opened = client.get_opts(path, options.clone()).await?;
-            let (file, range) = (opened.meta.clone(), opened.range.clone());
+            let file = client.get_opts(path, options.clone().with_head(true)).await?.meta;
+            let range = match &options.range {
+                _ if options.head => return Ok((file, 0..0, Some(Bytes::new()))),
+                Some(range) => range.as_range(file.size).map_err(|cause| failure("HDFS", cause))?,
+                None => 0..file.size,
+            };
             let is_small = range.end - range.start <= CHUNK_BYTES;
-            Ok((file, range, if is_small { Some(opened.bytes().await?) } else { None }))
+            let whole = if is_small { Some(self.read(&file, range.clone()).await?) } else { None };
+            Ok((file, range, whole))
         };
         let (meta, range, whole) = self.retried(0, open).await?;
         let (hdfs, file, end) = (self.clone(), meta.clone(), range.end);
         let body = match whole {
             Some(bytes) => stream::iter([Ok(bytes)]).boxed(),
             None => stream::iter(range.clone().step_by(CHUNK_BYTES as usize))
-                .then(move |at| hdfs.clone().read(file.clone(), at..end.min(at + CHUNK_BYTES)))
+                .then(move |at| {
+                    hdfs.clone().read_chunk(file.clone(), at..end.min(at + CHUNK_BYTES))
+                })
                 .boxed(),
         };
         let payload = GetResultPayload::Stream(body);
@@ -201,7 +221,7 @@ impl ObjectStore for Hdfs {
     }
 
     async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
-        self.client()?.copy_opts(from, to, options).await.map_err(explained)
+        self.store()?.copy_opts(from, to, options).await.map_err(explained)
     }
 }
 
@@ -230,10 +250,20 @@ impl MultipartUpload for Upload {
 }
 
 async fn within<T>(limit: Duration, call: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::time::timeout(limit, call).await.unwrap_or_else(|_| {
-        let silence = format!("no answer in {} ms", limit.as_millis());
-        Err(failure("HDFS", HdfsError::IOError(std::io::Error::other(silence))))
-    })
+    let silence = |_| Err(interruption(format!("no answer in {} ms", limit.as_millis())));
+    tokio::time::timeout(limit, call).await.unwrap_or_else(silence)
+}
+
+/// A failure that is worth another try.
+fn interruption(cause: String) -> Error {
+    failed(HdfsError::IOError(std::io::Error::other(cause)))
+}
+
+fn failed(cause: HdfsError) -> Error {
+    match cause {
+        HdfsError::FileNotFound(path) => Error::NotFound { path, source: "no such file".into() },
+        cause => failure("HDFS", cause),
+    }
 }
 
 fn cause(error: &Error) -> Option<&HdfsError> {

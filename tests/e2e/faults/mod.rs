@@ -69,7 +69,11 @@ async fn try_fault(
         }
     } else if is_old && !site.new_files().is_empty() {
         // What it left must not be in the way of another try.
-        run_script(&site.session(Arc::new(Injector::default())), &site.statement).await?;
+        match run_script(&site.session(Arc::new(Injector::default())), &site.statement).await {
+            // Only the user can tell that no catalog has the table whose metadata lies there.
+            Err(error) if error.to_string().contains("if a failed migration left it") => {}
+            again => drop(again?),
+        }
     }
     Ok(injector.has_struck())
 }

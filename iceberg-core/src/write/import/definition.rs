@@ -80,9 +80,7 @@ async fn of_folder(
     if let Some(other) = files.iter().find(|file| names(file) != partition_columns) {
         return Err(refusal(
             &other.location,
-            Error::invalid(
-                "its folders name other columns than those of the other files, as when a table lies among them",
-            ),
+            Error::invalid("its folders name other columns than those of the other files"),
         ));
     }
     let reads: Vec<_> = files.iter().map(|file| fields_in(storage, file, version)).collect();

@@ -3,8 +3,9 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use percent_encoding::percent_decode_str;
 
-use crate::storage::{FileInfo, Storage, absolute};
-use crate::table::{HivePartition, HiveTable};
+use crate::ownership::is_metadata_name;
+use crate::storage::{FileInfo, Storage, absolute, parent};
+use crate::table::{FileName, HivePartition, HiveTable};
 use crate::{Error, Result};
 
 const CONCURRENT_LISTINGS: usize = 16;
@@ -37,7 +38,15 @@ impl FileSource<'_> {
     }
 
     pub(super) async fn list(&self, storage: &Storage) -> Result<Vec<Listed>> {
-        let Self::Hive(table) = self else { return list_folder(storage, &self.location()).await };
+        let Self::Hive(table) = self else {
+            let files = list_folder(storage, &self.location()).await?;
+            return match files.iter().find(|file| FileName::of(&file.location).is_some()) {
+                Some(Listed { location, .. }) => Err(Error::Invalid(format!(
+                    "{location} is an Iceberg table's metadata. Use register_table, or delete it if a failed migration left it"
+                ))),
+                None => Ok(files),
+            };
+        };
         let listings: Vec<_> = table
             .partitions
             .iter()
@@ -54,12 +63,18 @@ async fn list_folder(storage: &Storage, root: &str) -> Result<Vec<Listed>> {
         Err(error) => return Err(error),
     };
     let listed = files.into_iter().filter_map(|FileInfo { location, size, .. }| {
-        let below = location.strip_prefix(root).filter(|below| !is_hidden(below))?;
+        let below =
+            location.strip_prefix(root).filter(|below| !is_hidden(below) && !is_manifest(below))?;
         let (own, mut above) = (folder_values(below), folder_values(&location));
         above.truncate(above.len() - own.len());
         Some(Listed { location, size, own, above })
     });
     Ok(listed.collect())
+}
+
+/// A migration that failed may have left some, which must not be in the way of the next.
+fn is_manifest(below: &str) -> bool {
+    parent(below) == "/metadata" && below.ends_with(".avro") && is_metadata_name(below)
 }
 
 async fn list_partition(
@@ -73,7 +88,7 @@ async fn list_partition(
     let (mut files, mut listed) = (storage.list(&root), Vec::new());
     while let Some(FileInfo { location, size, .. }) = files.try_next().await? {
         let below = location.strip_prefix(&root).unwrap_or_default();
-        if is_hidden(below) || size == 0 {
+        if is_hidden(below) || is_manifest(below) || size == 0 {
             continue;
         }
         // Whether Hive reads other folders depends on its settings.
