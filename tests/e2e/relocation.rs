@@ -180,3 +180,19 @@ async fn no_path_that_a_copy_has_recorded_leads_a_write_to_the_original() {
     run_script(&session, &changes).await.unwrap();
     assert!(contents(original.path()) == before);
 }
+
+/// As Spark's `rewrite_table_path` leaves them.
+#[tokio::test]
+async fn position_deletes_are_read_whose_size_is_not_the_recorded_one() {
+    let warehouse = Warehouse::default();
+    let prepare = "CREATE TABLE t TBLPROPERTIES ('write.delete.mode' = 'merge-on-read') AS SELECT * FROM range(3);
+        DELETE FROM t WHERE value = 1;
+        SELECT file_path FROM t.delete_files";
+    let file = warehouse.run(prepare).await.remove(0).replace("file://", "");
+    let bytes = fs::read(&file).unwrap();
+    let footer = 8 + u32::from_le_bytes(bytes[bytes.len() - 8..][..4].try_into().unwrap()) as usize;
+    let (rows, footer) = bytes.split_at(bytes.len() - footer);
+    fs::write(&file, [rows, &[0; 40], footer].concat()).unwrap();
+    let session = warehouse.second_session(Default::default());
+    assert_eq!(cells(&session, "SELECT * FROM t ORDER BY 1").await.unwrap(), [["0"], ["2"]]);
+}

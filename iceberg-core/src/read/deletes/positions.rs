@@ -71,9 +71,18 @@ impl PositionLoader {
 
     async fn read(&self, delete: &DataFile) -> Result<ByDataFile> {
         if delete.is_deletion_vector() {
-            self.read_vector(delete).await
-        } else {
-            self.read_file(delete).await
+            return self.read_vector(delete).await;
+        }
+        let error = match self.read_file(delete).await {
+            Err(error) if !error.is_missing_file() => error,
+            read => return read,
+        };
+        // Spark's rewrite_table_path rewrites these files, and leaves their old sizes in the manifests.
+        match self.table.storage().head(&delete.path).await {
+            Ok(found) if found.size != delete.file_size_in_bytes => {
+                self.read_file(&DataFile { file_size_in_bytes: found.size, ..delete.clone() }).await
+            }
+            _ => Err(error),
         }
     }
 
