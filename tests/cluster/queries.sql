@@ -70,5 +70,6 @@ SELECT sum(record_count) FROM (SELECT DISTINCT _file FROM facts) JOIN facts.file
 -- Functions and settings.
 SELECT id, parse_json('{"a": ' || id || '}') AS v, variant_get(parse_json('[' || id || ']'), '$[0]', 'int') AS first FROM facts WHERE id < 3 ORDER BY id;
 SELECT json_get_int('{"a": ' || id || '}', 'a'), array_length(list), unnest(list) AS item FROM facts WHERE id < 3 ORDER BY id, item;
+SELECT id, system.bucket(4, id), system.days(at) FROM facts WHERE id < 5 ORDER BY id;
 SET datafusion.execution.time_zone = 'America/New_York';
 SELECT at, to_timestamp(id), CAST('2024-03-0' || (id + 1) AS TIMESTAMPTZ), date_trunc('day', at) FROM facts WHERE id < 2 ORDER BY id;
