@@ -128,7 +128,9 @@ def _window(g: Generator, scope: Scope, type_: Type, expression: Expression) -> 
         if total and scope.key:
             keys.append(Items(tuple(Sql("{0}" + g.direction(), (value,)) for value in scope.key), fixed=True))
         ordering = Items(tuple(keys), " ORDER BY ", minimum=len(keys) if total else min(len(keys), 1))
-        return Sql(" OVER ({0}{1}{2})", (partition, ordering, Items((Sql(frame),) if frame else (), " ")))
+        # Under a key that is the same in every row, DuckDB can leave a row's peers out of a range that ends so.
+        peers = frame.replace("AND 0 PRECEDING", "AND CURRENT ROW") if frame.startswith("RANGE") else frame
+        return Sql(" OVER ({0}{1}{2})", (partition, ordering, Items((Sql(frame, duckdb=peers),) if frame else (), " ")))
 
     order = [key() for _ in range(g.choose((1, 1, 2)))]
     unique = bool(scope.key)
