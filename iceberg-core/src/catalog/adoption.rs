@@ -88,12 +88,7 @@ pub(super) async fn adopt<F: Future<Output = Result<()>>>(
         .collect();
     new.properties.retain(|key, _| !outside.contains(&key.as_str()));
 
-    let files = destination.written.release();
-    let committed = commit(new).await;
-    if committed.as_ref().is_err_and(|error| !matches!(error, Error::CommitUnknown(_))) {
-        destination.written.hold(files);
-    }
-    destination.written.discard_on_error(committed).await?;
+    destination.written.hand_to(|_| commit(new)).await?;
     let note = (!outside.is_empty()).then(|| format!("{} lay outside the warehouse and is unset; the files there are read, and never deleted", outside.join(" and ")));
     Ok(Some(Adoption::done(name, note)))
 }

@@ -85,10 +85,18 @@ impl NewFiles {
 
     /// Commits a transaction that adds the files, and deletes them if it certainly failed.
     pub async fn commit(&self, transaction: Transaction) -> Result<Table> {
+        let committed = self.hand_to(|locations| transaction.commit_with_files(locations)).await;
+        committed.map(|(_, table)| table)
+    }
+
+    /// The same for any commit, which is given their locations.
+    pub(crate) async fn hand_to<T, F: Future<Output = Result<T>>>(
+        &self,
+        commit: impl FnOnce(Vec<String>) -> F,
+    ) -> Result<T> {
         // Cancelling a commit leaves its outcome unknown too, so the files are let go first.
         let locations = self.release();
-        let outcome =
-            transaction.commit_with_files(locations.clone()).await.map(|(_, table)| table);
+        let outcome = commit(locations.clone()).await;
         if outcome.as_ref().is_err_and(|error| !matches!(error, Error::CommitUnknown(_))) {
             self.hold(locations);
             self.discard().await;

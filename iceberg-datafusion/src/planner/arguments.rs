@@ -163,6 +163,16 @@ impl Arguments {
         if let Value::Integer(integer) = self.value(name)? { Some(*integer) } else { None }
     }
 
+    /// An integer that must be at least 1.
+    pub(crate) fn positive(&self, name: &str) -> Result<Option<usize>> {
+        let checked = |number: i64| usize::try_from(number).ok().filter(|number| *number > 0);
+        self.integer(name)
+            .map(|number| {
+                checked(number).ok_or_else(|| self.invalid(name, "it must be at least 1"))
+            })
+            .transpose()
+    }
+
     pub(crate) fn boolean(&self, name: &str) -> Option<bool> {
         if let Value::Boolean(boolean) = self.value(name)? { Some(*boolean) } else { None }
     }

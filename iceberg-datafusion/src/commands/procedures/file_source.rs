@@ -75,9 +75,5 @@ pub(super) async fn hive_table(
 
 /// How many footers to read at once.
 pub(super) fn parallelism(arguments: &Arguments) -> Result<usize> {
-    match arguments.integer("parallelism").map(usize::try_from) {
-        None => Ok(DEFAULT_PARALLELISM),
-        Some(Ok(count @ 1..)) => Ok(count),
-        Some(_) => Err(arguments.invalid("parallelism", "it must be above 0")),
-    }
+    Ok(arguments.positive("parallelism")?.unwrap_or(DEFAULT_PARALLELISM))
 }

@@ -71,10 +71,10 @@ impl Procedure for ExpireSnapshots {
         context: &StatementContext,
         arguments: &Arguments,
     ) -> Result<Vec<ArrayRef>> {
-        positive(arguments, "max_concurrent_deletes")?;
+        arguments.positive("max_concurrent_deletes")?;
         let mut options = ExpireOptions::default();
         options.older_than_ms = arguments.timestamp_ms("older_than");
-        options.retain_last = positive(arguments, "retain_last")?;
+        options.retain_last = arguments.positive("retain_last")?;
         options.snapshot_ids = arguments.integers("snapshot_ids").unwrap_or_default().to_vec();
         options.clean_expired_metadata = is_set(arguments, "clean_expired_metadata");
         options.include_external_files = is_set(arguments, "include_external_files");
@@ -134,7 +134,7 @@ impl Procedure for RemoveOrphanFiles {
         context: &StatementContext,
         arguments: &Arguments,
     ) -> Result<Vec<ArrayRef>> {
-        positive(arguments, "max_concurrent_deletes")?;
+        arguments.positive("max_concurrent_deletes")?;
         if arguments.text("file_list_view").is_some() {
             return Err(arguments.invalid(
                 "file_list_view",
@@ -242,16 +242,6 @@ impl Procedure for CheckTable {
 
 fn is_set(arguments: &Arguments, flag: &str) -> bool {
     arguments.boolean(flag) == Some(true)
-}
-
-fn positive(arguments: &Arguments, name: &str) -> Result<Option<usize>> {
-    let checked = |number: i64| usize::try_from(number).ok().filter(|number| *number > 0);
-    arguments
-        .integer(name)
-        .map(|number| {
-            checked(number).ok_or_else(|| arguments.invalid(name, "it must be at least 1"))
-        })
-        .transpose()
 }
 
 /// Spark lets a key list several names, as in `map('s3a,s3n', 's3')`.
