@@ -118,6 +118,9 @@ pub enum Error {
     /// The table or catalog does not accept writes.
     #[error("{0}")]
     ReadOnly(String),
+    /// The request names a file or folder that its sender may not reach.
+    #[error("{0}")]
+    Forbidden(String),
     /// An Arrow computation failed.
     #[error(transparent)]
     Arrow(#[from] arrow::error::ArrowError),

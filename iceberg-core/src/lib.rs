@@ -62,6 +62,8 @@ pub use error::{Error, Result};
 pub use futures;
 pub use object_store;
 #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+pub(crate) use ownership::Confinement;
+#[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
 pub(crate) use spec::json_file::from_exact_json;
 #[cfg(feature = "internal")]
 pub use table::Read as TableRead;

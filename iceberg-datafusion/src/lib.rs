@@ -38,4 +38,13 @@ pub use provider::{DataCache, IcebergCatalogProvider, IcebergTableProvider};
 pub use session::{
     Description, Engine, IcebergSession, Outcome, SessionOptions, Statement, TransactionStatus,
 };
+#[cfg(feature = "internal")]
+#[doc(hidden)]
+pub use provider::listing;
+#[cfg(feature = "internal")]
+#[doc(hidden)]
+pub use session::{Watcher, one_pass_table};
+#[cfg(feature = "internal")]
+#[doc(hidden)]
+pub use syntax::render::default_sql;
 pub use sql_error::{Position, SqlError};

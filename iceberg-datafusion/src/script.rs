@@ -8,6 +8,9 @@
 //! assert!(!script::is_complete("SELECT 'a;"));
 //! ```
 
+use std::ops::Range;
+
+use datafusion::sql::sqlparser::ast::Query;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use icesql_functions::Dialect;
 
@@ -102,6 +105,22 @@ pub fn is_complete(text: &str) -> bool {
 /// Like [`is_complete`], for any dialect.
 pub fn is_complete_in(text: &str, dialect: Dialect) -> bool {
     split_in(text, dialect).last().is_none_or(Piece::is_terminated)
+}
+
+/// The tokens of `sql` and their bytes, without white space and comments. Also tells whether that is all of it.
+#[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+pub(crate) fn tokens(sql: &str, dialect: Dialect) -> (Vec<(Token, Range<usize>)>, bool) {
+    let (mut tokens, mut offsets) = (Vec::new(), Offsets::new(sql));
+    let is_whole = parse::tokens::read(sql, dialect, &mut tokens).is_ok();
+    let tokens = tokens.into_iter().filter(|it| !matches!(it.token, Token::Whitespace(_)));
+    let located = tokens.map(|it| (it.token, offsets.advance_to(it.span.start)..offsets.advance_to(it.span.end)));
+    (located.collect(), is_whole)
+}
+
+/// Parses a query in the default dialect.
+#[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+pub(crate) fn parse_query(sql: &str) -> Result<Box<Query>, SqlError> {
+    Ok(parse::query(sql, Dialect::default())?)
 }
 
 /// Parses one statement without running it.

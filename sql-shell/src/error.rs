@@ -3,7 +3,6 @@
 use std::io::{self, IsTerminal};
 use std::ops::Range;
 use std::path::Path;
-use std::process::ExitCode;
 
 use anstyle::AnsiColor;
 use iceberg_datafusion::SqlError;
@@ -125,12 +124,12 @@ impl Error {
         }
     }
 
-    pub(crate) fn exit_code(&self) -> ExitCode {
-        ExitCode::from(match self {
+    pub(crate) fn exit_code(&self) -> u8 {
+        match self {
             Self::Usage(_) => 2,
             Self::Cancelled => INTERRUPTED,
             Self::Failed(_) | Self::Output(_) | Self::System(_) | Self::Bug => 1,
-        })
+        }
     }
 }
 

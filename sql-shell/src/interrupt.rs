@@ -95,6 +95,35 @@ impl Interrupts {
     }
 }
 
+/// Ends at the first SIGTERM or Ctrl-C from now on. A second one ends the process.
+pub(crate) fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    #[cfg(unix)]
+    let (mut interrupts, mut terminations) = {
+        use tokio::signal::unix::{SignalKind, signal};
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
+    };
+    #[cfg(windows)]
+    let (mut interrupts, mut terminations) = {
+        use tokio::signal::windows::{ctrl_c, ctrl_shutdown};
+        (ctrl_c()?, ctrl_shutdown()?)
+    };
+    let (stop, stopped) = oneshot::channel::<()>();
+    tokio::spawn(async move {
+        let mut stop = Some(stop);
+        loop {
+            tokio::select! {
+                _ = interrupts.recv() => {}
+                _ = terminations.recv() => {}
+            }
+            // This drops the sender.
+            if stop.take().is_none() {
+                std::process::exit(INTERRUPTED.into());
+            }
+        }
+    });
+    Ok(async { drop(stopped.await) })
+}
+
 async fn roll_back_and_exit(session: &IcebergSession, status: i32) {
     drop(tokio::time::timeout(PATIENCE, session.abort_transaction()).await);
     std::process::exit(status);

@@ -3,8 +3,9 @@
 use std::io::{self, IsTerminal};
 
 use anstyle::AnsiColor;
-use log::{Level, LevelFilter, Log, Metadata, Record};
+use log::{Level, Log, Metadata, Record};
 use parking_lot::Mutex;
+use tracing::level_filters::LevelFilter;
 use tracing_subscriber::Layer;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::FmtSpan;
@@ -21,18 +22,18 @@ static WARNINGS: Warnings = Warnings(Mutex::new(String::new()));
 /// The crates whose events are shown. Those that talk to storage can log what they sign.
 const OURS: [&str; 2] = ["iceberg_core", "iceberg_datafusion"];
 
-/// Past `warn`, each span is printed with its time when it ends.
-pub(crate) fn install(level: tracing::level_filters::LevelFilter) {
-    if level > tracing::Level::WARN {
+/// Past `warn`, each span is printed with its time when it ends. A server's own events go by `server`.
+pub(crate) fn install(level: LevelFilter, server: LevelFilter) {
+    if level > tracing::Level::WARN || server > LevelFilter::OFF {
         let lines =
             tracing_subscriber::fmt::layer().with_span_events(FmtSpan::CLOSE).with_target(false);
-        let ours = Targets::new().with_targets(OURS.map(|name| (name, level)));
+        let ours = Targets::new().with_targets(OURS.map(|name| (name, level))).with_target("sql_server", server);
         let subscriber =
             tracing_subscriber::registry().with(lines.with_writer(|| Line).with_filter(ours));
         drop(tracing::subscriber::set_global_default(subscriber));
     } else if level == tracing::Level::WARN && log::set_logger(&WARNINGS).is_ok() {
         // With no subscriber of its own, `tracing` hands its events to `log`.
-        log::set_max_level(LevelFilter::Warn);
+        log::set_max_level(log::LevelFilter::Warn);
     }
 }
 

@@ -1,18 +1,9 @@
 //! The progress line of a slow statement, drawn on standard error when that is a terminal.
 
-use std::io::{self, IsTerminal};
 use std::sync::Arc;
 use std::time::Duration;
 
-use iceberg_datafusion::IcebergSession;
-use iceberg_datafusion::datafusion::config::ConfigOptions;
-use iceberg_datafusion::datafusion::error::Result;
-use iceberg_datafusion::datafusion::execution::SessionStateBuilder;
-use iceberg_datafusion::datafusion::physical_optimizer::PhysicalOptimizerRule;
-use iceberg_datafusion::datafusion::physical_plan::ExecutionPlan;
-use iceberg_datafusion::datafusion::physical_plan::statistics::{
-    StatisticsArgs, StatisticsContext,
-};
+use iceberg_datafusion::Watcher;
 use icesql_common::progress::{Meter, Reading};
 use indicatif::{ProgressBar, ProgressStyle, WeakProgressBar};
 use parking_lot::Mutex;
@@ -31,65 +22,6 @@ pub(crate) fn suspend(print: impl FnOnce()) {
     match shown.as_ref().and_then(WeakProgressBar::upgrade) {
         Some(bar) => bar.suspend(print),
         None => print(),
-    }
-}
-
-/// Learns which plan is running by being its last optimizer rule. Queries, loads and rewrites all pass here.
-#[derive(Debug, Default)]
-pub(crate) struct Watcher {
-    scans: Mutex<Vec<Arc<dyn ExecutionPlan>>>,
-}
-
-impl Watcher {
-    /// `None` where no progress would be shown.
-    pub(crate) fn install(session: &IcebergSession) -> Option<Arc<Self>> {
-        let watcher = io::stderr().is_terminal().then(Arc::<Self>::default)?;
-        let state = session.context().state_ref();
-        let builder = SessionStateBuilder::new_from_existing(state.read().clone());
-        *state.write() = builder.with_physical_optimizer_rule(watcher.clone()).build();
-        Some(watcher)
-    }
-
-    /// The rows read so far, and how many there are if every scan can tell.
-    fn rows(&self) -> Reading {
-        let scans = self.scans.lock().clone();
-        let read: usize = scans.iter().filter_map(|scan| scan.metrics()?.output_rows()).sum();
-        let size = |scan: &Arc<dyn ExecutionPlan>| {
-            StatisticsContext::new()
-                .compute(scan.as_ref(), &StatisticsArgs::new())
-                .ok()?
-                .num_rows
-                .get_value()
-                .copied()
-        };
-        let total: Option<usize> = scans.iter().map(size).sum();
-        Reading { what: "rows read", done: read as u64, total: total.map(|rows| rows as u64) }
-    }
-}
-
-impl PhysicalOptimizerRule for Watcher {
-    fn optimize(
-        &self,
-        plan: Arc<dyn ExecutionPlan>,
-        _: &ConfigOptions,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let (mut scans, mut nodes) = (Vec::new(), vec![&plan]);
-        while let Some(node) = nodes.pop() {
-            match node.children() {
-                children if children.is_empty() => scans.push(node.clone()),
-                children => nodes.extend(children),
-            }
-        }
-        *self.scans.lock() = scans;
-        Ok(plan)
-    }
-
-    fn name(&self) -> &str {
-        "progress"
-    }
-
-    fn schema_check(&self) -> bool {
-        false
     }
 }
 
@@ -137,7 +69,7 @@ impl Drop for Progress {
     fn drop(&mut self) {
         self.hide();
         if let Some(watcher) = &self.watcher {
-            watcher.scans.lock().clear();
+            watcher.clear();
         }
     }
 }

@@ -9,13 +9,13 @@ use futures::{FutureExt, TryStreamExt};
 use iceberg_datafusion::arrow::array::{RecordBatch, UInt64Array};
 use iceberg_datafusion::datafusion::execution::SendableRecordBatchStream;
 use iceberg_datafusion::datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use iceberg_datafusion::{IcebergSession, Outcome};
+use iceberg_datafusion::{IcebergSession, Outcome, Watcher};
 use tokio::runtime::Handle;
 
 use crate::error::{Error, Result};
 use crate::interrupt::Interrupts;
 use crate::output::{self, Format, Output};
-use crate::progress::{Progress, Watcher};
+use crate::progress::Progress;
 use crate::text::{self, note};
 
 pub(crate) struct Shell {
@@ -40,7 +40,7 @@ impl Shell {
     ) -> Self {
         Self {
             interrupts: Interrupts::listen(attendant, session.clone()),
-            watcher: Watcher::install(&session),
+            watcher: std::io::stderr().is_terminal().then(|| Watcher::install(&session)),
             session,
             runtime: runtime.clone(),
             attendant: attendant.clone(),

@@ -41,7 +41,7 @@ pub fn connect_with_storage(
 ) -> Result<Arc<dyn Catalog>> {
     let catalog = open(name, uri.trim(), &properties, storage)
         .map_err(|cause| Error::Catalog { catalog: name.to_owned(), cause })?;
-    Ok(Arc::new(Traced(catalog)))
+    Ok(Arc::new(Traced { inner: catalog }))
 }
 
 /// Errors never repeat the URI, which may hold a password.

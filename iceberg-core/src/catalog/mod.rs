@@ -7,6 +7,9 @@
 mod adoption;
 mod by_path;
 mod connect;
+#[macro_use]
+mod delegation;
+mod gate;
 #[cfg(feature = "glue")]
 mod glue;
 mod hadoop;
@@ -28,6 +31,8 @@ mod traced;
 
 pub use self::connect::connect;
 pub use self::connect::connect_with_storage;
+#[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+pub(crate) use self::gate::CommitGate;
 pub(crate) use self::hadoop::NAMESPACE_FILE;
 use crate::Error;
 pub use crate::ident::{Namespace, TableIdent};
@@ -37,6 +42,8 @@ pub use crate::table::{
     Adoption, Atomicity, Catalog, ContentChange, Entries, Entry, EntryChange, TableState,
 };
 pub use crate::view::{View, ViewDefinition};
+#[doc(hidden)]
+pub use crate::view::{ViewCommit, ViewCreation, ViewState};
 
 /// Adds the catalog's name to a failure of its storage, such as a missing bucket.
 fn in_catalog(catalog: &str) -> impl Fn(Error) -> Error {

@@ -3,6 +3,7 @@
 //! Iceberg records which files a table reads, but not which it owns, nor which catalogs hold it.
 //! File names answer the first question. Small marker files, which other engines ignore, answer the rest.
 
+mod confinement;
 mod deletable;
 pub(crate) mod imports;
 mod naming;
@@ -13,6 +14,7 @@ mod tombstone;
 
 use uuid::Uuid;
 
+pub use self::confinement::Confinement;
 pub(crate) use self::deletable::{DeletableRoots, check_collectable, foreign_file};
 pub(crate) use self::imports::{ImportRecords, check_importable, has_imported};
 pub(crate) use self::naming::{

@@ -2,6 +2,7 @@
 //!
 //! A location is a literal key after its scheme and authority: it is never percent-decoded.
 
+mod allowed;
 #[cfg(feature = "aws")]
 pub(crate) mod aws;
 mod azure;
@@ -33,6 +34,9 @@ use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 use uuid::Uuid;
 
+#[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+pub(crate) use self::allowed::AllowedFolders;
+pub(crate) use self::allowed::without_secrets;
 pub(crate) use self::cache::CacheKey;
 pub use self::cache::ManifestCache;
 pub(crate) use self::credentials::{Credentials, Grant, overlaid};
@@ -71,6 +75,8 @@ pub struct Storage {
     refusal: Option<Arc<str>>,
     /// Whether a catalog's server decides what may be done here.
     is_managed: bool,
+    /// If set, nothing outside these is reached.
+    allowed: Option<AllowedFolders>,
 }
 
 /// A file in storage.
@@ -110,6 +116,18 @@ impl Storage {
 
     pub(crate) fn managed(self) -> Self {
         Self { is_managed: true, ..self }
+    }
+
+    /// The same storage, which reaches only these folders or, given `None`, all.
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn confined(&self, allowed: Option<AllowedFolders>) -> Self {
+        Self { allowed, ..self.clone() }
+    }
+
+    /// An [`Error::Forbidden`] if the storage is [confined](Self::confined) to other folders.
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn check_allowed(&self, location: &str) -> Result<()> {
+        self.allowed.iter().try_for_each(|allowed| allowed.check(location))
     }
 
     /// Takes a listing that a catalog's server does not allow for an empty one. S3 Tables and Nessie allow none.
@@ -202,6 +220,7 @@ impl Storage {
 
     fn client(&self, location: &str) -> Result<(Client, Path)> {
         let actual = self.actual_location(location);
+        self.check_allowed(&actual)?;
         let (parsed, failed) = (Location::parse(&actual), |cause| Error::storage(&actual, cause));
         let client = match (self.given_store(&actual), &self.refusal) {
             (Some(given), _) => Client::new(Arc::clone(given)),

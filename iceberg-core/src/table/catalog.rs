@@ -10,7 +10,7 @@ use crate::commit::{Commit, TableCreation};
 use crate::ident::{Kind, Namespace, TableIdent};
 use crate::spec::Properties;
 use crate::storage::Storage;
-use crate::view::{View, ViewDefinition};
+use crate::view::{View, ViewCommit, ViewDefinition, ViewState};
 use crate::{Error, Result};
 
 /// A set of namespaces, and of the tables and views in them.
@@ -28,6 +28,12 @@ pub trait Catalog: Any + Debug + Send + Sync {
 
     /// Storage with this catalog's settings, for files that belong to no table yet.
     async fn storage(&self) -> Result<Storage>;
+
+    /// The folder under which it puts new tables, if that is known here.
+    #[doc(hidden)]
+    fn warehouse(&self) -> Option<&str> {
+        None
+    }
 
     /// The namespaces directly under `parent`, or the top-level ones, sorted.
     async fn list_namespaces(&self, parent: Option<&Namespace>) -> Result<Vec<Namespace>>;
@@ -124,6 +130,18 @@ pub trait Catalog: Any + Debug + Send + Sync {
     /// Drops a view.
     async fn drop_view(&self, view: &TableIdent) -> Result<()> {
         Err(Kind::View.missing(view))
+    }
+
+    /// All of a view's metadata.
+    #[doc(hidden)]
+    async fn load_view_state(&self, _view: &TableIdent) -> Result<ViewState> {
+        Err(no_views(self.name()))
+    }
+
+    /// Creates or changes a view, atomically.
+    #[doc(hidden)]
+    async fn commit_view(&self, _view: &TableIdent, _commit: ViewCommit) -> Result<ViewState> {
+        Err(no_views(self.name()))
     }
 
     /// Makes the tables and views that were copied or moved along with this catalog writable where they now lie.

@@ -72,6 +72,13 @@ pub enum ContentChange {
 }
 
 impl EntryChange {
+    /// A commit to the table that is at `expected`, or that it creates.
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn of_table(name: &TableIdent, expected: Option<Entry>, commit: Commit) -> Self {
+        let from = expected.as_ref().map(|_| name.clone());
+        Self { from, to: Some(name.clone()), expected, content: ContentChange::Table(commit) }
+    }
+
     /// The name and the commit, if this changes or guards a table that exists and keeps its name.
     pub fn as_table_commit(&self) -> Option<(&TableIdent, &Commit)> {
         match (&self.from, &self.content) {

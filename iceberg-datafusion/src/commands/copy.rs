@@ -44,7 +44,10 @@ pub(crate) async fn copy_to(context: &StatementContext, statement: CopyTo) -> Re
         (Some(target), _) if target.is_empty() => {
             return plan_err!("COPY needs the name of a file");
         }
-        (Some(_), _) => context.check_may_write()?,
+        (Some(target), _) => {
+            context.sources().check_allowed(target)?;
+            context.check_may_write()?
+        }
         (None, Some(column)) => {
             return Err(error_at(column.span, "PARTITION_BY needs a folder, not STDOUT"));
         }
@@ -66,7 +69,7 @@ pub(crate) async fn copy_to(context: &StatementContext, statement: CopyTo) -> Re
             .map(Copied::Stored);
     }
     let export = Export::new(plan.schema(), &target, options)?;
-    let storage = context.sources().storage(export.storage_properties());
+    let storage = context.sources().storage(export.storage_properties())?;
     let rows = execute_stream(plan, context.state().task_ctx())?;
     write_file(context, &storage, &file_destination(&target)?, &export, rows.boxed())
         .await
@@ -80,7 +83,9 @@ async fn write_file(
     export: &Export,
     rows: BoxStream<'_, Result<RecordBatch>>,
 ) -> Result<u64> {
-    check_overwritable(storage, location, &context.sources().catalogs)
+    storage.check_allowed(location).map_err(external)?;
+    // It looks for tables in the folders above, too.
+    check_overwritable(&storage.confined(None), location, &context.sources().catalogs)
         .boxed()
         .await
         .map_err(external)?;
@@ -137,7 +142,7 @@ async fn to_folders(
     let partitioning =
         Partitioning::new(plan, columns.iter().map(position).collect::<Result<_>>()?)?;
     let export = Export::new(partitioning.file_schema(), target.trim_end_matches('/'), options)?;
-    let storage = context.sources().storage(export.storage_properties());
+    let storage = context.sources().storage(export.storage_properties())?;
     let root = empty_folder(&storage, target).await?;
     // Two statements that found the folder empty at once must not replace each other's files.
     let name = format!("part-{}{}", Uuid::new_v4(), export.extension()?);

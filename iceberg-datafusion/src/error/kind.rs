@@ -43,6 +43,8 @@ pub enum ErrorKind {
     DependentObjects,
     /// The session, the transaction or the table takes no writes.
     ReadOnly,
+    /// A server does not let its clients do this.
+    PermissionDenied,
     /// The statement cannot be a part of the open transaction.
     InTransaction,
     /// The statement needs an open transaction.
@@ -89,6 +91,7 @@ impl ErrorKind {
             Self::NotNull => "23502",
             Self::DependentObjects => "2BP01",
             Self::ReadOnly => "25006",
+            Self::PermissionDenied => "42501",
             Self::InTransaction => "25001",
             Self::NoTransaction => "25P01",
             Self::TransactionFailed => "25P02",
@@ -157,6 +160,7 @@ impl ErrorKind {
             E::CommitUnknown(_) => Self::CommitUnknown,
             E::CleanUp { .. } => Self::CleanUp,
             E::ReadOnly(_) => Self::ReadOnly,
+            E::Forbidden(_) => Self::PermissionDenied,
             E::Arrow(error) => Self::of_arrow(error).unwrap_or(Self::Internal),
             _ => Self::Internal,
         }

@@ -8,6 +8,7 @@ use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::common::{DFSchema, ScalarValue, TableReference, plan_err};
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
+use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::logical_expr::planner::TypePlanner;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{Expr, LogicalPlan};
@@ -17,8 +18,8 @@ use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, Query, TableFacto
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use iceberg_core::Table;
-use icesql_functions::Dialect;
-use icesql_rules::type_resolution;
+use icesql_functions::{Dialect, time_zone};
+use icesql_rules::{type_resolution, value_sizes};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tracing::Instrument;
@@ -36,6 +37,8 @@ use crate::provider::pinned::PinnedTables;
 use crate::provider::read_only::ReadOnly;
 use crate::provider::transaction::Transaction;
 use crate::syntax::parse;
+
+const MAX_VALUE_BYTES: usize = 512 << 20;
 
 /// What a statement takes from its session.
 #[derive(Clone)]
@@ -141,7 +144,7 @@ impl StatementContext {
         self.dialect
     }
 
-    pub(super) fn with_variables(&self, variables: Variables) -> Self {
+    pub(crate) fn with_variables(&self, variables: Variables) -> Self {
         Self {
             environment: Arc::new(Environment {
                 variables,
@@ -353,7 +356,11 @@ impl StatementContext {
             let bind = || Binder::new(&planner, relations).plan_query(query);
             let plan = context_provider::around_query(statement, bind)?;
             parse::check_plan(&plan)?;
-            type_resolution::resolve_statement(&planner.time_zone(), plan)
+            let plan = type_resolution::resolve_statement(&planner.time_zone(), plan)?;
+            match self.value_limit() {
+                Some(limit) => value_sizes::bound_plan(plan, limit),
+                None => Ok(plan),
+            }
         })
     }
 
@@ -363,8 +370,24 @@ impl StatementContext {
         parse::with_stack(0, || {
             let planner = Planner::new(self);
             let expr = Binder::new(&planner, relations).plan_expr(expr, schema)?;
-            type_resolution::resolve_expr(&planner.time_zone(), expr, schema)
+            self.resolve_expr(expr, schema)
         })
+    }
+
+    pub(super) fn resolve_expr(&self, expr: Expr, schema: &DFSchema) -> Result<Expr> {
+        let expr = type_resolution::resolve_expr(&time_zone(self.state.config_options()), expr, schema)?;
+        match self.value_limit() {
+            Some(limit) => value_sizes::bound_expr(expr, limit),
+            None => Ok(expr),
+        }
+    }
+
+    /// For a server's client, the bytes that one call may give for a batch of rows.
+    fn value_limit(&self) -> Option<usize> {
+        match (&self.sources().allowed, self.state.runtime_env().memory_pool.memory_limit()) {
+            (Some(_), MemoryLimit::Finite(limit)) => Some((limit / 8).min(MAX_VALUE_BYTES)),
+            _ => None,
+        }
     }
 
     /// The value of an expression that reads no column.
@@ -415,7 +438,7 @@ impl StatementContext {
 }
 
 /// The query that a statement holds.
-fn query_in(statement: &mut DataFusionStatement) -> Option<&mut Query> {
+pub(crate) fn query_in(statement: &mut DataFusionStatement) -> Option<&mut Query> {
     match statement {
         DataFusionStatement::Statement(statement) => match statement.as_mut() {
             ast::Statement::Query(query) => Some(query),

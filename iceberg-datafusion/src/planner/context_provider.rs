@@ -101,8 +101,7 @@ impl<'a> Planner<'a> {
 
     /// The expression with its constants folded.
     pub(super) fn simplified(&self, expr: Expr, schema: &DFSchema) -> Result<Expr> {
-        self.context
-            .simplify_over(type_resolution::resolve_expr(&self.time_zone(), expr, schema)?, schema)
+        self.context.simplify_over(self.context.resolve_expr(expr, schema)?, schema)
     }
 
     pub(super) fn sources(&self) -> &super::Sources {

@@ -74,6 +74,7 @@ pub(super) async fn open(
     if context.is_in_view() {
         return Err(error_at(name.span, "a view can only read the tables of a catalog, not files"));
     }
+    locations.iter().try_for_each(|location| context.sources().check_allowed(location))?;
     let is_pipe = |location| {
         std::fs::metadata(location).is_ok_and(|found| !found.is_file() && !found.is_dir())
     };
@@ -92,7 +93,7 @@ pub(super) async fn open(
         // A later statement may load from a temporary view.
         keeps_null_type: context.is_load() || context.is_kept(),
     };
-    let connect = |properties| FileStores(context.sources().storage(properties));
+    let connect = |properties| context.sources().storage(properties).map(FileStores);
     let Opened { table, path_columns, unconverted } =
         icesql_files::open(context.state(), request, connect).await?;
     let mut rows = LogicalPlanBuilder::scan(
@@ -230,5 +231,9 @@ struct FileStores(Storage);
 impl icesql_files::Stores for FileStores {
     fn resolve(&self, location: &str) -> Result<(Arc<dyn ObjectStore>, Path)> {
         self.0.resolve(location).map_err(external)
+    }
+
+    fn check_path(&self, path: &str) -> Result<()> {
+        self.0.check_allowed(path).map_err(external)
     }
 }

@@ -27,7 +27,7 @@ mod variables;
 mod versions;
 mod views;
 
-pub(crate) use self::context::{Environment, StatementContext, Target};
+pub(crate) use self::context::{Environment, StatementContext, Target, query_in};
 pub(crate) use self::parameters::Parameters;
 pub(crate) use self::sources::{AttachedTable, CurrentNamespace, Sources};
 pub(crate) use self::temporary_views::TemporaryViews;

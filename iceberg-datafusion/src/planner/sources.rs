@@ -6,13 +6,15 @@ use datafusion::common::plan_datafusion_err;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::Ident;
-use iceberg_core::Table;
+use iceberg_core::{Confinement, Table};
 use iceberg_core::catalog::{Catalog, Namespace};
 use iceberg_core::spec::Properties;
-use iceberg_core::storage::Storage;
+use iceberg_core::storage::{AllowedFolders, Storage};
 use iceberg_core::transaction::CatalogTransaction;
 use parking_lot::Mutex;
+use tempfile::TempDir;
 
+use crate::error::{ErrorKind, external};
 use crate::names;
 
 #[derive(Clone)]
@@ -23,16 +25,56 @@ pub(crate) struct Sources {
     pub(crate) storage: Storage,
     /// The catalog of temporary tables, once there has been one.
     pub(crate) temporary: Arc<OnceLock<Arc<dyn Catalog>>>,
+    /// Set if the session is a server's client, which reaches no files but its catalogs' tables and these.
+    pub(crate) allowed: Option<AllowedFolders>,
+    /// Where such a session keeps its temporary tables, which could otherwise take all of the server's memory.
+    pub(crate) temporary_folder: Arc<OnceLock<TempDir>>,
 }
 
 impl Sources {
     pub(crate) fn new(storage: Storage) -> Self {
-        Self { catalogs: Vec::new(), tables: Vec::new(), storage, temporary: Arc::default() }
+        Self { catalogs: Vec::new(), tables: Vec::new(), storage, temporary: Arc::default(), allowed: None, temporary_folder: Arc::default() }
     }
 
     /// Storage for a location that a statement gives.
-    pub(crate) fn storage(&self, properties: Properties) -> Storage {
-        self.storage.with_properties(properties)
+    pub(crate) fn storage(&self, properties: Properties) -> Result<Storage> {
+        // An endpoint of the client's choice would be sent the server's credentials.
+        if !properties.is_empty() {
+            self.refuse_if_confined("give storage properties")?;
+        }
+        Ok(self.storage.with_properties(properties).confined(self.allowed.clone()))
+    }
+
+    /// Fails if the session is a server's client. `action` reads as in `a client may not run ATTACH`.
+    pub(crate) fn refuse_if_confined(&self, action: &str) -> Result<()> {
+        match self.allowed {
+            Some(_) => Err(ErrorKind::PermissionDenied
+                .error(format!("permission denied: a client of the server may not {action}"))),
+            None => Ok(()),
+        }
+    }
+
+    /// Fails if the session is a server's client, and `check` finds that it names a place outside `catalog`'s.
+    pub(crate) fn check_confined(
+        &self,
+        catalog: &Arc<dyn Catalog>,
+        check: impl FnOnce(Confinement) -> iceberg_core::Result<()>,
+    ) -> Result<()> {
+        self.confinement(catalog).map_or(Ok(()), check).map_err(external)
+    }
+
+    pub(crate) fn confinement(&self, catalog: &Arc<dyn Catalog>) -> Option<Confinement> {
+        self.allowed.as_ref().map(|allowed| Confinement::new(catalog, allowed))
+    }
+
+    /// Fails if the session is a server's client, and may not name this file or folder.
+    pub(crate) fn check_allowed(&self, location: &str) -> Result<()> {
+        let path = icesql_files::local_path(location);
+        let in_home = path.as_ref().map(|path| path.to_string_lossy());
+        // Some readers expand `~`, and others do not.
+        let mut spellings = [location].into_iter().chain(in_home.as_deref());
+        let Some(allowed) = &self.allowed else { return Ok(()) };
+        spellings.try_for_each(|spelling| allowed.check(spelling)).map_err(external)
     }
 
     pub(crate) fn catalog_names(&self) -> Vec<String> {
@@ -137,6 +179,14 @@ impl AttachedTable {
 
     pub(crate) fn name(&self) -> &str {
         &self.name
+    }
+
+    pub(crate) fn add_to(self, tables: &mut Vec<Arc<Self>>) -> iceberg_core::Result<()> {
+        if tables.iter().any(|table| table.name == self.name) {
+            return Err(iceberg_core::Error::AlreadyExists { kind: "table", name: self.name });
+        }
+        tables.push(Arc::new(self));
+        Ok(())
     }
 
     pub(crate) async fn latest(&self) -> iceberg_core::Result<Table> {

@@ -89,7 +89,8 @@ async fn iceberg_scan(
     let arguments = Arguments::bind(context, name, PARAMETERS, arguments).await?;
     let location = arguments.text("location").unwrap_or_default();
     let properties = arguments.map("options").cloned().unwrap_or_default();
-    let load = Table::open_in(location, context.sources().storage(properties)).boxed();
+    context.sources().check_allowed(location)?;
+    let load = Table::open_in(location, context.sources().storage(properties)?).boxed();
     let table = context.pinned().by_path(location.to_owned(), load).await.map_err(external)?;
     relations::table_source(context, table, unique_name(SCAN), None, as_of).await
 }

@@ -59,6 +59,7 @@ impl IcebergTypes {
                 DataType::Binary
             }
             SqlType::Float(ExactNumberInfo::Precision(25..)) => DataType::Float64,
+            SqlType::CharacterVarying(None) => DataType::Utf8View,
             SqlType::Custom(name, modifiers) if modifiers.is_empty() => {
                 match name.to_string().to_uppercase().as_str() {
                     "BYTE" => DataType::Int8,

@@ -29,6 +29,11 @@ impl Variables {
         Ok(())
     }
 
+    /// These and, where they have other names, those of `others`. `None` if that adds nothing to `others`.
+    pub(crate) fn over(&self, others: &Self) -> Option<Self> {
+        (!self.0.is_empty()).then(|| Self(others.0.clone().into_iter().chain(self.0.clone()).collect()))
+    }
+
     pub(crate) fn text(&self, name: &str) -> Option<String> {
         Some(self.0.get(&name.to_lowercase())?.try_as_str()??.to_owned())
     }

@@ -14,7 +14,8 @@ fn or_empty<T: Default>(result: Result<T, Error>) -> Result<T> {
     }
 }
 
-pub(crate) async fn has_namespace(catalog: &dyn Catalog, namespace: &Namespace) -> Result<bool> {
+/// Whether there is such a namespace.
+pub async fn has_namespace(catalog: &dyn Catalog, namespace: &Namespace) -> Result<bool> {
     or_empty(catalog.namespace_properties(namespace).await.map(|_| true))
 }
 
@@ -27,7 +28,7 @@ pub(crate) async fn namespaces(
 }
 
 /// The namespaces at every depth, sorted.
-pub(crate) async fn all_namespaces(catalog: &dyn Catalog) -> Result<Vec<Namespace>> {
+pub async fn all_namespaces(catalog: &dyn Catalog) -> Result<Vec<Namespace>> {
     namespaces_under(catalog, None).await
 }
 
@@ -51,14 +52,16 @@ pub(crate) async fn namespaces_under(
     Ok(all)
 }
 
-pub(crate) async fn tables(
+/// The tables in a namespace.
+pub async fn tables(
     catalog: &dyn Catalog,
     namespace: &Namespace,
 ) -> Result<Vec<TableIdent>> {
     or_empty(catalog.list_tables(namespace).await)
 }
 
-pub(crate) async fn views(catalog: &dyn Catalog, namespace: &Namespace) -> Result<Vec<TableIdent>> {
+/// The views in a namespace.
+pub async fn views(catalog: &dyn Catalog, namespace: &Namespace) -> Result<Vec<TableIdent>> {
     or_empty(catalog.list_views(namespace).await)
 }
 

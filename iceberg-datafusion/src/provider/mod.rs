@@ -3,7 +3,7 @@
 mod catalog;
 pub(crate) mod changes;
 pub(crate) mod convert;
-pub(crate) mod listing;
+pub mod listing;
 pub(crate) mod memory;
 pub(crate) mod pinned;
 pub(crate) mod read_only;

@@ -16,7 +16,7 @@ use crate::planner::{AttachedTable, CurrentNamespace, Sources};
 use crate::{IcebergCatalogProvider, SqlError};
 
 pub(super) struct Attachments {
-    sources: Sources,
+    pub(super) sources: Sources,
     /// Catalogs that were detached. DataFusion cannot forget their names, but they are free again.
     detached: Vec<String>,
     current: CurrentNamespace,
@@ -38,7 +38,7 @@ impl IcebergSession {
     /// Nothing is contacted until a statement uses it. See [`connect`](iceberg_core::catalog::connect) for the
     /// kinds of URI.
     pub fn attach(&self, name: &str, uri: &str, properties: Properties) -> Result<(), SqlError> {
-        let storage = self.0.attachments.read().sources.storage(properties.clone());
+        let storage = self.0.attachments.read().sources.storage(properties.clone())?;
         self.attach_catalog(connect_with_storage(name, uri, properties, storage)?)
     }
 
@@ -68,12 +68,7 @@ impl IcebergSession {
         properties: Properties,
     ) -> Result<(), SqlError> {
         let sources = &mut self.0.attachments.write().sources;
-        if sources.tables.iter().any(|table| table.name() == name) {
-            return Err(Error::AlreadyExists { kind: "table", name: name.to_owned() }.into());
-        }
-        let table = AttachedTable::new(name, location, sources.storage(properties));
-        sources.tables.push(Arc::new(table));
-        Ok(())
+        Ok(AttachedTable::new(name, location, sources.storage(properties)?).add_to(&mut sources.tables)?)
     }
 
     /// The names of the catalogs, in the order they were attached.
@@ -95,6 +90,21 @@ impl IcebergSession {
     pub async fn check_overwritable(&self, file: &str) -> Result<(), SqlError> {
         let (sources, _) = self.0.attachments.read().parts();
         Ok(Box::pin(check_overwritable(&sources.storage, file, &sources.catalogs)).await?)
+    }
+
+    /// The current catalog, and that of the temporary tables, as the next statement would see them.
+    #[cfg(feature = "internal")]
+    #[doc(hidden)]
+    pub fn visible_catalogs(&self) -> Result<[Option<Arc<dyn Catalog>>; 2], SqlError> {
+        let context = self.statement_context()?;
+        Ok([context.current().catalog.clone(), crate::planner::lookup::temporary::catalog(&context)])
+    }
+
+    /// Makes a namespace of the current catalog current, whether or not it exists. `None` is the one to start with.
+    #[cfg(feature = "internal")]
+    #[doc(hidden)]
+    pub fn set_namespace(&self, namespace: Option<Namespace>) {
+        self.0.attachments.write().current.namespace = namespace.unwrap_or_else(CurrentNamespace::default_namespace);
     }
 
     pub(super) fn move_to(&self, catalog: &Arc<dyn Catalog>, namespace: Namespace) {

@@ -72,6 +72,7 @@ pub(super) fn execute<'a>(
             }
             Statement::Use(target) => done(use_namespace(session, context, target).boxed().await?),
             Statement::Attach { uri, name, properties } => {
+                context.sources().refuse_if_confined("attach a catalog")?;
                 if context.sources().catalog(name)?.is_some() {
                     // With a position, a shell would print the line, secrets and all.
                     return Err(
@@ -85,6 +86,7 @@ pub(super) fn execute<'a>(
                 Err(ErrorKind::InTransaction.error("cannot detach a catalog inside a transaction"))
             }
             Statement::Detach(name) => {
+                context.sources().refuse_if_confined("detach a catalog")?;
                 session.detach(name).and_then(|()| done(format!("Detached catalog {name}")))
             }
             Statement::Prepare { name, types, statement, parameters } => {
@@ -215,7 +217,21 @@ async fn run_in_datafusion(
     statement: DataFusionStatement,
 ) -> Result<Outcome> {
     let draws_tree = analyze::is_plain(&statement);
-    match context.plan_statement(statement).await? {
+    if matches!(statement, DataFusionStatement::CreateExternalTable(_)) {
+        context.sources().refuse_if_confined("create an external table")?;
+    }
+    let plan = context.plan_statement(statement).await?;
+    // Most of DataFusion's settings can raise what a statement takes, or move its files.
+    if let LogicalPlan::Statement(
+        PlanStatement::SetVariable(SetVariable { variable, .. })
+        | PlanStatement::ResetVariable(ResetVariable { variable }),
+    ) = &plan
+        && variable != "datafusion.execution.time_zone"
+        && !variable.starts_with("datafusion.explain.")
+    {
+        context.sources().refuse_if_confined(&format!("change the setting {variable}"))?;
+    }
+    match plan {
         LogicalPlan::Analyze(plan) if draws_tree => {
             analyze::run(context.state(), &plan).boxed().await.map(rows)
         }

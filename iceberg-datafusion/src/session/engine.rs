@@ -14,6 +14,7 @@ use parking_lot::RwLock;
 
 use super::memory::{self, LimitedPool};
 use super::{IcebergSession, SessionOptions};
+use crate::planner::AttachedTable;
 use crate::provider::memory::MemoryBudget;
 use crate::{DataCache, SqlError, optimizer};
 
@@ -49,6 +50,7 @@ struct Shared {
     batch_rows: usize,
     budget: Arc<MemoryBudget>,
     catalogs: RwLock<Vec<Arc<dyn Catalog>>>,
+    tables: RwLock<Vec<Arc<AttachedTable>>>,
 }
 
 impl Engine {
@@ -93,6 +95,7 @@ impl Engine {
             batch_rows: (limit / LIMIT_PER_BATCH_ROW).clamp(1024, BATCH_ROWS),
             budget: Arc::default(),
             catalogs: RwLock::default(),
+            tables: RwLock::default(),
             options,
         })))
     }
@@ -114,14 +117,48 @@ impl Engine {
         Ok(())
     }
 
+    /// Like [`IcebergSession::attach_table`], for each session that is made from now on.
+    pub fn attach_table(&self, name: &str, location: &str, properties: Properties) -> Result<(), SqlError> {
+        let storage = self.0.storage.with_properties(properties);
+        Ok(AttachedTable::new(name, location, storage).add_to(&mut self.0.tables.write())?)
+    }
+
+    /// The catalogs, in the order they were attached.
+    pub fn catalogs(&self) -> Vec<Arc<dyn Catalog>> {
+        self.0.catalogs.read().clone()
+    }
+
     /// A new session, with its own settings, current namespace, temporary views and transaction.
     pub fn session(&self) -> Result<IcebergSession, SqlError> {
-        self.new_session(self.0.options.read_only)
+        self.new_session(self.0.options.read_only, self.catalogs())
     }
 
     /// A new session that refuses every statement that would write.
     pub fn read_only_session(&self) -> Result<IcebergSession, SqlError> {
-        self.new_session(true)
+        self.new_session(true, self.catalogs())
+    }
+
+    /// A session for a server's client, with these catalogs in place of the engine's.
+    ///
+    /// It reaches no file but those of their tables and of `allowed`, and can change no limit.
+    #[cfg(feature = "internal")]
+    #[doc(hidden)]
+    pub fn confined_session(
+        &self,
+        read_only: bool,
+        catalogs: Vec<Arc<dyn Catalog>>,
+        allowed: iceberg_core::storage::AllowedFolders,
+    ) -> Result<IcebergSession, SqlError> {
+        let session = self.new_session(read_only || self.0.options.read_only, catalogs)?;
+        session.0.attachments.write().sources.allowed = Some(allowed);
+        Ok(session)
+    }
+
+    /// The temporary folders that hold what statements spill.
+    #[cfg(feature = "internal")]
+    #[doc(hidden)]
+    pub fn spill_folders(&self) -> Vec<std::path::PathBuf> {
+        self.0.runtime.disk_manager.temp_dir_paths()
     }
 
     /// The cache of decoded columns.
@@ -129,7 +166,7 @@ impl Engine {
         &self.0.data_cache
     }
 
-    fn new_session(&self, read_only: bool) -> Result<IcebergSession, SqlError> {
+    fn new_session(&self, read_only: bool, catalogs: Vec<Arc<dyn Catalog>>) -> Result<IcebergSession, SqlError> {
         let mut config = SessionConfig::new().with_batch_size(self.0.batch_rows);
         config.options_mut().execution.time_zone = Some("UTC".to_owned());
         // A statement registers the stores of its files, with their credentials, so each session has a registry.
@@ -147,9 +184,8 @@ impl Engine {
             read_only,
             None,
         );
-        for catalog in self.0.catalogs.read().iter() {
-            session.attach_catalog(Arc::clone(catalog))?;
-        }
+        catalogs.into_iter().try_for_each(|catalog| session.attach_catalog(catalog))?;
+        session.0.attachments.write().sources.tables = self.0.tables.read().clone();
         Ok(session)
     }
 

@@ -6,8 +6,12 @@ mod completion;
 mod dispatch;
 mod engine;
 mod memory;
+#[cfg(feature = "internal")]
+mod one_pass;
 mod options;
 mod prepared;
+#[cfg(feature = "internal")]
+mod progress;
 mod settings;
 mod statement;
 mod transaction;
@@ -15,25 +19,31 @@ mod transaction;
 use std::fmt;
 use std::sync::Arc;
 
+use datafusion::common::ScalarValue;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::planner::TypePlanner;
 use datafusion::prelude::{DataFrame, SessionContext};
 use datafusion::sql::sqlparser::tokenizer::Span;
 use iceberg_core::Table;
 use iceberg_core::storage::Storage;
+use icesql_functions::Dialect;
 use icesql_rules::type_resolution;
 use parking_lot::RwLock;
 
 use self::attachments::Attachments;
 pub use self::engine::Engine;
+#[cfg(feature = "internal")]
+pub use self::one_pass::one_pass_table;
 pub use self::options::SessionOptions;
 use self::prepared::PreparedStatements;
+#[cfg(feature = "internal")]
+pub use self::progress::Watcher;
 use self::settings::Settings;
 pub use self::statement::{Description, Statement};
 use self::transaction::TransactionSlot;
 pub use self::transaction::TransactionStatus;
 use crate::SqlError;
-use crate::planner::{Sources, StatementContext, TemporaryViews};
+use crate::planner::{Sources, StatementContext, TemporaryViews, Variables};
 use crate::provider::read_only::ReadOnly;
 use crate::syntax::parse;
 
@@ -137,7 +147,26 @@ impl IcebergSession {
 
     /// Parses one statement, to be [described](Statement::describe) or run any number of times.
     pub fn prepare(&self, sql: &str) -> Result<Statement, SqlError> {
-        Statement::parse(self, sql).inspect_err(|_| self.0.transaction.fail_open())
+        Statement::parse(self, sql, self.dialect(), Variables::default())
+    }
+
+    /// Like [`prepare`](Self::prepare), with values for `$name` that only this statement sees.
+    pub fn prepare_with(
+        &self,
+        sql: &str,
+        variables: impl IntoIterator<Item = (String, ScalarValue)>,
+    ) -> Result<Statement, SqlError> {
+        let mut own = Variables::default();
+        for (name, value) in variables {
+            own.set(&name, Some(statement::in_session_zone(value)?))?;
+        }
+        Statement::parse(self, sql, self.dialect(), own)
+    }
+
+    /// Like [`prepare`](Self::prepare), whatever the session's dialect.
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn prepare_in(&self, sql: &str, dialect: Dialect) -> Result<Statement, SqlError> {
+        Statement::parse(self, sql, dialect, Variables::default())
     }
 
     /// Plans a query without running it. The data frame keeps reading the snapshots that are current now.

@@ -7,17 +7,18 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
+use datafusion::sql::sqlparser::ast::Query;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use icesql_functions::Dialect;
 use icesql_functions::time::cast::labelled;
 use tracing::Instrument;
 
-use super::settings::Settings;
 use super::{IcebergSession, Outcome, dispatch};
 use crate::SqlError;
 use crate::error::ErrorKind;
-use crate::planner::{Parameters, StatementContext};
+use crate::planner::{Parameters, StatementContext, Variables, query_in};
+use crate::syntax::ast::ddl::Ddl;
 use crate::syntax::{ast, parse};
 
 /// One statement of a session, from [`IcebergSession::prepare`]. Cheap to clone.
@@ -50,6 +51,8 @@ struct Parsed {
     tree: ast::Statement,
     parameters: usize,
     dialect: Dialect,
+    /// Variables of this statement alone, which hide the session's.
+    variables: Variables,
 }
 
 /// What a [`Statement`] takes and gives.
@@ -64,14 +67,15 @@ pub struct Description {
 }
 
 impl Statement {
-    pub(super) fn parse(session: &IcebergSession, sql: &str) -> Result<Self, SqlError> {
-        let Settings { dialect, variables, .. } = session.settings();
-        let parsed =
-            parse::statement(sql, dialect, &|name| variables.text(name)).and_then(|tree| {
-                let is_prepare = matches!(tree, ast::Statement::Prepare { .. });
-                let parameters = if is_prepare { 0 } else { parse::parameter_count(sql, dialect)? };
-                Ok(Parsed { sql: sql.to_owned(), tree, parameters, dialect })
-            });
+    pub(super) fn parse(session: &IcebergSession, sql: &str, dialect: Dialect, own: Variables) -> Result<Self, SqlError> {
+        let variables = session.settings().variables;
+        let text = |name: &str| own.text(name).or_else(|| variables.text(name));
+        let parsed = parse::statement(sql, dialect, &text).and_then(|tree| {
+            let is_prepare = matches!(tree, ast::Statement::Prepare { .. });
+            let parameters = if is_prepare { 0 } else { parse::parameter_count(sql, dialect)? };
+            Ok(Parsed { sql: sql.to_owned(), tree, parameters, dialect, variables: own.clone() })
+        });
+        let parsed = parsed.inspect_err(|_| session.0.transaction.fail_open());
         let parsed = Arc::new(parsed.map_err(|error| SqlError::new(error, sql))?);
         Ok(Self { session: session.clone(), parsed, values: None })
     }
@@ -79,6 +83,47 @@ impl Statement {
     /// What kind of statement it is, such as `SELECT`, `MERGE` or `CREATE TABLE`.
     pub fn tag(&self) -> &'static str {
         self.parsed.tree.tag()
+    }
+
+    /// Its [tag](Self::tag) or, for `EXECUTE`, that of the statement that it runs.
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn effective_tag(&self) -> &'static str {
+        match &self.parsed.tree {
+            ast::Statement::Execute { name, .. } if let Some(prepared) = self.session.0.prepared.get(name) => {
+                prepared.statement.tag()
+            }
+            tree => tree.tag(),
+        }
+    }
+
+    /// Whether it makes a change that a transaction can hold, so that a driver may begin one for it.
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn is_transactional_change(&self) -> bool {
+        match &self.parsed.tree {
+            ast::Statement::Ddl(ddl) => !matches!(
+                ddl,
+                Ddl::AlterNamespace { .. } | Ddl::DropNamespace { .. } | Ddl::AlterView { .. } | Ddl::DropTable { purge: true, .. }
+            ),
+            ast::Statement::Execute { .. } => self.effective_tag() != "SELECT",
+            tree => matches!(tree, ast::Statement::Dml(_)),
+        }
+    }
+
+    /// The syntax tree, if it is a query and has no clone yet.
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn query_mut(&mut self) -> Option<&mut Query> {
+        match &mut Arc::get_mut(&mut self.parsed)?.tree {
+            ast::Statement::DataFusion(statement) => query_in(statement),
+            _ => None,
+        }
+    }
+
+    fn configure(&self, context: &StatementContext, parameters: Parameters) -> StatementContext {
+        let context = context.with_parameters(parameters).in_dialect(self.parsed.dialect);
+        match self.parsed.variables.over(&context.environment().variables) {
+            Some(variables) => context.with_variables(variables),
+            None => context,
+        }
     }
 
     /// How many values it takes: the highest `$n` in it.
@@ -104,8 +149,7 @@ impl Statement {
     pub async fn describe(&self) -> Result<Description, SqlError> {
         let parameters = self.values.clone().map_or_else(Parameters::unbound, Parameters::Bound);
         let describe = |context: StatementContext| {
-            let context =
-                context.with_parameters(parameters.clone()).in_dialect(self.parsed.dialect);
+            let context = self.configure(&context, parameters.clone());
             async move { dispatch::describe(&self.session, &context, &self.parsed.tree).await }
         };
         let columns = match self.parsed.tree {
@@ -121,7 +165,7 @@ impl Statement {
         let session = &self.session;
         let execute = |context: StatementContext| async move {
             let parameters = self.values.clone().map(Parameters::Bound).unwrap_or_default();
-            let context = context.with_parameters(parameters).in_dialect(self.parsed.dialect);
+            let context = self.configure(&context, parameters);
             Ok(match dispatch::execute(session, &context, &self.parsed.tree).await? {
                 Outcome::Rows(rows) => Outcome::Rows(session.watch_rows(&context, rows)),
                 other => other,

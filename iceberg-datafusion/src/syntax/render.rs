@@ -45,7 +45,7 @@ fn comment(field: &Field) -> String {
 }
 
 /// The value of a column in a new row that leaves it out, as a literal.
-pub(crate) fn default_sql(field: &Field) -> Option<String> {
+pub fn default_sql(field: &Field) -> Option<String> {
     let (json, ty) = (field.write_default().filter(|json| !json.is_null())?, field.ty());
     let Ok(value) = Datum::from_json(json, ty) else { return Some(literal(&json.to_string())) };
     let text = value.display(ty);

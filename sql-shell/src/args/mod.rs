@@ -1,15 +1,17 @@
 //! The command line.
 
+mod serve;
 mod servers;
 
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{ArgMatches, Parser};
+use clap::{ArgMatches, Parser, Subcommand};
 use iceberg_datafusion::Dialect;
 use tracing::level_filters::LevelFilter;
 
+pub(crate) use self::serve::ServeArgs;
 #[cfg(feature = "cluster")]
 pub(crate) use self::servers::Common;
 pub(crate) use self::servers::Server;
@@ -27,6 +29,8 @@ Examples:
       Open a REST catalog.
   icesql -f report.sql --format csv > report.csv
       Run a script and keep its results.
+  icesql serve
+      Open ./warehouse to PostgreSQL's clients and to other Iceberg engines.
 
 Exit status: 0 on success, 1 if a statement failed, 2 for bad usage.";
 
@@ -54,16 +58,8 @@ pub(crate) struct Args {
     #[arg(value_parser = PossibleValuesParser::new(["icesql", "spark", "trino"]).map(|name| Dialect::named(&name).unwrap_or_default()))]
     pub(crate) dialect: Dialect,
 
-    /// Open a throwaway warehouse with a taxi table that has history
-    #[arg(long, conflicts_with_all = ["warehouse", "catalog"])]
-    pub(crate) demo: bool,
-
     #[command(flatten)]
-    pub(crate) sources: SourceArgs,
-
-    /// Refuse every statement that would write
-    #[arg(long, help_heading = "Catalogs and tables")]
-    pub(crate) read_only: bool,
+    pub(crate) engine: EngineArgs,
 
     /// How to print results
     #[arg(long, value_enum, default_value = "table", ignore_case = true, help_heading = "Output")]
@@ -81,8 +77,42 @@ pub(crate) struct Args {
         ignore_case = true,
         help_heading = "Output"
     )]
-    #[arg(value_parser = PossibleValuesParser::new(["off", "warn", "info", "debug"]).try_map(|it| it.parse::<LevelFilter>()))]
+    #[arg(value_parser = log_level())]
     pub(crate) log_level: LevelFilter,
+
+    /// Read and write tables on the cluster whose scheduler is here
+    #[arg(long, value_name = "HOST:PORT", value_parser = servers::address)]
+    pub(crate) cluster: Option<String>,
+
+    #[command(subcommand)]
+    pub(crate) subcommand: Option<Command>,
+
+    /// Print a script that completes icesql's flags in this shell, and exit
+    #[arg(long, value_name = "SHELL", exclusive = true)]
+    pub(crate) completions: Option<clap_complete::Shell>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Serve the catalogs to PostgreSQL's clients, and over Iceberg's REST protocol
+    Serve(Box<ServeArgs>),
+    #[command(flatten)]
+    Cluster(Box<Server>),
+}
+
+// What the shell and the server share.
+#[derive(clap::Args)]
+pub(crate) struct EngineArgs {
+    /// Open a throwaway warehouse with a taxi table that has history
+    #[arg(long, conflicts_with_all = ["warehouse", "catalog"])]
+    pub(crate) demo: bool,
+
+    #[command(flatten)]
+    pub(crate) sources: SourceArgs,
+
+    /// Refuse every statement that would write
+    #[arg(long, help_heading = "Catalogs and tables")]
+    pub(crate) read_only: bool,
 
     /// Bound the memory that queries use, such as 4GiB [default: 60% of what is available]
     #[arg(long, value_name = "SIZE", value_parser = size, help_heading = "Memory")]
@@ -91,17 +121,6 @@ pub(crate) struct Args {
     /// Bound the cache of column data; 0 turns it off
     #[arg(long, value_name = "SIZE", value_parser = size, help_heading = "Memory")]
     pub(crate) data_cache: Option<usize>,
-
-    /// Read and write tables on the cluster whose scheduler is here
-    #[arg(long, value_name = "HOST:PORT", value_parser = servers::address)]
-    pub(crate) cluster: Option<String>,
-
-    #[command(subcommand)]
-    pub(crate) server: Option<Server>,
-
-    /// Print a script that completes icesql's flags in this shell, and exit
-    #[arg(long, value_name = "SHELL", exclusive = true)]
-    pub(crate) completions: Option<clap_complete::Shell>,
 }
 
 #[derive(clap::Args)]
@@ -160,4 +179,8 @@ pub(crate) fn size(text: &str) -> Result<usize, String> {
 fn variable(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
     Ok((name.to_owned(), value.to_owned()))
+}
+
+fn log_level() -> impl TypedValueParser<Value = LevelFilter> {
+    PossibleValuesParser::new(["off", "warn", "info", "debug"]).try_map(|it| it.parse::<LevelFilter>())
 }

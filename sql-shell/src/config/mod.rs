@@ -1,4 +1,4 @@
-//! Which catalogs and tables a session starts with.
+//! Which catalogs and tables a session starts with, and who may use a server.
 
 mod stored;
 mod yaml;
@@ -6,7 +6,8 @@ mod yaml;
 use std::path::Path;
 
 use iceberg_core::spec::Properties;
-use iceberg_datafusion::IcebergSession;
+use iceberg_datafusion::Engine;
+use sql_server::User;
 
 use crate::args::SourceArgs;
 use crate::error::{Error, Result};
@@ -47,14 +48,15 @@ pub(crate) struct Sources {
     /// The other catalogs in the configuration.
     others: Vec<Source>,
     tables: Vec<Source>,
+    pub(crate) users: Vec<User>,
 }
 
 impl Sources {
     pub(crate) fn gather(args: &SourceArgs, demo: Option<&Path>) -> Result<Self> {
-        let stored = if demo.is_some() {
-            stored::Stored::default()
-        } else {
-            stored::load(args.config.as_deref())?
+        let stored = match (demo, args.config.as_deref()) {
+            (None, file) => stored::load(file)?,
+            (Some(_), None) => stored::Stored::default(),
+            (Some(_), file) => stored::Stored { users: stored::load(file)?.users, ..Default::default() },
         };
         let tables =
             args.table.iter().map(|argument| Source::parse(argument, "--table NAME=LOCATION"));
@@ -62,6 +64,7 @@ impl Sources {
             chosen: Vec::new(),
             others: stored.catalogs,
             tables: tables.collect::<Result<_>>()?,
+            users: stored.users,
         };
         if let Some(folder) = demo {
             sources.choose(Source::new("demo", &folder.to_string_lossy()))?;
@@ -166,19 +169,19 @@ impl Sources {
     }
 
     /// Connects to nothing: each catalog and table is opened on first use.
-    pub(crate) fn attach_to(self, session: &IcebergSession) -> Result<()> {
+    pub(crate) fn attach_to(self, engine: &Engine) -> Result<()> {
         let attach = |Source { name, uri, properties }| {
             if uri.is_empty() {
                 return Err(format!("catalog {name} has no uri in the configuration"));
             }
-            session.attach(&name, &uri, properties).map_err(|error| error.to_string())
+            engine.attach(&name, &uri, properties).map_err(|error| error.to_string())
         };
         self.chosen.into_iter().try_for_each(attach).map_err(Error::Usage)?;
         for problem in self.others.into_iter().filter_map(|source| attach(source).err()) {
             note(&format!("warning: {}", text::escape(&problem)));
         }
         self.tables.into_iter().try_for_each(|Source { name, uri, properties }| {
-            session
+            engine
                 .attach_table(&name, &uri, properties)
                 .map_err(|error| Error::Usage(error.to_string()))
         })

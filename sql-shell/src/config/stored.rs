@@ -1,9 +1,10 @@
-//! Catalogs kept in files and environment variables: icesql's own, and PyIceberg's, in the same layout.
+//! Catalogs and users kept in files and environment variables: icesql's own, and PyIceberg's, in the same layout.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use iceberg_core::spec::Properties;
+use sql_server::User;
 
 use super::Source;
 use super::yaml::{self, Setting};
@@ -14,6 +15,7 @@ use crate::text;
 pub(super) struct Stored {
     pub(super) default_catalog: Option<String>,
     pub(super) catalogs: Vec<Source>,
+    pub(super) users: Vec<User>,
 }
 
 /// Reads PyIceberg's file and variables, then ours. Later settings win.
@@ -23,13 +25,16 @@ pub(super) fn load(own_file: Option<&Path>) -> Result<Stored> {
         settings.add_file(&path, Unknown::Ignore)?;
     }
     settings.add_variables("pyiceberg_");
+    // Only our own settings let anybody in.
+    settings.users.clear();
     if let Some(path) = own_file.map(Path::to_owned).or_else(default_file) {
         settings.add_file(&path, Unknown::Refuse)?;
     }
     settings.add_variables("icesql_");
     let catalogs =
         settings.catalogs.into_iter().map(|(name, properties)| source(name, properties)).collect();
-    Ok(Stored { default_catalog: settings.default_catalog, catalogs })
+    let users = settings.users.into_iter().map(user).collect::<Result<_>>()?;
+    Ok(Stored { default_catalog: settings.default_catalog, catalogs, users })
 }
 
 fn pyiceberg_file() -> Option<PathBuf> {
@@ -60,6 +65,7 @@ enum Unknown {
 struct Settings {
     default_catalog: Option<String>,
     catalogs: BTreeMap<String, Properties>,
+    users: BTreeMap<String, Properties>,
 }
 
 impl Settings {
@@ -71,7 +77,7 @@ impl Settings {
         for setting in yaml::settings(&text).map_err(|error| invalid(&error))? {
             if !file.add(&setting) && (unknown == Unknown::Refuse || setting.0[0] == "catalog") {
                 let expected =
-                    "expected default-catalog, or catalog, then a name, then its properties";
+                    "expected default-catalog, or catalog, then a name, then its properties; or users, then a name, then password or read-only";
                 return Err(invalid(&format!(
                     "unknown setting {}; {expected}",
                     setting.0.join(".")
@@ -81,6 +87,7 @@ impl Settings {
         self.default_catalog = file.default_catalog.or(self.default_catalog.take());
         // Whole catalogs, not single properties: one file's credentials must not go to another's URI.
         self.catalogs.extend(file.catalogs);
+        self.users.extend(file.users);
         Ok(())
     }
 
@@ -104,6 +111,9 @@ impl Settings {
                     known.filter(|_| !self.catalogs.contains_key(name)).unwrap_or(name).clone();
                 self.catalogs.entry(name).or_default().insert(key.join("."), value.clone());
             }
+            [section, name, key] if section == "users" && ["password", "read-only"].contains(&key.as_str()) => {
+                self.users.entry(name.clone()).or_default().insert(key.clone(), value.clone());
+            }
             _ => return false,
         }
         true
@@ -121,4 +131,13 @@ fn source(name: String, mut properties: Properties) -> Source {
         _ => uri,
     };
     Source { name, uri, properties }
+}
+
+fn user((name, mut settings): (String, Properties)) -> Result<User> {
+    let read_only = match settings.get("read-only").map(|flag| flag.to_lowercase()).as_deref() {
+        Some("true" | "yes") => true,
+        Some("false" | "no") | None => false,
+        Some(_) => return Err(Error::Usage(format!("read-only of user {name} must be true or false"))),
+    };
+    Ok(User { name, password: settings.remove("password").unwrap_or_default(), read_only })
 }

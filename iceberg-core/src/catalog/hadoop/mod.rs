@@ -302,6 +302,10 @@ fn sequential_version(state: &TableState) -> Option<u64> {
 
 #[async_trait]
 impl Catalog for HadoopCatalog {
+    fn warehouse(&self) -> Option<&str> {
+        Some(&self.warehouse)
+    }
+
     fn name(&self) -> &str {
         &self.name
     }

@@ -13,6 +13,7 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 use uuid::Uuid;
 
+use self::views::Put;
 use super::metastore::{Metastore, Original, Pointer, Swap, namespace_marker};
 use super::{Catalog, Namespace, TableIdent, View, ViewDefinition, in_catalog, placement};
 use crate::commit::{Commit, TableCreation, TableDefaults};
@@ -24,6 +25,7 @@ use crate::table::{
     Adoption, Atomicity, Entries, Entry, EntryChange, FileName, HiveTable, MetadataCache,
     TableState, encode, is_gzipped, metadata_folder, no_adoption, read_version,
 };
+use crate::view::{ViewCommit, ViewState};
 use crate::{Error, Result};
 
 /// How often a step is tried while other writers keep moving the pointer.
@@ -293,6 +295,10 @@ impl Catalog for PointerCatalog {
         Ok(self.storage.clone())
     }
 
+    fn warehouse(&self) -> Option<&str> {
+        self.warehouse.as_deref()
+    }
+
     async fn list_namespaces(&self, parent: Option<&Namespace>) -> Result<Vec<Namespace>> {
         if let Some(parent) = parent {
             self.namespace_properties(parent).await?;
@@ -475,7 +481,8 @@ impl Catalog for PointerCatalog {
         definition: ViewDefinition,
         replace: bool,
     ) -> Result<()> {
-        self.put_view(view, definition, replace).await
+        let mode = if replace { Put::CreateOrEdit } else { Put::Create };
+        self.put_view(view, mode, &|metadata| metadata.advance(&definition).map(drop)).await.map(drop)
     }
 
     async fn update_view_properties(
@@ -484,7 +491,7 @@ impl Catalog for PointerCatalog {
         set: Properties,
         remove: &[String],
     ) -> Result<()> {
-        self.edit_view(view, &|metadata| metadata.update_properties(&set, remove)).await
+        self.put_view(view, Put::Edit, &|metadata| metadata.update_properties(&set, remove)).await.map(drop)
     }
 
     async fn rename_view(&self, from: &TableIdent, to: &TableIdent) -> Result<()> {
@@ -496,6 +503,16 @@ impl Catalog for PointerCatalog {
     async fn drop_view(&self, view: &TableIdent) -> Result<()> {
         self.pointer_of(view, Kind::View).await?;
         self.metastore.remove(view).await
+    }
+
+    async fn load_view_state(&self, view: &TableIdent) -> Result<ViewState> {
+        let pointer = self.pointer_of(view, Kind::View).await?;
+        Ok(ViewState { metadata: self.read_view(&pointer).await?, metadata_location: pointer.file })
+    }
+
+    async fn commit_view(&self, view: &TableIdent, commit: ViewCommit) -> Result<ViewState> {
+        let mode = if commit.creates { Put::Create } else { Put::Edit };
+        self.put_view(view, mode, &|metadata| commit.apply(metadata)).await
     }
 
     async fn adopt_copied(&self) -> Result<Vec<Adoption>> {

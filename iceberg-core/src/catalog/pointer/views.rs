@@ -7,10 +7,18 @@ use crate::catalog::in_catalog;
 use crate::catalog::metastore::{Pointer, Swap};
 use crate::ident::{Kind, TableIdent};
 use crate::table::{Catalog, FileName, encode, no_views};
-use crate::view::{ViewDefinition, ViewMetadata};
+use crate::view::{ViewDefinition, ViewMetadata, ViewState};
 use crate::{Error, Result};
 
 type Edit<'a> = &'a (dyn Fn(&mut ViewMetadata) -> Result<()> + Sync);
+
+/// Whether the view must, may or must not be new.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Put {
+    Create,
+    CreateOrEdit,
+    Edit,
+}
 
 impl PointerCatalog {
     pub(super) async fn read_view(&self, pointer: &Pointer) -> Result<ViewMetadata> {
@@ -22,40 +30,26 @@ impl PointerCatalog {
     pub(super) async fn put_view(
         &self,
         view: &TableIdent,
-        definition: ViewDefinition,
-        replace: bool,
-    ) -> Result<()> {
-        if !self.metastore.capabilities().views {
+        mode: Put,
+        edit: Edit<'_>,
+    ) -> Result<ViewState> {
+        if mode != Put::Edit && !self.metastore.capabilities().views {
             return Err(no_views(&self.name));
         }
         for _ in 0..ATTEMPTS {
-            let base = self.pointer(view).await?.filter(|it| replace && it.kind == Kind::View);
+            let base = match mode {
+                Put::Create => None,
+                Put::CreateOrEdit => self.pointer(view).await?.filter(|it| it.kind == Kind::View),
+                Put::Edit => Some(self.pointer_of(view, Kind::View).await?),
+            };
             if base.is_none() {
                 self.check_free(view).await?;
             }
-            let versions = std::slice::from_ref(&definition);
-            let (to, contents) = self.next_view_file(view, base.as_ref(), versions).await?;
+            let next = self.edited_view(view, base.as_ref(), edit).await?;
             let from = base.as_ref().map(|base| base.file.as_str());
-            if self.write_and_swap(view, &Swap { from, to: &to, table: None }, contents).await? {
-                return Ok(());
-            }
-        }
-        Err(Error::Conflict(format!("other writers keep changing {view}")))
-    }
-
-    pub(super) async fn edit_view(&self, view: &TableIdent, edit: Edit<'_>) -> Result<()> {
-        for _ in 0..ATTEMPTS {
-            let base = self.pointer_of(view, Kind::View).await?;
-            let (to, contents) = self.edited_view_file(view, Some(&base), edit).await?;
-            if self
-                .write_and_swap(
-                    view,
-                    &Swap { from: Some(&base.file), to: &to, table: None },
-                    contents,
-                )
-                .await?
-            {
-                return Ok(());
+            let swap = Swap { from, to: &next.metadata_location, table: None };
+            if self.write_and_swap(view, &swap, encode(&next.metadata, false)?).await? {
+                return Ok(next);
             }
         }
         Err(Error::Conflict(format!("other writers keep changing {view}")))
@@ -71,15 +65,11 @@ impl PointerCatalog {
         let add = |metadata: &mut ViewMetadata| {
             versions.iter().try_for_each(|version| metadata.advance(version).map(drop))
         };
-        self.edited_view_file(view, base, &add).await
+        let next = self.edited_view(view, base, &add).await?;
+        Ok((next.metadata_location, encode(&next.metadata, false)?))
     }
 
-    async fn edited_view_file(
-        &self,
-        view: &TableIdent,
-        base: Option<&Pointer>,
-        edit: Edit<'_>,
-    ) -> Result<(String, Bytes)> {
+    async fn edited_view(&self, view: &TableIdent, base: Option<&Pointer>, edit: Edit<'_>) -> Result<ViewState> {
         let mut metadata = match base {
             Some(Pointer { original: Some(original), .. }) => {
                 let folder = &original.folder;
@@ -96,6 +86,6 @@ impl PointerCatalog {
         edit(&mut metadata)?;
         let (from, folder) =
             (base.map(|base| base.file.as_str()), format!("{}/metadata", metadata.location));
-        Ok((FileName::unique_after(from, &folder, false), encode(&metadata, false)?))
+        Ok(ViewState { metadata_location: FileName::unique_after(from, &folder, false), metadata })
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::objects::{Content, Object};
 use super::prepare::Prepared;
-use crate::ident::{Kind, TableIdent};
+use crate::ident::{Kind, Namespace, TableIdent};
 use crate::table::{Atomicity, Catalog, ContentChange, EntryChange};
 use crate::transaction::backoff::Backoff;
 use crate::transaction::retry::{Verdict, look_into, unlogged_versions};
@@ -17,14 +17,21 @@ pub(super) struct Part {
     pub(super) catalog: Arc<dyn Catalog>,
     pub(super) atomicity: Atomicity,
     pub(super) objects: Vec<Object>,
+    /// The namespaces that it has created, oldest first.
+    pub(super) namespaces: Vec<Namespace>,
 }
 
-/// Deletes the files that no commit has taken.
-pub(super) async fn discard(parts: Vec<Part>) {
-    for mut object in parts.into_iter().flat_map(|part| part.objects) {
-        if let Some(table) = object.table() {
+/// Deletes the files that no commit has taken and, unless it `may_have_committed`, the transaction's namespaces.
+pub(super) async fn discard(parts: Vec<Part>, may_have_committed: bool) {
+    for mut part in parts {
+        for table in part.objects.iter_mut().filter_map(Object::table) {
             table.data_files.discard().await;
             table.metadata_files.discard().await;
+        }
+        for namespace in part.namespaces.iter().rev().filter(|_| !may_have_committed) {
+            if let Err(error) = part.catalog.drop_namespace(namespace).await {
+                tracing::warn!(%error, "a rollback left a new namespace in place");
+            }
         }
     }
 }
@@ -214,6 +221,7 @@ impl Part {
                 let Some(last) = versions.last() else { return Ok(()) };
                 catalog.create_view(name, last.clone(), from.is_some()).await
             }
+            (Some(from), Some(to), ContentChange::None) if is_view => catalog.rename_view(from, to).await,
             (Some(from), Some(to), ContentChange::None) => catalog.rename_table(from, to).await,
             (Some(name), None, _) if is_view => catalog.drop_view(name).await,
             (Some(name), None, _) => catalog.drop_table(name).await,

@@ -49,7 +49,7 @@ use crate::{Error, Result};
 /// ```
 ///
 /// It may read any catalogs, but change only one, and there only what its [`Atomicity`] allows. Any other change is
-/// an [`Error::InTransaction`], and so is whatever deletes files.
+/// an [`Error::InTransaction`], and so is whatever deletes files. A new namespace exists at once, and a rollback drops it.
 #[derive(Debug)]
 #[must_use = "a transaction does nothing until it is committed"]
 pub struct CatalogTransaction {
@@ -121,14 +121,14 @@ impl CatalogTransaction {
             Ok(())
         };
         let outcome = outcome.await;
-        commit::discard(parts).await;
+        commit::discard(parts, matches!(outcome, Ok(()) | Err(Error::CommitUnknown(_)))).await;
         outcome
     }
 
     /// Ends the transaction, if it is still open, and deletes the files that were written for it.
     pub async fn rollback(&self) {
         let _ending = self.ending.lock().await;
-        commit::discard(self.end().await.unwrap_or_default()).await;
+        commit::discard(self.end().await.unwrap_or_default(), false).await;
     }
 
     async fn end(&self) -> Option<Vec<commit::Part>> {

@@ -1,4 +1,4 @@
-//! A catalog as one transaction sees it. Changes stay here, and nothing reaches the catalog behind it.
+//! A catalog as one transaction sees it. Changes stay here, and only a new namespace reaches the catalog behind it.
 
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -35,6 +35,8 @@ pub(super) struct StagingCatalog {
     status: Arc<Mutex<Status>>,
     /// Objects are never removed before the end, so that a position identifies one under any name.
     pub(super) objects: Mutex<Vec<Object>>,
+    /// Those that it has created. No catalog can stage one, so they exist already.
+    namespaces: Mutex<Vec<Namespace>>,
     /// Held while steps are played, so that each starts from what the last has left.
     pub(super) turn: tokio::sync::Mutex<()>,
 }
@@ -48,6 +50,7 @@ impl StagingCatalog {
             atomicity: OnceLock::new(),
             status: Arc::clone(status),
             objects: Mutex::default(),
+            namespaces: Mutex::default(),
             turn: tokio::sync::Mutex::default(),
         })
     }
@@ -59,7 +62,8 @@ impl StagingCatalog {
     pub(super) async fn take(&self) -> Part {
         let _turn = self.turn.lock().await;
         let objects = std::mem::take(&mut *self.objects.lock());
-        Part { catalog: Arc::clone(&self.committed), atomicity: self.known_atomicity(), objects }
+        let namespaces = std::mem::take(&mut *self.namespaces.lock());
+        Part { catalog: Arc::clone(&self.committed), atomicity: self.known_atomicity(), objects, namespaces }
     }
 
     pub(super) fn clear(&self) {
@@ -251,6 +255,10 @@ impl Catalog for StagingCatalog {
         self.committed.name()
     }
 
+    fn warehouse(&self) -> Option<&str> {
+        self.committed.warehouse()
+    }
+
     fn can_remove_main_branch(&self) -> bool {
         self.committed.can_remove_main_branch()
     }
@@ -269,14 +277,10 @@ impl Catalog for StagingCatalog {
 
     async fn create_namespace(&self, namespace: &Namespace, properties: Properties) -> Result<()> {
         // This one is made whenever something is first put in it, so it does no harm to leave it.
-        if *namespace == Namespace::initial() && properties.is_empty() {
-            return self.committed.create_namespace(namespace, properties).await;
-        }
-        match self.committed.namespace_properties(namespace).await {
-            Ok(_) => Err(namespace.taken()),
-            Err(Error::NotFound { .. }) => Err(not_in_transaction("create a namespace")),
-            Err(error) => Err(error),
-        }
+        let is_implied = *namespace == Namespace::initial() && properties.is_empty();
+        self.committed.create_namespace(namespace, properties).await?;
+        self.namespaces.lock().extend((!is_implied).then(|| namespace.clone()));
+        Ok(())
     }
 
     async fn drop_namespace(&self, _: &Namespace) -> Result<()> {
@@ -390,8 +394,8 @@ impl Catalog for StagingCatalog {
         ))
     }
 
-    async fn rename_view(&self, _: &TableIdent, _: &TableIdent) -> Result<()> {
-        Err(Error::InTransaction("cannot rename a view inside a transaction".to_owned()))
+    async fn rename_view(&self, from: &TableIdent, to: &TableIdent) -> Result<()> {
+        self.move_to(from, Kind::View, Some(to)).await
     }
 
     async fn drop_view(&self, view: &TableIdent) -> Result<()> {

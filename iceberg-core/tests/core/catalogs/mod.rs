@@ -9,6 +9,7 @@ mod hadoop;
 mod jdbc;
 mod mocks;
 mod opening;
+mod own_server;
 #[cfg(feature = "aws")]
 mod personalities;
 mod planning;

@@ -29,7 +29,7 @@ pub(super) fn check(option: &str, fields: &Fields, may_nest: bool) -> Result<()>
     }
 }
 
-fn is_readable(data_type: &DataType, may_nest: bool) -> bool {
+pub(super) fn is_readable(data_type: &DataType, may_nest: bool) -> bool {
     let inner = |field: &Field| may_nest && is_readable(field.data_type(), true);
     match data_type {
         DataType::Struct(fields) => {

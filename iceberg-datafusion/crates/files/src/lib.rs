@@ -14,6 +14,7 @@ mod json;
 mod null_type;
 mod options;
 mod parquet;
+pub mod parse;
 mod partitioning;
 mod path_columns;
 mod source;
@@ -52,6 +53,9 @@ pub type StorageProperties = BTreeMap<String, String>;
 pub trait Stores: Send + Sync {
     /// The store that holds a location, and its key there.
     fn resolve(&self, location: &str) -> Result<(Arc<dyn ObjectStore>, Path)>;
+
+    /// Fails if the statement may not read this path on local disk.
+    fn check_path(&self, path: &str) -> Result<()>;
 }
 
 /// The table functions that read files.
@@ -125,7 +129,7 @@ pub struct Opened {
 pub async fn open<S: Stores>(
     state: &SessionState,
     request: Request<'_>,
-    connect: impl FnOnce(StorageProperties) -> S,
+    connect: impl FnOnce(StorageProperties) -> Result<S>,
 ) -> Result<Opened> {
     let Request { function, locations, options, columns, hive_types, keeps_null_type } = request;
     let format = function.and_then(|function| Format::named(function.strip_prefix("read_")?));
@@ -136,7 +140,7 @@ pub async fn open<S: Stores>(
     };
     let known = [own, &["columns", "filename", "hive_partitioning", "hive_types"]].concat();
     let options = Options::new(function.unwrap_or("a file"), options, &known)?;
-    let storage = connect(options.storage_properties());
+    let storage = connect(options.storage_properties())?;
     let files = source::list(&storage, &locations).await?;
     let format = format.map_or_else(|| Format::of_files(&files), Ok)?;
     let zone = Zone::named(&icesql_functions::time_zone(state.config_options()))?;

@@ -179,7 +179,18 @@ pub(super) async fn list(storage: &dyn Stores, locations: &[String]) -> Result<V
 /// One file, or those that a glob matches, in the order of their names.
 async fn list_one(storage: &dyn Stores, location: &str) -> Result<Vec<SourceFile>> {
     let mut files = match local_path(location) {
-        Some(path) => super::blocking(move || list_local(path)).await?,
+        Some(path) => {
+            // Here a wildcard could stand for `..`.
+            let as_parent = |name: &str| name.starts_with('.') && name.contains(WILDCARDS);
+            let pattern = path.to_string_lossy().into_owned();
+            storage.check_path(&pattern)?;
+            if pattern.split('/').any(as_parent) {
+                storage.check_path(&pattern.split('/').map(|name| if as_parent(name) { ".." } else { name }).join("/"))?;
+            }
+            let files = super::blocking(move || list_local(path)).await?;
+            files.iter().try_for_each(|file| storage.check_path(&file.name))?;
+            files
+        }
         None => list_remote(storage, location).await?,
     };
     if files.is_empty() {

@@ -15,7 +15,7 @@ use parquet::variant::{
     Variant, VariantArrayBuilder, VariantPath, json_to_variant, variant_to_json,
 };
 
-pub(crate) const EXTENSION: &str = "arrow.parquet.variant";
+pub const EXTENSION: &str = "arrow.parquet.variant";
 
 pub(crate) fn functions() -> impl Iterator<Item = ScalarUDF> {
     let kinds = [Kind::Get, Kind::TryGet, Kind::ToJson, Kind::ParseJson];
@@ -103,9 +103,7 @@ impl ScalarUDFImpl for Function {
             None => "$",
         };
         Ok(ColumnarValue::Array(match (self.kind, arguments.return_type()) {
-            (Kind::ParseJson, _) => {
-                stored(json_to_variant(&cast(&input, &DataType::Utf8)?)?.inner())?
-            }
+            (Kind::ParseJson, _) => from_json(&input)?,
             (Kind::ToJson, _) => Arc::new(to_json(&input)?),
             (_, DataType::Struct(_)) => extract(&input, &parse_path(path)?)?,
             (_, data_type) => {
@@ -119,6 +117,11 @@ impl ScalarUDFImpl for Function {
             }
         }))
     }
+}
+
+/// The variants that JSON texts spell.
+pub fn from_json(texts: &dyn Array) -> Result<ArrayRef> {
+    Ok(stored(json_to_variant(&cast(texts, &DataType::Utf8)?)?.inner())?)
 }
 
 fn storage() -> Fields {

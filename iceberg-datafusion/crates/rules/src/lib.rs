@@ -33,6 +33,7 @@ mod shifted_sums;
 pub mod simplify;
 mod sort;
 pub mod type_resolution;
+pub mod value_sizes;
 mod window;
 mod yielding;
 

@@ -48,12 +48,16 @@ async fn attempt(context: &StatementContext, statement: CreateTable) -> Result<S
     } = statement;
     let parts = names::parts(&name);
     if temporary && location.is_some() {
-        return plan_err!("a temporary table lies in memory, so it takes no LOCATION");
+        return plan_err!("a temporary table belongs to the session, so it takes no LOCATION");
     }
     let name = match temporary {
         true => lookup::temporary::to_create(context, &parts).await?,
         false => lookup::full_name(context, &parts).await?,
     };
+    context.sources().check_confined(&name.catalog, |confinement| {
+        location.iter().try_for_each(|location| confinement.check_location(location))?;
+        confinement.check_properties(&properties)
+    })?;
     let exists = || Ok(format!("Table {} already exists", name.quoted()));
     let existing = match (lookup::exactly(context, name.clone()).await?, mode) {
         (Some(_), Mode::CreateIfAbsent) => return exists(),

@@ -24,7 +24,7 @@ use crate::names;
 use crate::planner::lookup::{self, Found, FullName};
 use crate::planner::{CurrentNamespace, StatementContext};
 use crate::provider::listing;
-use crate::syntax::ast::ddl::Ddl;
+use crate::syntax::ast::ddl::{Alter, Ddl};
 
 /// Runs a DDL statement, and says what it did.
 pub(crate) async fn execute(context: &StatementContext, statement: Ddl) -> Result<String> {
@@ -46,6 +46,7 @@ pub(crate) async fn execute(context: &StatementContext, statement: Ddl) -> Resul
     Ok(match statement {
         Ddl::CreateNamespace { name, if_not_exists, properties } => {
             let (catalog, namespace) = lookup::namespace(context, &names::parts(&name)).await?;
+            context.sources().check_confined(&catalog, |it| it.check_namespace(&properties))?;
             match catalog.create_namespace(&namespace, properties).await {
                 Err(Error::AlreadyExists { .. }) if if_not_exists => {
                     format!("Namespace {namespace} already exists")
@@ -57,6 +58,7 @@ pub(crate) async fn execute(context: &StatementContext, statement: Ddl) -> Resul
         }
         Ddl::AlterNamespace { name, set, remove } => {
             let (catalog, namespace) = lookup::namespace(context, &names::parts(&name)).await?;
+            context.sources().check_confined(&catalog, |it| it.check_namespace(&set))?;
             catalog
                 .update_namespace_properties(&namespace, set, &remove)
                 .await
@@ -87,7 +89,15 @@ pub(crate) async fn execute(context: &StatementContext, statement: Ddl) -> Resul
             if if_exists && lookup::find(context, &parts).await?.is_none() {
                 return Ok(format!("There is no table {name}"));
             }
-            alter::table(context, &context.table(&parts).await?, *change).await?;
+            let table = context.table(&parts).await?;
+            if let Some(catalog) = table.catalog() {
+                context.sources().check_confined(catalog, |it| match change.as_ref() {
+                    Alter::SetLocation(location) => it.check_location(location),
+                    Alter::SetProperties(properties) => it.check_properties(properties),
+                    _ => Ok(()),
+                })?;
+            }
+            alter::table(context, &table, *change).await?;
             format!("Altered table {name}")
         }
         Ddl::RenameTable { name, if_exists, to } => {
@@ -209,6 +219,8 @@ async fn rename_table(
     let from = lookup::full_name(context, parts).await?;
     let new = new_name(context, &from, to).await?;
     match from.catalog.rename_table(&from.ident, &new.ident).await {
+        // As in PostgreSQL and Spark, this statement renames a view too.
+        Err(Error::NotFound { .. }) if is_view(&from).await? => views::rename(context, parts, to).await,
         Err(Error::NotFound { .. }) => no_such_table(context, &from, parts, if_exists).await,
         renamed => {
             renamed.map_err(external).map_err(|error| locate(error, names::span(to)))?;
@@ -236,13 +248,17 @@ async fn new_name(context: &StatementContext, from: &FullName, to: &[Ident]) -> 
     Ok(new)
 }
 
+async fn is_view(name: &FullName) -> Result<bool> {
+    Ok(listing::views(name.catalog.as_ref(), name.ident.namespace()).await?.contains(&name.ident))
+}
+
 async fn no_such_table(
     context: &StatementContext,
     name: &FullName,
     parts: &[Ident],
     if_exists: bool,
 ) -> Result<String> {
-    if listing::views(name.catalog.as_ref(), name.ident.namespace()).await?.contains(&name.ident) {
+    if is_view(name).await? {
         return Err(error_at(
             names::span(parts),
             format!("{} is a view, not a table", names::dotted(parts)),

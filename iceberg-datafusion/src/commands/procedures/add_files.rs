@@ -43,6 +43,7 @@ impl Procedure for AddFiles {
     ) -> Result<Vec<ArrayRef>> {
         let table = arguments.table(context, "table").await?;
         let source = Source::named(context, arguments, "source_table").await?;
+        context.sources().check_allowed(&source.files().location())?;
         let everything = BTreeMap::new();
         let import = Import {
             source: source.files(),

@@ -27,6 +27,10 @@ impl Procedure for ClaimFiles {
         const { &[("removed_registrations_count", Int64)] }
     }
 
+    fn is_for_clients(&self, _: &Arguments) -> bool {
+        false
+    }
+
     async fn call(
         &self,
         context: &StatementContext,

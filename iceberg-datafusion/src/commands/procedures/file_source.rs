@@ -42,6 +42,7 @@ impl<'a> Source<'a> {
             let why = "only Parquet files can be added, as `parquet`.`location` or as a Hive table";
             return Err(arguments.invalid(parameter, why));
         }
+        context.sources().check_allowed(text)?;
         if is_name && !std::path::Path::new(text).exists() {
             let why = format!("{text} is neither a file or folder nor a Hive table");
             return Err(arguments.invalid(parameter, why));

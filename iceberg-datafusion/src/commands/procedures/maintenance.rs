@@ -62,6 +62,10 @@ impl Procedure for ExpireSnapshots {
         }
     }
 
+    fn is_for_clients(&self, arguments: &Arguments) -> bool {
+        !is_set(arguments, "include_external_files")
+    }
+
     fn writes(&self, arguments: &Arguments) -> bool {
         !is_set(arguments, "dry_run")
     }

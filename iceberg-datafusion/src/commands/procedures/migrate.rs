@@ -37,6 +37,10 @@ impl Procedure for Snapshot {
         const { &[("imported_files_count", Int64)] }
     }
 
+    fn is_for_clients(&self, _: &Arguments) -> bool {
+        false
+    }
+
     async fn call(
         &self,
         context: &StatementContext,
@@ -72,6 +76,10 @@ impl Procedure for Migrate {
 
     fn columns(&self) -> Columns {
         const { &[("migrated_files_count", Int64)] }
+    }
+
+    fn is_for_clients(&self, _: &Arguments) -> bool {
+        false
     }
 
     async fn call(

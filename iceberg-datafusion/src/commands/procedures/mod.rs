@@ -75,6 +75,11 @@ trait Procedure: Sync {
         true
     }
 
+    /// Whether a server's client may make this call, if the procedure checks the places that it names.
+    fn is_for_clients(&self, _arguments: &Arguments) -> bool {
+        true
+    }
+
     /// Runs it, and gives the values of its columns. In `context`, the catalog that the call named is current.
     fn call(
         &self,
@@ -121,6 +126,9 @@ pub(crate) async fn call(context: &StatementContext, call: Call) -> Result<Recor
     let (catalog, name, procedure) = find(&parts)?;
     let context = catalog.map_or_else(|| Ok(context.clone()), |name| context.in_catalog(name))?;
     let arguments = Arguments::bind(&context, name, procedure.parameters(), call.arguments).await?;
+    if !procedure.is_for_clients(&arguments) {
+        context.sources().refuse_if_confined(&format!("make this call to {name}"))?;
+    }
     if procedure.writes(&arguments) {
         context.check_may_write()?;
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, Int64Array};
 use datafusion::arrow::datatypes::DataType::Int64;
 use datafusion::error::Result;
+use futures::FutureExt;
 use iceberg_core::Table;
 
 use super::{Columns, Procedure};
@@ -46,6 +47,9 @@ impl Procedure for RegisterTable {
     ) -> Result<Vec<ArrayRef>> {
         let name = ddl::name_to_create(context, &arguments.dotted_name("table")?).await?;
         let file = arguments.text("metadata_file").unwrap_or_default();
+        if let Some(confinement) = context.sources().confinement(&name.catalog) {
+            confinement.check_registration(file).boxed().await.map_err(external)?;
+        }
         let table = Table::register(name.catalog, &name.ident, file).await.map_err(external)?;
         let snapshot = table.metadata().current_snapshot();
         let total =

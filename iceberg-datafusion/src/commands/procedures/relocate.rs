@@ -27,6 +27,10 @@ impl Procedure for AdoptWarehouse {
         const { &[("name", Utf8), ("adopted", Boolean), ("note", Utf8)] }
     }
 
+    fn is_for_clients(&self, _: &Arguments) -> bool {
+        false
+    }
+
     async fn call(&self, context: &StatementContext, _: &Arguments) -> Result<Vec<ArrayRef>> {
         refuse_transaction(context, "adopt a warehouse")?;
         let all = context.current().require_catalog()?.adopt_copied().await.map_err(external)?;
@@ -68,6 +72,10 @@ impl Procedure for RewriteTablePath {
                 ("rewritten_delete_file_paths_count", Int32),
             ]
         }
+    }
+
+    fn is_for_clients(&self, _: &Arguments) -> bool {
+        false
     }
 
     async fn call(

@@ -1,10 +1,11 @@
-//! Temporary tables: Iceberg tables in a catalog that only one session has, in memory.
+//! Temporary tables: Iceberg tables in a catalog that only one session has.
 
 use std::sync::Arc;
 
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::Ident;
 use iceberg_core::catalog::{Catalog, TableIdent, connect};
+use iceberg_core::spec::Properties;
 
 use super::FullName;
 use crate::error::{error_at, external};
@@ -13,7 +14,7 @@ use crate::planner::{CurrentNamespace, StatementContext};
 use crate::provider::listing;
 use crate::provider::transaction::TEMPORARY;
 
-fn catalog(context: &StatementContext) -> Option<Arc<dyn Catalog>> {
+pub(crate) fn catalog(context: &StatementContext) -> Option<Arc<dyn Catalog>> {
     context.sources().temporary.get().map(|catalog| context.transaction().catalog(catalog))
 }
 
@@ -38,7 +39,13 @@ pub(crate) async fn to_create(context: &StatementContext, parts: &[Ident]) -> Re
         return Ok(existing);
     }
     super::refuse_local(context, parts).await?;
-    let new = connect(TEMPORARY, "memory:", Default::default()).map_err(external)?;
+    let mut properties = Properties::new();
+    if context.sources().allowed.is_some() {
+        let new = tempfile::Builder::new().prefix("icesql-").tempdir()?;
+        let folder = context.sources().temporary_folder.get_or_init(|| new).path();
+        properties.insert("warehouse".to_owned(), folder.to_string_lossy().into_owned());
+    }
+    let new = connect(TEMPORARY, "memory:", properties).map_err(external)?;
     let catalog = context.sources().temporary.get_or_init(|| new);
     Ok(full_name(context.transaction().catalog(catalog), &written.value))
 }

@@ -58,6 +58,7 @@ pub(super) fn tokenize(
             }
         }
     }
+    read_hex_of_bytea(&mut tokens);
     mark_asof_joins(&mut tokens)?;
     rewrite_in_calls(&mut tokens, variables);
     let unnamed = ends_of_unnamed_lateral_views(&tokens);
@@ -75,6 +76,21 @@ fn keyword(tokens: &[&mut TokenWithSpan], at: usize) -> Keyword {
     match tokens.get(at).map(|it| &it.token) {
         Some(Token::Word(word)) => word.keyword,
         _ => Keyword::NoKeyword,
+    }
+}
+
+/// `'\x01ff'::bytea` is two bytes, and not those of the text. That is how PostgreSQL's drivers write binary values.
+fn read_hex_of_bytea(tokens: &mut [&mut TokenWithSpan]) {
+    for at in 0..tokens.len() {
+        let is_cast = tokens.get(at + 1).is_some_and(|it| it.token == Token::DoubleColon)
+            || keyword(tokens, at + 1) == Keyword::AS && at >= 2 && keyword(tokens, at - 2) == Keyword::CAST;
+        if is_cast
+            && keyword(tokens, at + 2) == Keyword::BYTEA
+            && let Token::SingleQuotedString(text) = &tokens[at].token
+            && let Some(digits) = text.strip_prefix("\\x")
+        {
+            tokens[at].token = Token::HexStringLiteral(digits.to_owned());
+        }
     }
 }
 

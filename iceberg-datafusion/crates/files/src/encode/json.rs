@@ -54,27 +54,29 @@ fn options() -> EncoderOptions {
 
 /// The same rows with lists, maps and structs as JSON text, which tells `['a, b']` from `['a', 'b']`.
 pub(super) fn nested_as_text(batch: &RecordBatch) -> Result<RecordBatch> {
-    let options = options();
     let (mut fields, mut columns) = (batch.schema().fields().to_vec(), batch.columns().to_vec());
-    for (index, (field, array)) in
-        batch.schema_ref().fields().iter().zip(batch.columns()).enumerate()
-    {
-        if !field.data_type().is_nested() {
-            continue;
+    for (field, column) in fields.iter_mut().zip(&mut columns) {
+        if field.data_type().is_nested() {
+            *column = Arc::new(json_texts(field, column)?);
+            *field = Arc::new(Field::new(field.name(), DataType::Utf8, true));
         }
-        let mut encoder = make_encoder(field, array, &options)?;
-        let texts = (0..array.len()).map(|row| {
-            (!encoder.is_null(row)).then(|| {
-                let mut bytes = Vec::new();
-                encoder.encode(row, &mut bytes);
-                String::from_utf8_lossy(&bytes).into_owned()
-            })
-        });
-        columns[index] = Arc::new(texts.collect::<StringArray>());
-        fields[index] = Arc::new(Field::new(field.name(), DataType::Utf8, true));
     }
     let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
     RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), columns, &rows)
+}
+
+/// Each value of a column as JSON.
+pub fn json_texts(field: &FieldRef, array: &dyn Array) -> Result<StringArray> {
+    let options = options();
+    let mut encoder = make_encoder(field, array, &options)?;
+    let texts = (0..array.len()).map(|row| {
+        (!encoder.is_null(row)).then(|| {
+            let mut bytes = Vec::new();
+            encoder.encode(row, &mut bytes);
+            String::from_utf8_lossy(&bytes).into_owned()
+        })
+    });
+    Ok(texts.collect())
 }
 
 impl Printer for Json {

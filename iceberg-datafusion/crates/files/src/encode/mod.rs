@@ -9,6 +9,7 @@ use arrow::datatypes::Schema;
 use arrow::error::Result;
 
 pub use self::cells::{Cells, EXACT};
+pub use self::json::json_texts;
 
 /// Turns one result into text, a batch at a time.
 ///

@@ -21,7 +21,7 @@ const REMEDY: &str = "use read_json with sample_rows => 'all' or raw => true";
 
 /// Where the types come from. An error is the reason why a value does not fit.
 #[derive(Clone, Copy)]
-pub(super) enum Types {
+pub(crate) enum Types {
     Inferred,
     /// Keys that are not declared are left out. Times that state no offset are in this zone.
     Declared(Zone),
@@ -67,7 +67,7 @@ impl Types {
         columns.iter().zip(fields).map(|(values, field)| self.convert(values, field)).collect()
     }
 
-    fn convert(self, values: &Values, field: &Field) -> Result<ArrayRef, String> {
+    pub(crate) fn convert(self, values: &Values, field: &Field) -> Result<ArrayRef, String> {
         match field.data_type() {
             DataType::Null => match values.iter().find(|value| value.is_some()) {
                 Some(&value) => Err(self.misfit(value, field)),

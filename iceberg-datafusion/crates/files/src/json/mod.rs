@@ -13,7 +13,7 @@ use arrow::datatypes::{DataType, Field, Fields};
 use datafusion::common::{Result, exec_err, plan_err};
 use icesql_common::progress::Stage;
 
-use self::convert::Types;
+pub(super) use self::convert::Types;
 use self::records::Item;
 use self::shape::Shape;
 use crate::batches::{BadRecord, Batches, Converter, Emit, OnError};

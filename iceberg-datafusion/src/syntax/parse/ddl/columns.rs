@@ -13,11 +13,12 @@ use crate::syntax::ast::ddl::{ColumnType, PartitionField, SortKey, Term};
 use crate::syntax::parse::{MAX_NESTING, Words};
 
 /// The types that take no parameter, under all their names.
-const SIMPLE_TYPES: [(&[&str], Type); 14] = [
+const SIMPLE_TYPES: [(&[&str], Type); 15] = [
     (&["boolean", "bool"], Type::Boolean),
-    (&["int", "integer", "smallint", "tinyint", "short", "byte"], Type::Int),
-    (&["bigint", "long"], Type::Long),
-    (&["float", "real"], Type::Float),
+    (&["int", "integer", "smallint", "tinyint", "short", "byte", "int2", "int4"], Type::Int),
+    (&["bigint", "long", "int8"], Type::Long),
+    (&["float", "real", "float4"], Type::Float),
+    (&["float8"], Type::Double),
     (&["date"], Type::Date),
     (&["timestamp_ntz", "datetime"], Type::Timestamp),
     (&["timestamptz", "timestamp_ltz"], Type::Timestamptz),
@@ -202,10 +203,20 @@ fn primitive(parser: &mut Parser<'_>, name: &Ident, lower: &str) -> Result<Type>
             }
         }
         // Iceberg has no bounded strings, and Spark too stores these as plain ones.
-        ("varchar" | "char" | "character", [] | [_]) => Type::String,
+        ("varchar" | "char" | "character", [] | [_]) => {
+            if parser.eat("VARYING") && parser.next_is(&Token::LParen) {
+                parser.list(Words::number::<u32>)?;
+            }
+            Type::String
+        }
+        ("float", [1..=24]) => Type::Float,
+        ("float", [25..=53]) => Type::Double,
         ("fixed" | "binary", &[length @ 1..=0x7fff_ffff]) => Type::Fixed(length),
         ("fixed", _) => return invalid("fixed needs a length, as in fixed(16)"),
-        ("time", [] | [0..=6]) => Type::Time,
+        ("time", [] | [0..=6]) => {
+            parser.eat("WITHOUT TIME ZONE");
+            Type::Time
+        }
         ("timestamp" | "timestamptz", digits @ ([] | [0..=9])) => {
             let zoned = lower == "timestamptz"
                 || (!parser.eat("WITHOUT TIME ZONE")

@@ -4,7 +4,7 @@ mod alter;
 mod columns;
 
 use datafusion::error::Result;
-use datafusion::sql::sqlparser::ast::Query;
+use datafusion::sql::sqlparser::ast::{ObjectName, Query};
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use iceberg_core::spec::{Properties, Transform};
@@ -66,16 +66,22 @@ pub(crate) fn ddl(parser: &mut Parser<'_>, sql: &str) -> Result<Option<Ddl>> {
     } else if parser.eat("COMMENT ON") {
         alter::comment(parser)?
     } else if parser.eat("DROP TABLE") {
-        Ddl::DropTable {
-            if_exists: parser.eat("IF EXISTS"),
-            name: parser.name()?,
-            purge: parser.eat("PURGE"),
-        }
+        let (if_exists, name) = dropped(parser)?;
+        Ddl::DropTable { if_exists, name, purge: parser.eat("PURGE") }
     } else if parser.eat("DROP VIEW") {
-        Ddl::DropView { if_exists: parser.eat("IF EXISTS"), name: parser.name()? }
+        let (if_exists, name) = dropped(parser)?;
+        Ddl::DropView { if_exists, name }
     } else {
         return Ok(None);
     }))
+}
+
+/// Reads `[IF EXISTS] name [CASCADE | RESTRICT]`. Views find their tables by name whenever they are read, so nothing
+/// depends on a table or view, and those two mean the same.
+fn dropped(parser: &mut Parser<'_>) -> Result<(bool, ObjectName)> {
+    let dropped = (parser.eat("IF EXISTS"), parser.name()?);
+    parser.eat_any(&["CASCADE", "RESTRICT"]);
+    Ok(dropped)
 }
 
 /// Reads `IF NOT EXISTS`, which only a plain CREATE takes.

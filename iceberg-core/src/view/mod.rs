@@ -1,9 +1,12 @@
 //! Iceberg views: a query, kept with its schema in a metadata file of its own.
 
+mod update;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
+pub use self::update::{ViewCommit, ViewCreation, ViewState};
 use crate::clock::now_ms;
 use crate::ident::Namespace;
 use crate::spec::{Properties, Schema, json_file};
@@ -194,45 +197,54 @@ impl ViewMetadata {
     pub(crate) fn advance(&mut self, definition: &ViewDefinition) -> Result<ViewVersion> {
         self.check_format()?;
         self.properties.extend(definition.properties.clone());
-        self.check_dialects_kept(&definition.version)?;
-        let schema_id = match self
-            .schemas
-            .iter()
-            .find(|schema| schema.fields() == definition.schema.fields())
-        {
-            Some(same) => same.id(),
-            None => {
-                let id = self
-                    .schemas
-                    .iter()
-                    .map(Schema::id)
-                    .max()
-                    .map_or(0, |last| last.saturating_add(1));
-                self.schemas.push(definition.schema.clone().with_id(id));
-                id
-            }
-        };
-        let version_id = self
-            .versions
-            .iter()
-            .map(|version| version.version_id)
-            .max()
-            .unwrap_or(0)
-            .saturating_add(1);
-        let version = ViewVersion { version_id, schema_id, ..definition.version.clone() };
-        self.current_version_id = version_id;
-        self.version_log.push(LogEntry { timestamp_ms: version.timestamp_ms, version_id });
-        self.versions.push(version.clone());
+        let schema_id = self.add_schema(&definition.schema);
+        let version = self.add_version(ViewVersion { schema_id, ..definition.version.clone() });
+        self.set_current(version.version_id)?;
+        self.expire_versions()?;
+        Ok(version)
+    }
 
+    /// Returns its id, or that of an equal schema.
+    fn add_schema(&mut self, schema: &Schema) -> i32 {
+        if let Some(same) = self.schemas.iter().find(|known| known.fields() == schema.fields()) {
+            return same.id();
+        }
+        let id = self.schemas.iter().map(Schema::id).max().map_or(0, |last| last.saturating_add(1));
+        self.schemas.push(schema.clone().with_id(id));
+        id
+    }
+
+    /// Returns it with the id that it was given.
+    fn add_version(&mut self, version: ViewVersion) -> ViewVersion {
+        let last = self.versions.iter().map(|version| version.version_id).max().unwrap_or(0);
+        self.versions.push_mut(ViewVersion { version_id: last.saturating_add(1), ..version }).clone()
+    }
+
+    fn set_current(&mut self, version_id: i32) -> Result<()> {
+        let Some(version) = self.versions.iter().find(|it| it.version_id == version_id) else {
+            return Err(Error::Invalid(format!("the view has no version {version_id}")));
+        };
+        self.check_dialects_kept(version)?;
+        let is_newest = self.version_log.iter().all(|entry| entry.version_id < version_id);
+        let timestamp_ms = if is_newest { version.timestamp_ms } else { now_ms() };
+        self.version_log.push(LogEntry { timestamp_ms, version_id });
+        self.current_version_id = version_id;
+        Ok(())
+    }
+
+    fn expire_versions(&mut self) -> Result<()> {
         let kept =
             self.properties.parsed(&["version.history.num-entries"]).map_err(Error::Invalid)?;
-        self.versions.drain(
-            ..self.versions.len().saturating_sub(kept.unwrap_or(DEFAULT_KEPT_VERSIONS).max(1)),
-        );
+        let mut excess = self.versions.len().saturating_sub(kept.unwrap_or(DEFAULT_KEPT_VERSIONS));
+        self.versions.retain(|version| {
+            let expires = excess > 0 && version.version_id != self.current_version_id;
+            excess -= usize::from(expires);
+            !expires
+        });
         self.version_log.retain(|entry| {
             self.versions.iter().any(|version| version.version_id == entry.version_id)
         });
-        Ok(version)
+        Ok(())
     }
 
     pub(crate) fn update_properties(&mut self, set: &Properties, remove: &[String]) -> Result<()> {
