@@ -26,7 +26,6 @@ use datafusion::sql::planner::{
 use datafusion::sql::sqlparser::ast::{self, CastKind, Ident, Value, ValueWithSpan};
 use datafusion::sql::sqlparser::tokenizer::Span;
 use icesql_functions::{Dialect, kernels, time_zone};
-use icesql_rules::type_resolution;
 
 use super::operators::Operators;
 use super::types::IcebergTypes;

@@ -60,7 +60,8 @@ impl Growth {
         let count = || -> Result<f64> { Ok(numbers(1, 0.0)?.iter().map(|it| it.max(0.0)).sum()) };
         Ok(match self {
             Self::Repeated => count()? * width(0),
-            Self::Padded => count()? * arguments[0].data_type().is_nested().then(|| width(2).max(8.0)).unwrap_or(1.0),
+            Self::Padded if arguments[0].data_type().is_nested() => count()? * width(2).max(8.0),
+            Self::Padded => count()?,
             Self::Series if arguments.len() == 1 => 8.0 * numbers(0, 0.0)?.iter().map(|it| it.max(0.0)).sum::<f64>(),
             Self::Series => {
                 let spans = numbers(0, 0.0)?.into_iter().zip(numbers(1, 0.0)?).zip(numbers(2, 1.0)?);

@@ -206,7 +206,7 @@ impl<'a> Connection<'a> {
     /// An error's message can quote values, so only its code is logged.
     fn log<T>(&self, statement: &str, started: Instant, outcome: &Result<T>) {
         let (connection, user) = (self.supervisor.id, self.client.state.user.name.as_str());
-        let sqlstate = outcome.as_ref().map_or_else(|error| error.code, |_| "00000");
+        let sqlstate = if let Err(error) = outcome { error.code } else { "00000" };
         let ms = started.elapsed().as_millis();
         tracing::info!(connection, user, sqlstate, ms, "{statement}");
     }

@@ -155,8 +155,10 @@ impl Reader {
         let (mut is_inside, mut was_quoted) = (false, false);
         loop {
             match self.line[*at..] {
-                [] if is_inside && !self.read_line()? => return Err(malformed("a quote is not closed")),
-                [] if is_inside => continue,
+                [] if is_inside => match self.read_line()? {
+                    true => continue,
+                    false => return Err(malformed("a quote is not closed")),
+                },
                 [] => return Ok(was_quoted),
                 [byte, ..] if !is_inside && [style.delimiter, b'\r', b'\n'].contains(&byte) => return Ok(was_quoted),
                 [byte, next, ..] if is_inside && byte == csv.escape && [csv.quote, csv.escape].contains(&next) => {

@@ -1,0 +1,4 @@
+name: taxis
+profile: icesql
+flags:
+  send_anonymous_usage_stats: false
