@@ -34,17 +34,17 @@ pub use datafusion;
 pub use error::ErrorKind;
 pub use iceberg_core;
 pub use icesql_functions::Dialect;
+#[cfg(feature = "internal")]
+#[doc(hidden)]
+pub use provider::listing;
 pub use provider::{DataCache, IcebergCatalogProvider, IcebergTableProvider};
 pub use session::{
     Description, Engine, IcebergSession, Outcome, SessionOptions, Statement, TransactionStatus,
 };
 #[cfg(feature = "internal")]
 #[doc(hidden)]
-pub use provider::listing;
-#[cfg(feature = "internal")]
-#[doc(hidden)]
 pub use session::{Watcher, one_pass_table};
+pub use sql_error::{Position, SqlError};
 #[cfg(feature = "internal")]
 #[doc(hidden)]
 pub use syntax::render::default_sql;
-pub use sql_error::{Position, SqlError};

@@ -113,7 +113,8 @@ pub(crate) fn tokens(sql: &str, dialect: Dialect) -> (Vec<(Token, Range<usize>)>
     let (mut tokens, mut offsets) = (Vec::new(), Offsets::new(sql));
     let is_whole = parse::tokens::read(sql, dialect, &mut tokens).is_ok();
     let tokens = tokens.into_iter().filter(|it| !matches!(it.token, Token::Whitespace(_)));
-    let located = tokens.map(|it| (it.token, offsets.advance_to(it.span.start)..offsets.advance_to(it.span.end)));
+    let located = tokens
+        .map(|it| (it.token, offsets.advance_to(it.span.start)..offsets.advance_to(it.span.end)));
     (located.collect(), is_whole)
 }
 

@@ -5,7 +5,9 @@ use pyo3::prelude::*;
 
 fn exception(sqlstate: &str, message: &str, hint: Option<&str>, is_retryable: bool) -> PyErr {
     Python::attach(|py| {
-        let made = py.import("icesql.errors").and_then(|errors| errors.call_method1("_of", (sqlstate, message, hint, is_retryable)));
+        let made = py
+            .import("icesql.errors")
+            .and_then(|errors| errors.call_method1("_of", (sqlstate, message, hint, is_retryable)));
         made.map_or_else(|failure| failure, PyErr::from_value)
     })
 }

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use futures::TryStreamExt;
+use iceberg_datafusion::ErrorKind;
 use iceberg_datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use iceberg_datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use iceberg_datafusion::datafusion::error::Result;
 use iceberg_datafusion::datafusion::execution::SendableRecordBatchStream;
-use iceberg_datafusion::ErrorKind;
 use icesql_functions::json::json_text;
 use parking_lot::Mutex;
 use pyo3::prelude::*;
@@ -32,7 +32,9 @@ enum State {
 
 impl Rows {
     pub(crate) fn new(stream: SendableRecordBatchStream, progress: Progress) -> PyResult<Self> {
-        let schema = readable(&RecordBatch::new_empty(stream.schema()), &stream.schema()).map_err(raise)?.schema();
+        let schema = readable(&RecordBatch::new_empty(stream.schema()), &stream.schema())
+            .map_err(raise)?
+            .schema();
         Ok(Self { schema, state: Held::new(Mutex::new(State::Open(stream))), progress })
     }
 }
@@ -57,7 +59,9 @@ impl Rows {
                 let watcher = Arc::clone(&self.progress.watcher);
                 wait(py, &self.progress, async move {
                     Ok(match stream.try_next().await? {
-                        Some(batch) => (Some(readable(&batch, &stream.schema())?), State::Open(stream)),
+                        Some(batch) => {
+                            (Some(readable(&batch, &stream.schema())?), State::Open(stream))
+                        }
                         None => {
                             watcher.clear();
                             (None, State::Ended)
@@ -81,6 +85,8 @@ fn readable(batch: &RecordBatch, schema: &Schema) -> Result<RecordBatch> {
         });
     }
     let (fields, columns): (Vec<_>, _) = columns.into_iter().unzip();
-    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows())).with_match_field_names(false);
+    let options = RecordBatchOptions::new()
+        .with_row_count(Some(batch.num_rows()))
+        .with_match_field_names(false);
     Ok(RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), columns, &options)?)
 }

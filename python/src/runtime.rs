@@ -22,13 +22,18 @@ pub(crate) fn runtime() -> PyResult<&'static Runtime> {
     let (process, runtime) = match RUNTIME.get() {
         Some(started) => started,
         None => {
-            let runtime = Builder::new_multi_thread().thread_stack_size(sql_server::STACK_SIZE).enable_all().build()?;
+            let runtime = Builder::new_multi_thread()
+                .thread_stack_size(sql_server::STACK_SIZE)
+                .enable_all()
+                .build()?;
             RUNTIME.get_or_init(|| (std::process::id(), runtime))
         }
     };
     // Its threads are gone there, so work would wait for ever.
     let forked = "icesql cannot run in a process that was forked after it had been used; start processes with spawn or forkserver";
-    (*process == std::process::id()).then_some(runtime).ok_or_else(|| refuse(ErrorKind::Unsupported, forked))
+    (*process == std::process::id())
+        .then_some(runtime)
+        .ok_or_else(|| refuse(ErrorKind::Unsupported, forked))
 }
 
 /// A part of the engine that Python holds. It is dropped inside the runtime, which it needs to clean up after itself.
@@ -84,11 +89,16 @@ pub(crate) fn wait<T: Send + 'static>(
         (outcome, receiver) = py.detach(move || (receiver.recv_timeout(TICK), receiver));
         match (outcome, interruption.take()) {
             // The work is given time to stop, unless Ctrl-C comes again.
-            (Err(RecvTimeoutError::Timeout), Some(cause)) => interruption = py.check_signals().map(|()| Some(cause))?,
+            (Err(RecvTimeoutError::Timeout), Some(cause)) => {
+                interruption = py.check_signals().map(|()| Some(cause))?
+            }
             (_, Some(cause)) => return Err(cause),
             (Ok(outcome), None) => return outcome.map_err(raise),
             (Err(RecvTimeoutError::Disconnected), None) => {
-                return Err(refuse(ErrorKind::Internal, "this is a bug in icesql, please report it with the panic that was printed"));
+                return Err(refuse(
+                    ErrorKind::Internal,
+                    "this is a bug in icesql, please report it with the panic that was printed",
+                ));
             }
             (Err(RecvTimeoutError::Timeout), None) => {
                 interruption = py.check_signals().and_then(|()| progress.tell(py, &meter)).err();

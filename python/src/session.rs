@@ -7,7 +7,10 @@ use futures::TryStreamExt;
 use iceberg_datafusion::arrow::array::RecordBatch;
 use iceberg_datafusion::datafusion::common::{ScalarValue, TableReference};
 use iceberg_datafusion::datafusion::sql::sqlparser::tokenizer::Token;
-use iceberg_datafusion::{Dialect, ErrorKind, IcebergSession, Outcome, SessionOptions, SqlError, Statement, TransactionStatus, Watcher, script};
+use iceberg_datafusion::{
+    Dialect, ErrorKind, IcebergSession, Outcome, SessionOptions, SqlError, Statement,
+    TransactionStatus, Watcher, script,
+};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
@@ -27,15 +30,24 @@ pub(crate) struct Session {
 #[pymethods]
 impl Session {
     #[new]
-    fn new(read_only: bool, memory_limit: Option<usize>, dialect: &str, progress: Option<Py<PyAny>>) -> PyResult<Self> {
+    fn new(
+        read_only: bool,
+        memory_limit: Option<usize>,
+        dialect: &str,
+        progress: Option<Py<PyAny>>,
+    ) -> PyResult<Self> {
         let _inside = runtime()?.enter();
         let options = SessionOptions::default().with_read_only(read_only);
         let options = memory_limit.into_iter().fold(options, SessionOptions::with_memory_limit);
         let session = IcebergSession::new(options).map_err(raise)?;
-        let unknown = || refuse(ErrorKind::InvalidStatement, "the dialect must be icesql, spark or trino");
+        let unknown =
+            || refuse(ErrorKind::InvalidStatement, "the dialect must be icesql, spark or trino");
         session.set_dialect(Dialect::named(dialect).ok_or_else(unknown)?);
         let watcher = if progress.is_some() { Watcher::install(&session) } else { Arc::default() };
-        Ok(Self { session: Held::new(session), progress: Progress { watcher, report: progress.map(Arc::new) } })
+        Ok(Self {
+            session: Held::new(session),
+            progress: Progress { watcher, report: progress.map(Arc::new) },
+        })
     }
 
     fn attach(&self, name: &str, uri: &str, properties: BTreeMap<String, String>) -> PyResult<()> {
@@ -50,11 +62,22 @@ impl Session {
     /// Gives `Rows`, a count of changed rows, the bytes of a file, or a message.
     ///
     /// `values` has one row. With `begins`, a change opens a transaction if none is open.
-    fn execute(&self, py: Python<'_>, sql: String, values: Option<PyRecordBatch>, are_named: bool, begins: bool) -> PyResult<Py<PyAny>> {
-        let (session, values) = (IcebergSession::clone(&self.session), values.map(PyRecordBatch::into_inner));
+    fn execute(
+        &self,
+        py: Python<'_>,
+        sql: String,
+        values: Option<PyRecordBatch>,
+        are_named: bool,
+        begins: bool,
+    ) -> PyResult<Py<PyAny>> {
+        let (session, values) =
+            (IcebergSession::clone(&self.session), values.map(PyRecordBatch::into_inner));
         let outcome = wait(py, &self.progress, async move {
             let statement = prepare(&session, &sql, values, are_named)?;
-            if begins && statement.is_transactional_change() && session.transaction_status() == TransactionStatus::Idle {
+            if begins
+                && statement.is_transactional_change()
+                && session.transaction_status() == TransactionStatus::Idle
+            {
                 session.execute("BEGIN").await?;
             }
             statement.execute().await
@@ -67,18 +90,30 @@ impl Session {
             Outcome::Changed(rows) => rows.into_py_any(py),
             Outcome::Done(message) => message.into_py_any(py),
             Outcome::Bytes(pieces) => {
-                let file = wait(py, &self.progress, async move { Ok(pieces.try_collect::<Vec<_>>().await?.concat()) })?;
+                let file = wait(py, &self.progress, async move {
+                    Ok(pieces.try_collect::<Vec<_>>().await?.concat())
+                })?;
                 PyBytes::new(py, &file).into_py_any(py)
             }
             _ => Err(refuse(ErrorKind::Internal, "the statement gave an unknown kind of result")),
         }
     }
 
-    fn register(&self, py: Python<'_>, name: &str, data: PyRecordBatchReader, is_streamed: bool) -> PyResult<()> {
+    fn register(
+        &self,
+        py: Python<'_>,
+        name: &str,
+        data: PyRecordBatchReader,
+        is_streamed: bool,
+    ) -> PyResult<()> {
         let (reader, context, runtime) = (data.into_reader()?, self.session.context(), runtime()?);
         let register = || {
             let (_inside, config) = (runtime.enter(), context.copied_config());
-            let table = if is_streamed { tables::streamed(reader, &config) } else { tables::in_memory(reader, &config) }?;
+            let table = if is_streamed {
+                tables::streamed(reader, &config)
+            } else {
+                tables::in_memory(reader, &config)
+            }?;
             context.deregister_table(TableReference::bare(name))?;
             context.register_table(TableReference::bare(name), table).map(drop)
         };
@@ -87,7 +122,13 @@ impl Session {
 
     /// Tells whether there was such a table.
     fn unregister(&self, py: Python<'_>, name: &str) -> PyResult<bool> {
-        py.detach(|| self.session.context().deregister_table(TableReference::bare(name)).map(|table| table.is_some())).map_err(raise)
+        py.detach(|| {
+            self.session
+                .context()
+                .deregister_table(TableReference::bare(name))
+                .map(|table| table.is_some())
+        })
+        .map_err(raise)
     }
 
     #[getter]
@@ -96,11 +137,23 @@ impl Session {
     }
 }
 
-fn prepare(session: &IcebergSession, sql: &str, values: Option<RecordBatch>, are_named: bool) -> Result<Statement, SqlError> {
+fn prepare(
+    session: &IcebergSession,
+    sql: &str,
+    values: Option<RecordBatch>,
+    are_named: bool,
+) -> Result<Statement, SqlError> {
     let Some(values) = values else { return session.prepare(sql) };
-    let scalars = values.columns().iter().map(|column| ScalarValue::try_from_array(column, 0)).collect::<Result<Vec<_>, _>>()?;
+    let scalars = values
+        .columns()
+        .iter()
+        .map(|column| ScalarValue::try_from_array(column, 0))
+        .collect::<Result<Vec<_>, _>>()?;
     match are_named {
-        true => session.prepare_with(sql, values.schema_ref().fields().iter().map(|field| field.name().clone()).zip(scalars)),
+        true => session.prepare_with(
+            sql,
+            values.schema_ref().fields().iter().map(|field| field.name().clone()).zip(scalars),
+        ),
         false => session.prepare(&numbered(sql, session.dialect()))?.bind(scalars),
     }
 }
@@ -113,7 +166,9 @@ fn numbered(sql: &str, dialect: Dialect) -> String {
         return sql.to_owned();
     }
     let (mut text, mut done) = (String::new(), 0);
-    for ((_, bytes), number) in tokens.iter().filter(|(_, bytes)| &sql[bytes.clone()] == "?").zip(1..) {
+    for ((_, bytes), number) in
+        tokens.iter().filter(|(_, bytes)| &sql[bytes.clone()] == "?").zip(1..)
+    {
         text += &format!("{} ${number} ", &sql[done..bytes.start]);
         done = bytes.end;
     }

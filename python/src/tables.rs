@@ -8,21 +8,30 @@ use iceberg_datafusion::arrow::datatypes::{Schema, SchemaRef};
 use iceberg_datafusion::arrow::error::ArrowError;
 use iceberg_datafusion::datafusion::catalog::{MemTable, TableProvider};
 use iceberg_datafusion::datafusion::error::Result;
-use iceberg_datafusion::datafusion::physical_plan::stream::{RecordBatchReceiverStream, RecordBatchStreamAdapter};
+use iceberg_datafusion::datafusion::physical_plan::stream::{
+    RecordBatchReceiverStream, RecordBatchStreamAdapter,
+};
 use iceberg_datafusion::datafusion::prelude::SessionConfig;
 use iceberg_datafusion::one_pass_table;
 
 type Reader = Box<dyn RecordBatchReader + Send>;
 
 /// The reader's batches, without what pandas notes in a schema. Large ones are cut up, which copies nothing.
-fn batches(reader: Reader, rows: usize) -> (SchemaRef, impl Iterator<Item = Result<RecordBatch, ArrowError>> + Send) {
+fn batches(
+    reader: Reader,
+    rows: usize,
+) -> (SchemaRef, impl Iterator<Item = Result<RecordBatch, ArrowError>> + Send) {
     let schema = Arc::new(Schema::new(reader.schema().fields().clone()));
     let plain = Arc::clone(&schema);
     let pieces = reader.flat_map(move |batch| {
-        match batch.and_then(|batch| RecordBatch::try_new(Arc::clone(&plain), batch.columns().to_vec())) {
+        match batch
+            .and_then(|batch| RecordBatch::try_new(Arc::clone(&plain), batch.columns().to_vec()))
+        {
             Ok(batch) => {
                 let starts = (0..batch.num_rows()).step_by(rows);
-                starts.map(|start| Ok(batch.slice(start, rows.min(batch.num_rows() - start)))).collect()
+                starts
+                    .map(|start| Ok(batch.slice(start, rows.min(batch.num_rows() - start))))
+                    .collect()
             }
             Err(error) => vec![Err(error)],
         }

@@ -29,11 +29,14 @@ pub(crate) async fn serve(shared: Arc<Shared>, listener: Listener) {
         logins: shared.users.clone(),
         max_body_bytes: shared.limits.message_bytes,
     });
-    let open = health().merge(rest.layer(middleware::from_fn_with_state(Arc::clone(&shared), supervise)));
+    let open =
+        health().merge(rest.layer(middleware::from_fn_with_state(Arc::clone(&shared), supervise)));
     let limit = shared.limits.connections;
     let full = health().fallback(async move || {
-        let message = format!("the server has its limit of {limit} connections (--max-connections)");
-        let refusal = Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "ServiceUnavailableException", message);
+        let message =
+            format!("the server has its limit of {limit} connections (--max-connections)");
+        let refusal =
+            Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "ServiceUnavailableException", message);
         ([(header::CONNECTION, "close"), (header::RETRY_AFTER, "1")], refusal)
     });
     let places = Arc::new(Semaphore::new(limit));
@@ -58,7 +61,8 @@ async fn connection(shared: &Shared, socket: Socket, router: Router) {
     };
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(GREETING_TIME);
-    let mut requests = pin!(builder.serve_connection(TokioIo::new(socket), TowerToHyperService::new(router)));
+    let mut requests =
+        pin!(builder.serve_connection(TokioIo::new(socket), TowerToHyperService::new(router)));
     if shared.draining.run_until_cancelled(requests.as_mut()).await.is_none() {
         requests.as_mut().graceful_shutdown();
         drop(requests.await);
@@ -67,18 +71,23 @@ async fn connection(shared: &Shared, socket: Socket, router: Router) {
 
 /// Runs a request in a lane, and logs it. A change goes on if its client leaves, so that it is never cut in half.
 async fn supervise(State(shared): State<Arc<Shared>>, request: Request, next: Next) -> Response {
-    let (method, path, started) = (request.method().clone(), request.uri().path().to_owned(), Instant::now());
+    let (method, path, started) =
+        (request.method().clone(), request.uri().path().to_owned(), Instant::now());
     let turn = shared.lanes.enter();
     let task = turn.spawn(shared.tasks.track_future(next.run(request)));
     let _reads = method.is_safe().then(|| AbortOnDrop(task.abort_handle()));
     let response = match timeout(shared.limits.statement, task).await {
         Ok(Ok(response)) => response,
-        Ok(Err(_)) => {
-            Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, "ServiceFailureException", "this is a bug in icesql").into_response()
-        }
+        Ok(Err(_)) => Refusal::new(
+            StatusCode::INTERNAL_SERVER_ERROR,
+            "ServiceFailureException",
+            "this is a bug in icesql",
+        )
+        .into_response(),
         Err(_) => {
             let message = "the request took longer than the server's limit (--statement-timeout); a change may still take effect";
-            Refusal::new(StatusCode::GATEWAY_TIMEOUT, "CommitStateUnknownException", message).into_response()
+            Refusal::new(StatusCode::GATEWAY_TIMEOUT, "CommitStateUnknownException", message)
+                .into_response()
         }
     };
     let user = response.extensions().get::<Principal>().map(|user| user.name.as_str());

@@ -44,16 +44,22 @@ pub(crate) struct Turn {
 impl Lanes {
     pub(crate) fn enter(&self) -> Turn {
         let mut state = self.0.lock();
-        let age = |lane: &Lane| lane.running.values().next().map_or(Duration::ZERO, Instant::elapsed);
+        let age =
+            |lane: &Lane| lane.running.values().next().map_or(Duration::ZERO, Instant::elapsed);
         let mut chosen = state.lanes.iter().position(|lane| age(lane) < LONG);
         if chosen.is_none()
             && state.lanes.len() < MAX_LANES
-            && let Ok(runtime) = Builder::new_multi_thread().thread_stack_size(STACK_SIZE).enable_all().build()
+            && let Ok(runtime) =
+                Builder::new_multi_thread().thread_stack_size(STACK_SIZE).enable_all().build()
         {
             chosen = Some(state.lanes.len());
-            state.lanes.push(Lane { runtime: Box::leak(Box::new(runtime)), running: BTreeMap::new() });
+            state
+                .lanes
+                .push(Lane { runtime: Box::leak(Box::new(runtime)), running: BTreeMap::new() });
         }
-        let lane = chosen.or_else(|| (0..state.lanes.len()).min_by_key(|&at| age(&state.lanes[at]))).unwrap_or(0);
+        let lane = chosen
+            .or_else(|| (0..state.lanes.len()).min_by_key(|&at| age(&state.lanes[at])))
+            .unwrap_or(0);
         state.turns += 1;
         let number = state.turns;
         let runtime = state.lanes.get_mut(lane).map_or_else(Handle::current, |lane| {
@@ -65,7 +71,8 @@ impl Lanes {
 
     /// A cancelled write removes its files in the background. Gives that a moment before the process ends.
     pub(crate) async fn settle(&self) {
-        let is_busy = || self.0.lock().lanes.iter().any(|lane| lane.runtime.metrics().num_alive_tasks() > 0);
+        let is_busy =
+            || self.0.lock().lanes.iter().any(|lane| lane.runtime.metrics().num_alive_tasks() > 0);
         let started = Instant::now();
         while is_busy() && started.elapsed() < Duration::from_secs(1) {
             tokio::time::sleep(Duration::from_millis(10)).await;
@@ -74,7 +81,10 @@ impl Lanes {
 }
 
 impl Turn {
-    pub(crate) fn spawn<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
+    pub(crate) fn spawn<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> JoinHandle<T> {
         self.runtime.spawn(work)
     }
 }

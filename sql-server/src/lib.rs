@@ -72,7 +72,8 @@ impl Server {
     /// Checks the options and opens the ports. Clients wait until the server [runs](Self::run).
     pub async fn bind(engine: Engine, options: Options) -> Result<Self, Error> {
         options.check()?;
-        let Options { address, postgres_port, rest_port, users, tls, allowed_folders, limits } = options;
+        let Options { address, postgres_port, rest_port, users, tls, allowed_folders, limits } =
+            options;
         let shared = Shared {
             engine,
             users: Arc::new(Users::new(users)?),

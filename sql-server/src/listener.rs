@@ -22,9 +22,17 @@ pub(crate) struct Listener {
 }
 
 impl Listener {
-    pub(crate) async fn open(address: IpAddr, port: Option<u16>, flag: &'static str) -> Result<Option<Self>, Error> {
-        let Some(address) = port.map(|port| SocketAddr::new(address, port)) else { return Ok(None) };
-        let opened = TcpListener::bind(address).await.and_then(|sockets| Ok(Self { address: sockets.local_addr()?, sockets }));
+    pub(crate) async fn open(
+        address: IpAddr,
+        port: Option<u16>,
+        flag: &'static str,
+    ) -> Result<Option<Self>, Error> {
+        let Some(address) = port.map(|port| SocketAddr::new(address, port)) else {
+            return Ok(None);
+        };
+        let opened = TcpListener::bind(address)
+            .await
+            .and_then(|sockets| Ok(Self { address: sockets.local_addr()?, sockets }));
         opened.map(Some).map_err(|cause| Error::Listen { address, flag, cause })
     }
 
@@ -33,14 +41,20 @@ impl Listener {
     }
 
     /// Gives each connection a task, until the server drains.
-    pub(crate) async fn accept_all<F>(self, shared: &Shared, serve: impl Fn(Socket, SocketAddr) -> F)
-    where
+    pub(crate) async fn accept_all<F>(
+        self,
+        shared: &Shared,
+        serve: impl Fn(Socket, SocketAddr) -> F,
+    ) where
         F: Future<Output = ()> + Send + 'static,
     {
         let room = Arc::new(Semaphore::new(shared.limits.connections + SPARE_SOCKETS));
-        let next = || async { (Arc::clone(&room).acquire_owned().await, self.sockets.accept().await) };
+        let next =
+            || async { (Arc::clone(&room).acquire_owned().await, self.sockets.accept().await) };
         while let Some((place, accepted)) = shared.draining.run_until_cancelled(next()).await {
-            let Ok((socket, peer)) = accepted.inspect_err(|error| tracing::warn!(%error, "cannot accept a connection")) else {
+            let Ok((socket, peer)) =
+                accepted.inspect_err(|error| tracing::warn!(%error, "cannot accept a connection"))
+            else {
                 // As when the process has run out of file descriptors.
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;

@@ -61,7 +61,10 @@ impl Options {
     pub(crate) fn check(&self) -> Result<(), Error> {
         let is_folder = |it: &&String| it.contains("://") || Path::new(it).is_dir();
         let problem = if !self.address.is_loopback() && self.tls.is_none() {
-            format!("other machines can reach {}, so it needs TLS: add --tls-cert and --tls-key", self.address)
+            format!(
+                "other machines can reach {}, so it needs TLS: add --tls-cert and --tls-key",
+                self.address
+            )
         } else if self.limits.message_bytes < 1024 {
             "--max-message-size must be at least 1KiB".to_owned()
         } else if let Some(folder) = self.allowed_folders.iter().find(|it| !is_folder(it)) {

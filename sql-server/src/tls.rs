@@ -28,21 +28,30 @@ pub(crate) struct Tls {
 
 impl Tls {
     pub(crate) fn load(files: &TlsFiles) -> Result<Self, Error> {
-        let fault = |path: &Path, cause: &dyn Display| Error::Options(format!("{}: {cause}", path.display()));
+        let fault = |path: &Path, cause: &dyn Display| {
+            Error::Options(format!("{}: {cause}", path.display()))
+        };
         let read = |path: &Path| std::fs::read(path).map_err(|cause| fault(path, &cause));
         let certificate = read(&files.certificate)?;
         let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&certificate).collect();
         let chain = chain.ok().filter(|chain| !chain.is_empty());
-        let chain = chain.ok_or_else(|| fault(&files.certificate, &"expected a certificate in PEM"))?;
+        let chain =
+            chain.ok_or_else(|| fault(&files.certificate, &"expected a certificate in PEM"))?;
         // The parser's own message can quote the file.
-        let key = PrivateKeyDer::from_pem_slice(&read(&files.key)?)
-            .map_err(|_| fault(&files.key, &"expected a private key in PEM, without a passphrase"))?;
-        #[expect(deprecated, reason = "the other provider would be a second library of cryptography to build")]
+        let key = PrivateKeyDer::from_pem_slice(&read(&files.key)?).map_err(|_| {
+            fault(&files.key, &"expected a private key in PEM, without a passphrase")
+        })?;
+        #[expect(
+            deprecated,
+            reason = "the other provider would be a second library of cryptography to build"
+        )]
         let provider = crypto::ring::default_provider();
         let config = ServerConfig::builder_with_provider(Arc::new(provider))
             .with_safe_default_protocol_versions()
             .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
-            .map_err(|cause| fault(&files.key, &format!("the key does not serve for the certificate: {cause}")))?;
+            .map_err(|cause| {
+                fault(&files.key, &format!("the key does not serve for the certificate: {cause}"))
+            })?;
         Ok(Self { acceptor: Arc::new(config).into(), certificate })
     }
 

@@ -38,11 +38,18 @@ impl Users {
             } else if known.named(&name).is_some() {
                 format!("there are two users named {name}")
             } else if let Some(other) = known.with_password(&password) {
-                format!("users {} and {name} need different passwords, since a password is also a token", other.name)
+                format!(
+                    "users {} and {name} need different passwords, since a password is also a token",
+                    other.name
+                )
             } else {
                 known.accounts.push(Account {
                     digest: digest(&SHA256, password.as_bytes()),
-                    salted_password: gen_salted_password(&password, &known.salt(&name), SCRAM_ITERATIONS),
+                    salted_password: gen_salted_password(
+                        &password,
+                        &known.salt(&name),
+                        SCRAM_ITERATIONS,
+                    ),
                     principal: Principal { name, read_only },
                 });
                 continue;
@@ -53,7 +60,9 @@ impl Users {
     }
 
     fn named(&self, name: &str) -> Option<&Account> {
-        self.accounts.iter().find(|account| account.principal.name.to_lowercase() == name.to_lowercase())
+        self.accounts
+            .iter()
+            .find(|account| account.principal.name.to_lowercase() == name.to_lowercase())
     }
 
     fn salt(&self, name: &str) -> Vec<u8> {
@@ -64,8 +73,13 @@ impl Users {
     pub(crate) fn challenge(&self, name: &str) -> (Option<Principal>, ScramSecret) {
         let account = self.named(name);
         let unknowable = || rand::random::<[u8; 32]>().to_vec();
-        let salted_password = account.map_or_else(unknowable, |account| account.salted_password.clone());
-        let secret = ScramSecret::verifier_from_salted_password(self.salt(name), salted_password, SCRAM_ITERATIONS);
+        let salted_password =
+            account.map_or_else(unknowable, |account| account.salted_password.clone());
+        let secret = ScramSecret::verifier_from_salted_password(
+            self.salt(name),
+            salted_password,
+            SCRAM_ITERATIONS,
+        );
         (account.map(|account| account.principal.clone()), secret)
     }
 }

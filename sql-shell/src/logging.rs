@@ -27,7 +27,9 @@ pub(crate) fn install(level: LevelFilter, server: LevelFilter) {
     if level > tracing::Level::WARN || server > LevelFilter::OFF {
         let lines =
             tracing_subscriber::fmt::layer().with_span_events(FmtSpan::CLOSE).with_target(false);
-        let ours = Targets::new().with_targets(OURS.map(|name| (name, level))).with_target("sql_server", server);
+        let ours = Targets::new()
+            .with_targets(OURS.map(|name| (name, level)))
+            .with_target("sql_server", server);
         let subscriber =
             tracing_subscriber::registry().with(lines.with_writer(|| Line).with_filter(ours));
         drop(tracing::subscriber::set_global_default(subscriber));

@@ -39,11 +39,15 @@ impl CommitGate {
     /// A change that is not `lasting` holds the gate open only while it runs.
     async fn pass<T>(&self, change: impl Future<Output = Result<T>>, lasting: bool) -> Result<T> {
         match &mut *self.0.lock() {
-            State { is_closed: true, .. } => return Err(Error::invalid("the statement was cancelled")),
+            State { is_closed: true, .. } => {
+                return Err(Error::invalid("the statement was cancelled"));
+            }
             state => state.passed += 1,
         }
         let outcome = change.await;
-        if !(lasting && matches!(outcome, Ok(_) | Err(Error::CommitUnknown(_) | Error::CleanUp { .. }))) {
+        if !(lasting
+            && matches!(outcome, Ok(_) | Err(Error::CommitUnknown(_) | Error::CleanUp { .. })))
+        {
             let mut state = self.0.lock();
             state.passed = state.passed.saturating_sub(1);
         }

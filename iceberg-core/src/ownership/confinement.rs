@@ -153,10 +153,11 @@ impl Confinement {
     ) -> Result<()> {
         snapshot.manifest_list().into_iter().try_for_each(|list| self.check(list))?;
         let parent = base.zip(snapshot.parent_id());
-        let inherited = match parent.and_then(|(base, id)| Some((base, base.metadata().snapshot(id)?))) {
-            Some((base, parent)) => base.manifests(parent).await?,
-            None => Arc::default(),
-        };
+        let inherited =
+            match parent.and_then(|(base, id)| Some((base, base.metadata().snapshot(id)?))) {
+                Some((base, parent)) => base.manifests(parent).await?,
+                None => Arc::default(),
+            };
         let inherited: HashSet<_> = inherited.iter().map(|manifest| manifest.path()).collect();
         let manifests = next.manifests(snapshot).await?;
         let mut reads = Vec::new();

@@ -217,7 +217,9 @@ impl ViewMetadata {
     /// Returns it with the id that it was given.
     fn add_version(&mut self, version: ViewVersion) -> ViewVersion {
         let last = self.versions.iter().map(|version| version.version_id).max().unwrap_or(0);
-        self.versions.push_mut(ViewVersion { version_id: last.saturating_add(1), ..version }).clone()
+        self.versions
+            .push_mut(ViewVersion { version_id: last.saturating_add(1), ..version })
+            .clone()
     }
 
     fn set_current(&mut self, version_id: i32) -> Result<()> {

@@ -88,7 +88,8 @@ impl ViewCommit {
                 return Err(Error::Conflict("the view has been dropped and created again".into()));
             }
         }
-        let or_last = |id, last: Option<i32>| last.filter(|_| id == TableUpdate::LAST_ADDED).unwrap_or(id);
+        let or_last =
+            |id, last: Option<i32>| last.filter(|_| id == TableUpdate::LAST_ADDED).unwrap_or(id);
         let (mut last_schema, mut last_version, mut current) = (None, None, None);
         for update in &self.updates {
             match update {

@@ -375,7 +375,8 @@ impl StatementContext {
     }
 
     pub(super) fn resolve_expr(&self, expr: Expr, schema: &DFSchema) -> Result<Expr> {
-        let expr = type_resolution::resolve_expr(&time_zone(self.state.config_options()), expr, schema)?;
+        let expr =
+            type_resolution::resolve_expr(&time_zone(self.state.config_options()), expr, schema)?;
         match self.value_limit() {
             Some(limit) => value_sizes::bound_expr(expr, limit),
             None => Ok(expr),

@@ -6,11 +6,11 @@ use datafusion::common::plan_datafusion_err;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::Ident;
-use iceberg_core::{Confinement, Table};
 use iceberg_core::catalog::{Catalog, Namespace};
 use iceberg_core::spec::Properties;
 use iceberg_core::storage::{AllowedFolders, Storage};
 use iceberg_core::transaction::CatalogTransaction;
+use iceberg_core::{Confinement, Table};
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
@@ -33,7 +33,14 @@ pub(crate) struct Sources {
 
 impl Sources {
     pub(crate) fn new(storage: Storage) -> Self {
-        Self { catalogs: Vec::new(), tables: Vec::new(), storage, temporary: Arc::default(), allowed: None, temporary_folder: Arc::default() }
+        Self {
+            catalogs: Vec::new(),
+            tables: Vec::new(),
+            storage,
+            temporary: Arc::default(),
+            allowed: None,
+            temporary_folder: Arc::default(),
+        }
     }
 
     /// Storage for a location that a statement gives.

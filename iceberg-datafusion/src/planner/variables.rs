@@ -31,7 +31,8 @@ impl Variables {
 
     /// These and, where they have other names, those of `others`. `None` if that adds nothing to `others`.
     pub(crate) fn over(&self, others: &Self) -> Option<Self> {
-        (!self.0.is_empty()).then(|| Self(others.0.clone().into_iter().chain(self.0.clone()).collect()))
+        (!self.0.is_empty())
+            .then(|| Self(others.0.clone().into_iter().chain(self.0.clone()).collect()))
     }
 
     pub(crate) fn text(&self, name: &str) -> Option<String> {

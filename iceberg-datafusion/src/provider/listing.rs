@@ -53,10 +53,7 @@ pub(crate) async fn namespaces_under(
 }
 
 /// The tables in a namespace.
-pub async fn tables(
-    catalog: &dyn Catalog,
-    namespace: &Namespace,
-) -> Result<Vec<TableIdent>> {
+pub async fn tables(catalog: &dyn Catalog, namespace: &Namespace) -> Result<Vec<TableIdent>> {
     or_empty(catalog.list_tables(namespace).await)
 }
 

@@ -68,7 +68,8 @@ impl IcebergSession {
         properties: Properties,
     ) -> Result<(), SqlError> {
         let sources = &mut self.0.attachments.write().sources;
-        Ok(AttachedTable::new(name, location, sources.storage(properties)?).add_to(&mut sources.tables)?)
+        Ok(AttachedTable::new(name, location, sources.storage(properties)?)
+            .add_to(&mut sources.tables)?)
     }
 
     /// The names of the catalogs, in the order they were attached.
@@ -97,14 +98,18 @@ impl IcebergSession {
     #[doc(hidden)]
     pub fn visible_catalogs(&self) -> Result<[Option<Arc<dyn Catalog>>; 2], SqlError> {
         let context = self.statement_context()?;
-        Ok([context.current().catalog.clone(), crate::planner::lookup::temporary::catalog(&context)])
+        Ok([
+            context.current().catalog.clone(),
+            crate::planner::lookup::temporary::catalog(&context),
+        ])
     }
 
     /// Makes a namespace of the current catalog current, whether or not it exists. `None` is the one to start with.
     #[cfg(feature = "internal")]
     #[doc(hidden)]
     pub fn set_namespace(&self, namespace: Option<Namespace>) {
-        self.0.attachments.write().current.namespace = namespace.unwrap_or_else(CurrentNamespace::default_namespace);
+        self.0.attachments.write().current.namespace =
+            namespace.unwrap_or_else(CurrentNamespace::default_namespace);
     }
 
     pub(super) fn move_to(&self, catalog: &Arc<dyn Catalog>, namespace: Namespace) {

@@ -118,7 +118,12 @@ impl Engine {
     }
 
     /// Like [`IcebergSession::attach_table`], for each session that is made from now on.
-    pub fn attach_table(&self, name: &str, location: &str, properties: Properties) -> Result<(), SqlError> {
+    pub fn attach_table(
+        &self,
+        name: &str,
+        location: &str,
+        properties: Properties,
+    ) -> Result<(), SqlError> {
         let storage = self.0.storage.with_properties(properties);
         Ok(AttachedTable::new(name, location, storage).add_to(&mut self.0.tables.write())?)
     }
@@ -166,7 +171,11 @@ impl Engine {
         &self.0.data_cache
     }
 
-    fn new_session(&self, read_only: bool, catalogs: Vec<Arc<dyn Catalog>>) -> Result<IcebergSession, SqlError> {
+    fn new_session(
+        &self,
+        read_only: bool,
+        catalogs: Vec<Arc<dyn Catalog>>,
+    ) -> Result<IcebergSession, SqlError> {
         let mut config = SessionConfig::new().with_batch_size(self.0.batch_rows);
         config.options_mut().execution.time_zone = Some("UTC".to_owned());
         // A statement registers the stores of its files, with their credentials, so each session has a registry.

@@ -33,7 +33,10 @@ impl PartitionStream for OnePass {
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
         self.rows.lock().take().unwrap_or_else(|| {
             let error = exec_err!("a stream can be read only once, and this one has been");
-            Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), futures::stream::iter([error])))
+            Box::pin(RecordBatchStreamAdapter::new(
+                Arc::clone(&self.schema),
+                futures::stream::iter([error]),
+            ))
         })
     }
 }

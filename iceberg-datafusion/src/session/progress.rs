@@ -76,4 +76,3 @@ impl PhysicalOptimizerRule for Watcher {
         false
     }
 }
-

@@ -67,7 +67,12 @@ pub struct Description {
 }
 
 impl Statement {
-    pub(super) fn parse(session: &IcebergSession, sql: &str, dialect: Dialect, own: Variables) -> Result<Self, SqlError> {
+    pub(super) fn parse(
+        session: &IcebergSession,
+        sql: &str,
+        dialect: Dialect,
+        own: Variables,
+    ) -> Result<Self, SqlError> {
         let variables = session.settings().variables;
         let text = |name: &str| own.text(name).or_else(|| variables.text(name));
         let parsed = parse::statement(sql, dialect, &text).and_then(|tree| {
@@ -89,7 +94,9 @@ impl Statement {
     #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
     pub(crate) fn effective_tag(&self) -> &'static str {
         match &self.parsed.tree {
-            ast::Statement::Execute { name, .. } if let Some(prepared) = self.session.0.prepared.get(name) => {
+            ast::Statement::Execute { name, .. }
+                if let Some(prepared) = self.session.0.prepared.get(name) =>
+            {
                 prepared.statement.tag()
             }
             tree => tree.tag(),
@@ -102,7 +109,10 @@ impl Statement {
         match &self.parsed.tree {
             ast::Statement::Ddl(ddl) => !matches!(
                 ddl,
-                Ddl::AlterNamespace { .. } | Ddl::DropNamespace { .. } | Ddl::AlterView { .. } | Ddl::DropTable { purge: true, .. }
+                Ddl::AlterNamespace { .. }
+                    | Ddl::DropNamespace { .. }
+                    | Ddl::AlterView { .. }
+                    | Ddl::DropTable { purge: true, .. }
             ),
             ast::Statement::Execute { .. } => self.effective_tag() != "SELECT",
             tree => matches!(tree, ast::Statement::Dml(_)),

@@ -152,7 +152,9 @@ impl IcebergSession {
             outcome = statement(context.clone()).await;
         }
         // A statement that cannot be described yet may still run once it has its values.
-        let has_failed = outcome.as_ref().is_err_and(|error| ErrorKind::of(error) != ErrorKind::UnboundParameter);
+        let has_failed = outcome
+            .as_ref()
+            .is_err_and(|error| ErrorKind::of(error) != ErrorKind::UnboundParameter);
         if let Some(failed) =
             running.1.take().filter(|_| has_failed).and_then(|it| running.0.fail(&it))
         {

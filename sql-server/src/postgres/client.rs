@@ -50,20 +50,39 @@ impl State {
 
 impl Client {
     /// A client that names no database, or that names its user as drivers then do, gets the first catalog.
-    pub(super) fn new(server: &Shared, gate: &CommitGate, id: i32, user: Principal, database: &str) -> Result<Self> {
-        let mut catalogs: Vec<_> = server.engine.catalogs().iter().map(|catalog| gate.guard(catalog)).collect();
+    pub(super) fn new(
+        server: &Shared,
+        gate: &CommitGate,
+        id: i32,
+        user: Principal,
+        database: &str,
+    ) -> Result<Self> {
+        let mut catalogs: Vec<_> =
+            server.engine.catalogs().iter().map(|catalog| gate.guard(catalog)).collect();
         let databases: Vec<_> = catalogs.iter().map(|catalog| catalog.name().to_owned()).collect();
         match databases.iter().position(|name| name == database) {
             Some(chosen) => catalogs[..=chosen].rotate_right(1),
             None if database.is_empty() || database.eq_ignore_ascii_case(&user.name) => {}
             None => {
-                let message = format!("database \"{database}\" does not exist; the server has {}", databases.join(", "));
+                let message = format!(
+                    "database \"{database}\" does not exist; the server has {}",
+                    databases.join(", ")
+                );
                 return Err(PgError::fatal(code::NO_DATABASE, message));
             }
         }
-        let session = server.engine.confined_session(user.read_only, catalogs, server.allowed.clone())?;
+        let session =
+            server.engine.confined_session(user.read_only, catalogs, server.allowed.clone())?;
         let settings = Mutex::new(Settings::new(&server.limits, &user));
-        let state = State { id, user, databases, first_database: database.to_owned(), settings, snapshots: Snapshots::default(), current: Mutex::default() };
+        let state = State {
+            id,
+            user,
+            databases,
+            first_database: database.to_owned(),
+            settings,
+            snapshots: Snapshots::default(),
+            current: Mutex::default(),
+        };
         let client = Self { session, state: Arc::new(state) };
         catalog::install(&client)?;
         client.observe();
@@ -83,7 +102,8 @@ impl Client {
     /// Takes note of the settings that the engine keeps.
     pub(super) fn observe(&self) {
         let schema = self.session.current_namespace().to_string();
-        let zone = icesql_functions::time_zone(self.session.context().state_ref().read().config_options());
+        let zone =
+            icesql_functions::time_zone(self.session.context().state_ref().read().config_options());
         self.state.settings.lock().observe(&zone, &catalog::quote_ident(&schema));
         *self.state.current.lock() = (self.session.current_catalog().unwrap_or_default(), schema);
     }
@@ -115,7 +135,9 @@ impl Client {
             }
         }
         match (&found[..], names.iter().find(|name| !USUAL.contains(&name.as_str()))) {
-            ([], Some(name)) => Err(PgError::new(code::NO_SCHEMA, format!("schema \"{name}\" does not exist"))),
+            ([], Some(name)) => {
+                Err(PgError::new(code::NO_SCHEMA, format!("schema \"{name}\" does not exist")))
+            }
             ([] | [_], _) => Ok(found.pop()),
             _ => Err(PgError::unsupported("a search_path with more than one schema")),
         }

@@ -28,14 +28,26 @@ pub(super) enum Command {
     Engine(Query),
     Transaction(TransactionCommand),
     /// `None` resets the setting.
-    Set { name: String, value: Option<String>, is_local: bool },
+    Set {
+        name: String,
+        value: Option<String>,
+        is_local: bool,
+    },
     ResetAll,
     DiscardAll,
     /// `None` is all of them. The query is for what `PREPARE` made.
     Deallocate(Option<String>, Query),
-    Declare { name: String, is_binary: bool, query: Query },
+    Declare {
+        name: String,
+        is_binary: bool,
+        query: Query,
+    },
     /// `MOVE` does not keep the rows.
-    Fetch { name: String, count: Option<u64>, keeps_rows: bool },
+    Fetch {
+        name: String,
+        count: Option<u64>,
+        keeps_rows: bool,
+    },
     /// `None` is all cursors.
     Close(Option<String>),
     CopyOut(CopyOut),
@@ -58,7 +70,9 @@ impl Command {
     /// The statement that takes its parameters.
     pub(super) fn query(&self) -> Option<&Query> {
         match self {
-            Self::Engine(query) | Self::Declare { query, .. } | Self::CopyOut(CopyOut { query, .. }) => Some(query),
+            Self::Engine(query)
+            | Self::Declare { query, .. }
+            | Self::CopyOut(CopyOut { query, .. }) => Some(query),
             _ => None,
         }
     }
@@ -83,7 +97,9 @@ impl Command {
 /// The bytes of each statement in a message.
 pub(super) fn split(client: &Client, sql: &str) -> Result<Vec<Range<usize>>> {
     if sql.len() > MAX_SQL_BYTES {
-        let message = format!("the SQL is longer than the limit of {MAX_SQL_BYTES} bytes; send values as parameters or with COPY");
+        let message = format!(
+            "the SQL is longer than the limit of {MAX_SQL_BYTES} bytes; send values as parameters or with COPY"
+        );
         return Err(PgError::new(code::LIMIT, message));
     }
     let pieces = script::split_in(sql, client.session.dialect());
@@ -95,12 +111,15 @@ pub(super) fn parse(client: &Client, message: &Arc<str>, bytes: Range<usize>) ->
     let sql = &message[bytes.clone()];
     let (tokens, is_whole) = script::tokens(sql, client.session.dialect());
     let words = Words::new(sql, &tokens);
-    let for_engine = || Query::from_tokens(client, sql, &tokens, Some((Arc::clone(message), bytes.start)));
+    let for_engine =
+        || Query::from_tokens(client, sql, &tokens, Some((Arc::clone(message), bytes.start)));
     let own = if is_whole { own_command(client, words).transpose() } else { None };
     let command = own.unwrap_or_else(|| {
         let query = for_engine()?;
         Ok(match query.statement.tag() {
-            "BEGIN" => Command::Transaction(TransactionCommand::Begin { read_only: access_mode(words) }),
+            "BEGIN" => {
+                Command::Transaction(TransactionCommand::Begin { read_only: access_mode(words) })
+            }
             "COMMIT" => Command::Transaction(TransactionCommand::Commit),
             "ROLLBACK" => Command::Transaction(TransactionCommand::Rollback),
             "DEALLOCATE" => {
@@ -137,12 +156,24 @@ fn own_command(client: &Client, mut words: Words<'_>) -> Result<Option<Command>>
         words.end(Command::ResetAll)?
     } else if words.eat("RESET") {
         let name = setting_name(&mut words).filter(|_| words.is_done());
-        return Ok(name.map(|name| Command::Set { name: name.to_owned(), value: None, is_local: false }));
+        return Ok(name.map(|name| Command::Set {
+            name: name.to_owned(),
+            value: None,
+            is_local: false,
+        }));
     } else if words.eat("SHOW ALL") && words.is_done() {
-        Command::Engine(Query::new(client, "SELECT name, setting, short_desc AS description FROM pg_settings")?)
+        Command::Engine(Query::new(
+            client,
+            "SELECT name, setting, short_desc AS description FROM pg_settings",
+        )?)
     } else if words.eat("SHOW") {
-        let Some(name) = setting_name(&mut words).filter(|_| words.is_done()) else { return Ok(None) };
-        Command::Engine(Query::new(client, &format!("SELECT current_setting('{name}') AS `{name}`"))?)
+        let Some(name) = setting_name(&mut words).filter(|_| words.is_done()) else {
+            return Ok(None);
+        };
+        Command::Engine(Query::new(
+            client,
+            &format!("SELECT current_setting('{name}') AS `{name}`"),
+        )?)
     } else if words.eat("DISCARD ALL") {
         words.end(Command::DiscardAll)?
     } else if words.eat("DISCARD PLANS") {
@@ -201,7 +232,9 @@ fn set(mut words: Words<'_>) -> Result<Option<Command>> {
         _ if words.eat_any(&["DEFAULT", "LOCAL"]) => words.end(None)?,
         // The engine also takes variables and intervals.
         settings::TIME_ZONE if words.list(Words::value).is_err() => return Ok(None),
-        settings::SEARCH_PATH if !matches!(words.peek(), Some(Token::SingleQuotedString(_))) => Some(words.text().to_owned()),
+        settings::SEARCH_PATH if !matches!(words.peek(), Some(Token::SingleQuotedString(_))) => {
+            Some(words.text().to_owned())
+        }
         _ => Some(words.list(Words::value)?.join(", ")),
     };
     Ok(Some(Command::Set { name: name.to_owned(), value, is_local }))
@@ -226,7 +259,9 @@ fn fetch(mut words: Words<'_>, keeps_rows: bool) -> Result<Command> {
         _ if words.eat("ALL") => None,
         Some(Token::Number(digits, _)) => words.next().and(digits.parse().ok()).or(Some(0)),
         Some(Token::Minus) => Some(0),
-        _ if words.eat_any(&["PRIOR", "FIRST", "LAST", "ABSOLUTE", "RELATIVE", "BACKWARD"]) => Some(0),
+        _ if words.eat_any(&["PRIOR", "FIRST", "LAST", "ABSOLUTE", "RELATIVE", "BACKWARD"]) => {
+            Some(0)
+        }
         _ => Some(1),
     };
     if count == Some(0) {

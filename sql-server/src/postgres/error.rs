@@ -63,7 +63,14 @@ pub(super) struct PgError {
 
 impl PgError {
     pub(super) fn new(code: &'static str, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), hint: None, position: None, routine: None, is_fatal: false }
+        Self {
+            code,
+            message: message.into(),
+            hint: None,
+            position: None,
+            routine: None,
+            is_fatal: false,
+        }
     }
 
     pub(super) fn fatal(code: &'static str, message: impl Into<String>) -> Self {
@@ -117,9 +124,13 @@ pub(super) fn terminable(text: &str) -> String {
 
 impl From<SqlError> for PgError {
     fn from(error: SqlError) -> Self {
-        let mut causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
+        let mut causes =
+            std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
         let own = causes.find_map(|cause| cause.downcast_ref::<Self>()).cloned();
-        own.unwrap_or_else(|| Self { hint: error.hint().map(str::to_owned), ..Self::new(error.sqlstate(), error.message()) })
+        own.unwrap_or_else(|| Self {
+            hint: error.hint().map(str::to_owned),
+            ..Self::new(error.sqlstate(), error.message())
+        })
     }
 }
 

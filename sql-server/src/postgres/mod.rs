@@ -44,12 +44,18 @@ struct Port {
 pub(crate) async fn serve(server: Arc<Shared>, listener: Listener) {
     let places = Semaphore::new(server.limits.connections);
     let port = Arc::new(Port { server, cancel_keys: CancelKeys::default(), places });
-    listener.accept_all(&port.server, |socket, peer| connect(Arc::clone(&port), socket, peer)).await;
+    listener
+        .accept_all(&port.server, |socket, peer| connect(Arc::clone(&port), socket, peer))
+        .await;
 }
 
 async fn connect(port: Arc<Port>, socket: Socket, peer: SocketAddr) {
     let mut wire = Wire::new(socket);
-    let login = port.server.draining.run_until_cancelled(timeout(GREETING_TIME, login::log_in(&port, &mut wire))).await;
+    let login = port
+        .server
+        .draining
+        .run_until_cancelled(timeout(GREETING_TIME, login::log_in(&port, &mut wire)))
+        .await;
     let outcome = match login {
         Some(Ok(Ok(Some(login)))) => converse(&port, &mut wire, login).await,
         Some(Ok(Ok(None))) => Ok(()),
@@ -70,7 +76,10 @@ async fn connect(port: Arc<Port>, socket: Socket, peer: SocketAddr) {
 async fn converse(port: &Port, wire: &mut Wire, login: Login) -> Result<()> {
     let limits = port.server.limits;
     let _place = port.places.try_acquire().map_err(|_| {
-        let message = format!("the server has its limit of {} connections (--max-connections)", limits.connections);
+        let message = format!(
+            "the server has its limit of {} connections (--max-connections)",
+            limits.connections
+        );
         PgError::fatal(code::TOO_MANY_CONNECTIONS, message)
     })?;
     wire.max_message_bytes = limits.message_bytes;

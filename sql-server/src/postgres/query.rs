@@ -38,13 +38,24 @@ impl Query {
         }
     }
 
-    pub(super) fn from_tokens(client: &Client, sql: &str, tokens: &[Located], origin: Origin) -> Result<Self> {
+    pub(super) fn from_tokens(
+        client: &Client,
+        sql: &str,
+        tokens: &[Located],
+        origin: Origin,
+    ) -> Result<Self> {
         let respelled = catalog::respell(sql, tokens)?;
         let origin = origin.filter(|_| respelled.sql.len() == sql.len());
-        let dialect = if respelled.names_pg_catalog { Dialect::default() } else { client.session.dialect() };
-        let mut statement = client.session.prepare_in(&respelled.sql, dialect).map_err(|error| locate(error, &origin))?;
+        let dialect =
+            if respelled.names_pg_catalog { Dialect::default() } else { client.session.dialect() };
+        let mut statement = client
+            .session
+            .prepare_in(&respelled.sql, dialect)
+            .map_err(|error| locate(error, &origin))?;
         let usage = match statement.query_mut() {
-            Some(query) if respelled.needs_rewriting => catalog::rewrite(query, &client.state.database())?,
+            Some(query) if respelled.needs_rewriting => {
+                catalog::rewrite(query, &client.state.database())?
+            }
             _ => Usage::default(),
         };
         Ok(Self { statement, client: client.clone(), usage, origin })
@@ -58,7 +69,8 @@ impl Query {
 
     /// `None` if it cannot be planned without the values of its parameters.
     pub(super) async fn describe(&self) -> Result<Option<Description>> {
-        catalog::begin_statement(&self.client, Usage { needs_listing: false, ..self.usage }).await?;
+        catalog::begin_statement(&self.client, Usage { needs_listing: false, ..self.usage })
+            .await?;
         match self.statement.describe().await {
             Err(error) if error.kind() == ErrorKind::UnboundParameter => Ok(None),
             described => described.map(Some).map_err(|error| locate(error, &self.origin)),
@@ -70,25 +82,45 @@ impl Query {
         if !matches!(self.statement.effective_tag(), "SELECT" | "SHOW" | "EXPLAIN" | "CALL") {
             return Ok(None);
         }
-        let unknown = || PgError::new(ErrorKind::UnboundParameter.sqlstate(), "the columns depend on the value of a parameter");
-        self.describe().await?.ok_or_else(unknown)?.columns.map(|schema| self.columns_of(&schema)).transpose()
+        let unknown = || {
+            PgError::new(
+                ErrorKind::UnboundParameter.sqlstate(),
+                "the columns depend on the value of a parameter",
+            )
+        };
+        self.describe()
+            .await?
+            .ok_or_else(unknown)?
+            .columns
+            .map(|schema| self.columns_of(&schema))
+            .transpose()
     }
 
     fn columns_of(&self, schema: &SchemaRef) -> Result<Vec<Column>> {
         if schema.fields().len() > i16::MAX as usize {
-            return Err(PgError::new(code::LIMIT, "the result has more than the protocol's limit of 32,767 columns"));
+            return Err(PgError::new(
+                code::LIMIT,
+                "the result has more than the protocol's limit of 32,767 columns",
+            ));
         }
-        Ok(schema.fields().iter().map(|field| Column::new(field, self.usage.reads_catalog)).collect())
+        Ok(schema
+            .fields()
+            .iter()
+            .map(|field| Column::new(field, self.usage.reads_catalog))
+            .collect())
     }
 
     pub(super) async fn execute(&self) -> Result<Executed> {
         catalog::begin_statement(&self.client, self.usage).await?;
-        let outcome = self.statement.execute().await.map_err(|error| locate(error, &self.origin))?;
+        let outcome =
+            self.statement.execute().await.map_err(|error| locate(error, &self.origin))?;
         let tag = self.statement.effective_tag();
         Ok(match outcome {
-            Outcome::Rows(rows) => {
-                Executed::Rows(Rows::new(self.columns_of(&rows.schema())?, rows, self.client.state.zone()?))
-            }
+            Outcome::Rows(rows) => Executed::Rows(Rows::new(
+                self.columns_of(&rows.schema())?,
+                rows,
+                self.client.state.zone()?,
+            )),
             Outcome::Bytes(bytes) => Executed::Bytes(bytes),
             Outcome::Changed(rows) => Executed::Changed(tag, rows),
             _ => Executed::Done(match tag {
@@ -111,7 +143,12 @@ impl Query {
 /// What a statement gave.
 pub(super) enum Executed {
     Rows(Rows),
-    Bytes(futures::stream::BoxStream<'static, iceberg_datafusion::datafusion::error::Result<bytes::Bytes>>),
+    Bytes(
+        futures::stream::BoxStream<
+            'static,
+            iceberg_datafusion::datafusion::error::Result<bytes::Bytes>,
+        >,
+    ),
     /// Its tag, and the rows that it affected.
     Changed(&'static str, u64),
     /// Its tag.
@@ -119,8 +156,9 @@ pub(super) enum Executed {
 }
 
 fn locate(error: SqlError, origin: &Origin) -> PgError {
-    let position = error.position().zip(origin.as_ref()).and_then(|(position, (message, offset))| {
-        Some(message.get(..offset + position.byte_range().start)?.chars().count() + 1)
-    });
+    let position =
+        error.position().zip(origin.as_ref()).and_then(|(position, (message, offset))| {
+            Some(message.get(..offset + position.byte_range().start)?.chars().count() + 1)
+        });
     PgError { position, ..error.into() }
 }

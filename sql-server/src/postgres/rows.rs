@@ -45,7 +45,11 @@ impl Rows {
     }
 
     /// Encodes the next rows, up to `limit`, and tells how many they are.
-    pub(super) async fn next_chunk(&mut self, limit: u64, framing: &Framing) -> Result<(BytesMut, u64)> {
+    pub(super) async fn next_chunk(
+        &mut self,
+        limit: u64,
+        framing: &Framing,
+    ) -> Result<(BytesMut, u64)> {
         let (mut out, mut count) = (BytesMut::new(), 0);
         while count < limit && out.len() < CHUNK_BYTES {
             let batch = match (self.pending.take(), &mut self.stream) {
@@ -59,7 +63,8 @@ impl Rows {
             };
             let taken = batch.num_rows().min((limit - count).min(SLICE_ROWS as u64) as usize);
             self.encode(&batch.slice(0, taken), framing, &mut out)?;
-            self.pending = (taken < batch.num_rows()).then(|| batch.slice(taken, batch.num_rows() - taken));
+            self.pending =
+                (taken < batch.num_rows()).then(|| batch.slice(taken, batch.num_rows() - taken));
             count += taken as u64;
             // So that passing over endless rows can be cancelled.
             tokio::task::consume_budget().await;
@@ -70,7 +75,9 @@ impl Rows {
     fn encode(&self, batch: &RecordBatch, framing: &Framing, out: &mut BytesMut) -> Result<()> {
         let cells = |format: &dyn Fn(usize) -> Format| -> Result<Vec<Cells>> {
             let columns = self.columns.iter().zip(batch.columns()).enumerate();
-            columns.map(|(at, (column, values))| column.cells(values, format(at), self.zone)).collect()
+            columns
+                .map(|(at, (column, values))| column.cells(values, format(at), self.zone))
+                .collect()
         };
         let mut rows = 0..batch.num_rows();
         match framing {
@@ -85,7 +92,9 @@ impl Rows {
             }
             Framing::Copy(Layout::Text(style)) => {
                 let (cells, mut value) = (cells(&|_| Format::Text)?, BytesMut::new());
-                rows.try_for_each(|row| frame(out, b'd', |out| style.write_row(&cells, row, &mut value, out)))
+                rows.try_for_each(|row| {
+                    frame(out, b'd', |out| style.write_row(&cells, row, &mut value, out))
+                })
             }
         }
     }

@@ -31,7 +31,8 @@ enum Rule {
 }
 
 const CONSTANT: Rule = Rule::Fixed(&[]);
-const ISOLATION: Rule = Rule::Fixed(&["serializable", "repeatableread", "readcommitted", "readuncommitted"]);
+const ISOLATION: Rule =
+    Rule::Fixed(&["serializable", "repeatableread", "readcommitted", "readuncommitted"]);
 
 /// Each setting's name, first value, and rule, and whether clients are told of its changes.
 const SETTINGS: [(&str, &str, Rule, bool); 30] = [
@@ -94,7 +95,8 @@ pub(super) struct Settings {
 
 impl Settings {
     pub(super) fn new(limits: &Limits, user: &Principal) -> Self {
-        let mut values: Values = SETTINGS.iter().map(|&(name, value, ..)| (name, value.to_owned())).collect();
+        let mut values: Values =
+            SETTINGS.iter().map(|&(name, value, ..)| (name, value.to_owned())).collect();
         values.extend([
             (STATEMENT_TIMEOUT, format!("{}ms", limits.statement.as_millis())),
             (IDLE_TIMEOUT, format!("{}ms", limits.idle_transaction.as_millis())),
@@ -103,7 +105,14 @@ impl Settings {
             ("transaction_read_only", on_or_off(user.read_only)),
         ]);
         let (server_values, defaults) = (values.clone(), values.clone());
-        Self { values, server_values, defaults, outer: Values::new(), reported: Values::new(), for_engine: Vec::new() }
+        Self {
+            values,
+            server_values,
+            defaults,
+            outer: Values::new(),
+            reported: Values::new(),
+            for_engine: Vec::new(),
+        }
     }
 
     pub(super) fn get(&self, name: &str) -> Result<&str> {
@@ -123,7 +132,12 @@ impl Settings {
     }
 
     /// Changes a setting, or with no value resets it. Gives the new value.
-    pub(super) fn set(&mut self, name: &str, value: Option<&str>, is_local: bool) -> Result<String> {
+    pub(super) fn set(
+        &mut self,
+        name: &str,
+        value: Option<&str>,
+        is_local: bool,
+    ) -> Result<String> {
         let (name, rule) = find(name)?;
         let value = match value {
             Some(value) => self.checked(name, rule, value)?,
@@ -149,27 +163,42 @@ impl Settings {
     }
 
     fn checked(&self, name: &'static str, rule: Rule, value: &str) -> Result<String> {
-        let invalid = |expected: &str| PgError::new(code::BAD_SETTING, format!("{name} must be {expected}"));
+        let invalid =
+            |expected: &str| PgError::new(code::BAD_SETTING, format!("{name} must be {expected}"));
         let first = self.server_values.get(name).cloned().unwrap_or_default();
         match rule {
-            _ if value.len() > MAX_VALUE_BYTES || value.contains('\0') => Err(invalid("at most 1,024 bytes, none of them zero")),
+            _ if value.len() > MAX_VALUE_BYTES || value.contains('\0') => {
+                Err(invalid("at most 1,024 bytes, none of them zero"))
+            }
             Rule::Fixed(spellings) => {
-                let bare: String = value.to_lowercase().chars().filter(char::is_ascii_alphanumeric).collect();
+                let bare: String =
+                    value.to_lowercase().chars().filter(char::is_ascii_alphanumeric).collect();
                 match spellings.iter().any(|spelling| bare.starts_with(spelling)) {
                     true => Ok(first),
-                    false => Err(PgError::new(code::FIXED_SETTING, format!("{name} is {first}, and cannot be changed"))),
+                    false => Err(PgError::new(
+                        code::FIXED_SETTING,
+                        format!("{name} is {first}, and cannot be changed"),
+                    )),
                 }
             }
             Rule::Flag => flag(value).map(on_or_off).ok_or_else(|| invalid("on or off")),
-            Rule::Timeout => match duration(value).ok_or_else(|| invalid("a time such as 500ms, 30s or 5min"))? {
-                // No limit of the client's own.
-                Duration::ZERO => Ok(first),
-                time if Some(time) <= duration(&first) => Ok(format!("{}ms", time.as_millis().max(1))),
-                _ => Err(PgError::new(code::DENIED, format!("{name} cannot be raised above the server's limit of {first}"))),
-            },
+            Rule::Timeout => {
+                match duration(value).ok_or_else(|| invalid("a time such as 500ms, 30s or 5min"))? {
+                    // No limit of the client's own.
+                    Duration::ZERO => Ok(first),
+                    time if Some(time) <= duration(&first) => {
+                        Ok(format!("{}ms", time.as_millis().max(1)))
+                    }
+                    _ => Err(PgError::new(
+                        code::DENIED,
+                        format!("{name} cannot be raised above the server's limit of {first}"),
+                    )),
+                }
+            }
             Rule::Engine if name == TIME_ZONE => {
                 let zone = offset_zone(value).unwrap_or_else(|| value.to_owned());
-                Zone::named(&zone).map_err(|error| PgError { code: code::BAD_SETTING, ..error.into() })?;
+                Zone::named(&zone)
+                    .map_err(|error| PgError { code: code::BAD_SETTING, ..error.into() })?;
                 Ok(zone)
             }
             Rule::Free | Rule::Engine => Ok(value.to_owned()),
@@ -188,7 +217,9 @@ impl Settings {
 
     /// Undoes `SET LOCAL`.
     pub(super) fn end_transaction(&mut self) {
-        std::mem::take(&mut self.outer).into_iter().for_each(|(name, value)| self.store(name, value));
+        std::mem::take(&mut self.outer)
+            .into_iter()
+            .for_each(|(name, value)| self.store(name, value));
     }
 
     pub(super) fn observe(&mut self, zone: &str, search_path: &str) {
@@ -205,7 +236,10 @@ impl Settings {
 
     /// The changes that the client has not been told of.
     pub(super) fn take_reports(&mut self) -> Vec<(&'static str, String)> {
-        let watched = SETTINGS.iter().filter(|setting| setting.3).filter_map(|setting| self.values.get_key_value(setting.0));
+        let watched = SETTINGS
+            .iter()
+            .filter(|setting| setting.3)
+            .filter_map(|setting| self.values.get_key_value(setting.0));
         let changed = watched.filter(|(name, value)| self.reported.get(*name) != Some(value));
         let changed: Vec<_> = changed.map(|(name, value)| (*name, value.clone())).collect();
         self.reported.extend(changed.clone());
@@ -218,7 +252,8 @@ pub(super) fn in_options(options: &str) -> Result<Vec<(String, String)>> {
     let options = options.replace("\\ ", "\0");
     let settings = options.split_whitespace().filter(|word| *word != "-c").map(|word| {
         let setting = word.trim_start_matches("-c").trim_start_matches("--").split_once('=');
-        let (name, value) = setting.ok_or_else(|| PgError::new(code::SYNTAX, "options takes only -c name=value"))?;
+        let (name, value) = setting
+            .ok_or_else(|| PgError::new(code::SYNTAX, "options takes only -c name=value"))?;
         Ok((name.replace('-', "_"), value.replace('\0', " ")))
     });
     settings.collect()
@@ -247,7 +282,8 @@ fn duration(text: &str) -> Option<Duration> {
         "d" => 86_400e3,
         _ => return None,
     };
-    let milliseconds = number.trim().parse::<f64>().ok().filter(|number| *number >= 0.0)? * milliseconds;
+    let milliseconds =
+        number.trim().parse::<f64>().ok().filter(|number| *number >= 0.0)? * milliseconds;
     Some(Duration::from_millis(milliseconds.ceil() as u64))
 }
 
@@ -256,10 +292,16 @@ fn offset_zone(name: &str) -> Option<String> {
     let minutes = match name.strip_prefix("GMT").or(name.strip_prefix("UTC")) {
         Some(offset) => {
             let (hours, minutes) = offset.split_once(':').unwrap_or((offset, "0"));
-            let size = i32::from(hours.parse::<i8>().ok()?).abs() * 60 + i32::from(minutes.parse::<u8>().ok()?);
+            let size = i32::from(hours.parse::<i8>().ok()?).abs() * 60
+                + i32::from(minutes.parse::<u8>().ok()?);
             if offset.starts_with('-') { size } else { -size }
         }
         None => (name.parse::<f64>().ok().filter(|hours| hours.abs() < 24.0)? * 60.0) as i32,
     };
-    Some(format!("{}{:02}:{:02}", if minutes < 0 { '-' } else { '+' }, minutes.abs() / 60, minutes.abs() % 60))
+    Some(format!(
+        "{}{:02}:{:02}",
+        if minutes < 0 { '-' } else { '+' },
+        minutes.abs() / 60,
+        minutes.abs() % 60
+    ))
 }

@@ -97,7 +97,14 @@ impl<'a> Supervisor<'a> {
     pub(super) fn new(port: &'a Port, wire: &'a mut Wire) -> Self {
         let (secret, cancelled) = (rand::random(), watch::Sender::new(false));
         let id = port.cancel_keys.add(secret, cancelled.clone());
-        Self { wire, id, secret, gate: CommitGate::default(), alarms: Alarms { port, cancelled, deadline: None }, turn: None }
+        Self {
+            wire,
+            id,
+            secret,
+            gate: CommitGate::default(),
+            alarms: Alarms { port, cancelled, deadline: None },
+            turn: None,
+        }
     }
 
     pub(super) fn server(&self) -> &'a Shared {
@@ -124,7 +131,10 @@ impl<'a> Supervisor<'a> {
     }
 
     /// Runs work in the statement's lane. If that is interrupted, it has committed nothing.
-    pub(super) async fn run<T: Send + 'static>(&mut self, work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+    pub(super) async fn run<T: Send + 'static>(
+        &mut self,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
         self.alarms.unless_rung(async { Ok(()) }).await?;
         let mut task = self.turn().spawn(work);
         let cause = tokio::select! {
@@ -145,12 +155,18 @@ impl<'a> Supervisor<'a> {
     }
 
     /// Runs work that must not be cut short, such as a rollback.
-    pub(super) async fn finish<T: Send + 'static>(&mut self, work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+    pub(super) async fn finish<T: Send + 'static>(
+        &mut self,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
         joined(self.turn().spawn(work).await)
     }
 
     /// Waits for the client, on the statement's time.
-    pub(super) async fn on_wire<T>(&mut self, work: impl AsyncFnOnce(&mut Wire) -> Result<T>) -> Result<T> {
+    pub(super) async fn on_wire<T>(
+        &mut self,
+        work: impl AsyncFnOnce(&mut Wire) -> Result<T>,
+    ) -> Result<T> {
         self.alarms.unless_rung(work(self.wire)).await
     }
 }
@@ -162,5 +178,10 @@ impl Drop for Supervisor<'_> {
 }
 
 fn joined<T>(outcome: Result<Result<T>, JoinError>) -> Result<T> {
-    outcome.unwrap_or_else(|panic| Err(PgError::new(code::INTERNAL, format!("this is a bug in icesql, please report it: {panic}"))))
+    outcome.unwrap_or_else(|panic| {
+        Err(PgError::new(
+            code::INTERNAL,
+            format!("this is a bug in icesql, please report it: {panic}"),
+        ))
+    })
 }

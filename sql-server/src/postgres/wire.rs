@@ -31,12 +31,20 @@ pub(super) struct Received {
 
 impl Wire {
     pub(super) fn new(socket: Socket) -> Self {
-        Self { socket, input: BytesMut::new(), output: BytesMut::new(), max_message_bytes: LOGIN_MESSAGE_BYTES }
+        Self {
+            socket,
+            input: BytesMut::new(),
+            output: BytesMut::new(),
+            max_message_bytes: LOGIN_MESSAGE_BYTES,
+        }
     }
 
     /// Bytes that came before the TLS handshake would pass for encrypted ones.
     pub(super) fn into_socket(self) -> Result<Socket> {
-        self.input.is_empty().then_some(self.socket).ok_or_else(|| PgError::protocol("data follows the request for TLS"))
+        self.input
+            .is_empty()
+            .then_some(self.socket)
+            .ok_or_else(|| PgError::protocol("data follows the request for TLS"))
     }
 
     async fn fill(&mut self) -> Result<()> {
@@ -52,12 +60,16 @@ impl Wire {
 
     /// The size of the next message, whose length is at `offset`, once all of it is here.
     fn whole_size(&self, offset: usize) -> Result<Option<usize>> {
-        let Some(length) = self.input.get(offset..).and_then(<[u8]>::first_chunk) else { return Ok(None) };
+        let Some(length) = self.input.get(offset..).and_then(<[u8]>::first_chunk) else {
+            return Ok(None);
+        };
         match u32::from_be_bytes(*length) as usize {
             ..4 => Err(PgError::protocol("a message has no valid length")),
             length if length > self.max_message_bytes => {
                 let limit = self.max_message_bytes;
-                let message = format!("a message of {length} bytes is larger than the server's limit of {limit} (--max-message-size)");
+                let message = format!(
+                    "a message of {length} bytes is larger than the server's limit of {limit} (--max-message-size)"
+                );
                 Err(PgError::fatal(code::LIMIT, message))
             }
             length => Ok(Some(offset + length).filter(|&size| size <= self.input.len())),
@@ -85,7 +97,10 @@ impl Wire {
     pub(super) async fn receive(&mut self) -> Result<Received> {
         let mut frame = self.frame(1).await?;
         let texts = if b"QP".contains(&frame[0]) { 2 } else { 0 };
-        let is_utf8 = frame[5..].split(|&byte| byte == 0).take(texts).all(|text| str::from_utf8(text).is_ok());
+        let is_utf8 = frame[5..]
+            .split(|&byte| byte == 0)
+            .take(texts)
+            .all(|text| str::from_utf8(text).is_ok());
         let mut context = DecodeContext::new(ProtocolVersion::PROTOCOL3_0);
         (context.awaiting_frontend_ssl, context.awaiting_frontend_startup) = (false, false);
         Ok(Received { message: decode(&mut frame, &context)?, is_utf8 })
@@ -114,7 +129,9 @@ impl Wire {
     }
 
     pub(super) fn send(&mut self, message: impl Message) -> Result<()> {
-        message.encode(&mut self.output).map_err(|cause| PgError::fatal(code::INTERNAL, cause.to_string()))
+        message
+            .encode(&mut self.output)
+            .map_err(|cause| PgError::fatal(code::INTERNAL, cause.to_string()))
     }
 
     pub(super) fn complete(&mut self, tag: impl Into<String>) -> Result<()> {
@@ -165,14 +182,20 @@ pub(super) fn with_length(
     let start = out.len();
     out.put_i32(0);
     write(out)?;
-    let length = i32::try_from(out.len() - start - if counts_itself { 0 } else { 4 })
-        .map_err(|_| PgError::new(code::LIMIT, "a row is larger than the protocol's limit of 2 GiB"))?;
+    let length =
+        i32::try_from(out.len() - start - if counts_itself { 0 } else { 4 }).map_err(|_| {
+            PgError::new(code::LIMIT, "a row is larger than the protocol's limit of 2 GiB")
+        })?;
     out[start..start + 4].copy_from_slice(&length.to_be_bytes());
     Ok(())
 }
 
 /// Writes a message in place, where pgwire's would be copied or has a lower limit.
-pub(super) fn frame(out: &mut BytesMut, tag: u8, body: impl FnOnce(&mut BytesMut) -> Result<()>) -> Result<()> {
+pub(super) fn frame(
+    out: &mut BytesMut,
+    tag: u8,
+    body: impl FnOnce(&mut BytesMut) -> Result<()>,
+) -> Result<()> {
     out.put_u8(tag);
     with_length(out, true, body)
 }

@@ -42,7 +42,8 @@ impl<'a> Words<'a> {
     /// Passes these keywords, if they all come next.
     pub(super) fn eat(&mut self, phrase: &str) -> bool {
         let mut rest = *self;
-        let is_there = phrase.split(' ').all(|word| rest.next().is_some_and(|token| is_word(token, word)));
+        let is_there =
+            phrase.split(' ').all(|word| rest.next().is_some_and(|token| is_word(token, word)));
         if is_there {
             *self = rest;
         }
@@ -67,7 +68,11 @@ impl<'a> Words<'a> {
         match self.peek() {
             Some(Token::Word(word)) => {
                 self.next();
-                Ok(if word.quote_style.is_some() { word.value.clone() } else { word.value.to_lowercase() })
+                Ok(if word.quote_style.is_some() {
+                    word.value.clone()
+                } else {
+                    word.value.to_lowercase()
+                })
             }
             _ => Err(self.expected("a name")),
         }
@@ -115,7 +120,10 @@ impl<'a> Words<'a> {
     }
 
     /// Items with commas between them, up to the end.
-    pub(super) fn list<T>(mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+    pub(super) fn list<T>(
+        mut self,
+        mut item: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
         let mut items = vec![item(&mut self)?];
         while self.eat_token(&Token::Comma) {
             items.push(item(&mut self)?);
@@ -141,7 +149,11 @@ impl<'a> Words<'a> {
 
     /// The statement for a log: without comments or values, and only its first word if names might be secrets too.
     pub(super) fn masked(&self) -> String {
-        let shown = if script::holds_secrets(self.sql) { self.tokens.len().min(1) } else { self.tokens.len() };
+        let shown = if script::holds_secrets(self.sql) {
+            self.tokens.len().min(1)
+        } else {
+            self.tokens.len()
+        };
         let (mut text, mut end) = (String::new(), None);
         for (token, bytes) in &self.tokens[..shown] {
             if text.len() > MAX_LOGGED_BYTES {
@@ -152,7 +164,8 @@ impl<'a> Words<'a> {
                 Token::Word(_) | Token::Placeholder(_) => false,
                 _ => written.contains(|c: char| c.is_alphanumeric() || "'\"$".contains(c)),
             };
-            text += if end.replace(bytes.end).is_some_and(|end| end < bytes.start) { " " } else { "" };
+            text +=
+                if end.replace(bytes.end).is_some_and(|end| end < bytes.start) { " " } else { "" };
             text += if is_value { "?" } else { written };
         }
         if text.len() > MAX_LOGGED_BYTES || shown < self.tokens.len() {

@@ -182,5 +182,6 @@ fn variable(text: &str) -> Result<(String, String), &'static str> {
 }
 
 fn log_level() -> impl TypedValueParser<Value = LevelFilter> {
-    PossibleValuesParser::new(["off", "warn", "info", "debug"]).try_map(|it| it.parse::<LevelFilter>())
+    PossibleValuesParser::new(["off", "warn", "info", "debug"])
+        .try_map(|it| it.parse::<LevelFilter>())
 }

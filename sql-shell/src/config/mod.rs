@@ -56,7 +56,9 @@ impl Sources {
         let stored = match (demo, args.config.as_deref()) {
             (None, file) => stored::load(file)?,
             (Some(_), None) => stored::Stored::default(),
-            (Some(_), file) => stored::Stored { users: stored::load(file)?.users, ..Default::default() },
+            (Some(_), file) => {
+                stored::Stored { users: stored::load(file)?.users, ..Default::default() }
+            }
         };
         let tables =
             args.table.iter().map(|argument| Source::parse(argument, "--table NAME=LOCATION"));

@@ -76,8 +76,7 @@ impl Settings {
         let mut file = Self::default();
         for setting in yaml::settings(&text).map_err(|error| invalid(&error))? {
             if !file.add(&setting) && (unknown == Unknown::Refuse || setting.0[0] == "catalog") {
-                let expected =
-                    "expected default-catalog, or catalog, then a name, then its properties; or users, then a name, then password or read-only";
+                let expected = "expected default-catalog, or catalog, then a name, then its properties; or users, then a name, then password or read-only";
                 return Err(invalid(&format!(
                     "unknown setting {}; {expected}",
                     setting.0.join(".")
@@ -111,7 +110,9 @@ impl Settings {
                     known.filter(|_| !self.catalogs.contains_key(name)).unwrap_or(name).clone();
                 self.catalogs.entry(name).or_default().insert(key.join("."), value.clone());
             }
-            [section, name, key] if section == "users" && ["password", "read-only"].contains(&key.as_str()) => {
+            [section, name, key]
+                if section == "users" && ["password", "read-only"].contains(&key.as_str()) =>
+            {
                 self.users.entry(name.clone()).or_default().insert(key.clone(), value.clone());
             }
             _ => return false,
@@ -137,7 +138,9 @@ fn user((name, mut settings): (String, Properties)) -> Result<User> {
     let read_only = match settings.get("read-only").map(|flag| flag.to_lowercase()).as_deref() {
         Some("true" | "yes") => true,
         Some("false" | "no") | None => false,
-        Some(_) => return Err(Error::Usage(format!("read-only of user {name} must be true or false"))),
+        Some(_) => {
+            return Err(Error::Usage(format!("read-only of user {name} must be true or false")));
+        }
     };
     Ok(User { name, password: settings.remove("password").unwrap_or_default(), read_only })
 }

@@ -482,7 +482,9 @@ impl Catalog for PointerCatalog {
         replace: bool,
     ) -> Result<()> {
         let mode = if replace { Put::CreateOrEdit } else { Put::Create };
-        self.put_view(view, mode, &|metadata| metadata.advance(&definition).map(drop)).await.map(drop)
+        self.put_view(view, mode, &|metadata| metadata.advance(&definition).map(drop))
+            .await
+            .map(drop)
     }
 
     async fn update_view_properties(
@@ -491,7 +493,9 @@ impl Catalog for PointerCatalog {
         set: Properties,
         remove: &[String],
     ) -> Result<()> {
-        self.put_view(view, Put::Edit, &|metadata| metadata.update_properties(&set, remove)).await.map(drop)
+        self.put_view(view, Put::Edit, &|metadata| metadata.update_properties(&set, remove))
+            .await
+            .map(drop)
     }
 
     async fn rename_view(&self, from: &TableIdent, to: &TableIdent) -> Result<()> {

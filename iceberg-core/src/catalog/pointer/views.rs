@@ -69,7 +69,12 @@ impl PointerCatalog {
         Ok((next.metadata_location, encode(&next.metadata, false)?))
     }
 
-    async fn edited_view(&self, view: &TableIdent, base: Option<&Pointer>, edit: Edit<'_>) -> Result<ViewState> {
+    async fn edited_view(
+        &self,
+        view: &TableIdent,
+        base: Option<&Pointer>,
+        edit: Edit<'_>,
+    ) -> Result<ViewState> {
         let mut metadata = match base {
             Some(Pointer { original: Some(original), .. }) => {
                 let folder = &original.folder;

@@ -221,7 +221,9 @@ impl Part {
                 let Some(last) = versions.last() else { return Ok(()) };
                 catalog.create_view(name, last.clone(), from.is_some()).await
             }
-            (Some(from), Some(to), ContentChange::None) if is_view => catalog.rename_view(from, to).await,
+            (Some(from), Some(to), ContentChange::None) if is_view => {
+                catalog.rename_view(from, to).await
+            }
             (Some(from), Some(to), ContentChange::None) => catalog.rename_table(from, to).await,
             (Some(name), None, _) if is_view => catalog.drop_view(name).await,
             (Some(name), None, _) => catalog.drop_table(name).await,

@@ -63,7 +63,12 @@ impl StagingCatalog {
         let _turn = self.turn.lock().await;
         let objects = std::mem::take(&mut *self.objects.lock());
         let namespaces = std::mem::take(&mut *self.namespaces.lock());
-        Part { catalog: Arc::clone(&self.committed), atomicity: self.known_atomicity(), objects, namespaces }
+        Part {
+            catalog: Arc::clone(&self.committed),
+            atomicity: self.known_atomicity(),
+            objects,
+            namespaces,
+        }
     }
 
     pub(super) fn clear(&self) {

@@ -30,15 +30,19 @@ pub fn nested(texts: &[Option<&str>], field: &Field, zone: Zone) -> Result<Array
         return Err(format!("{} cannot be read from JSON", type_name(field.data_type())));
     }
     for text in texts.iter().flatten() {
-        serde_json::from_str::<IgnoredAny>(text).map_err(|cause| format!("invalid JSON: {cause}"))?;
+        serde_json::from_str::<IgnoredAny>(text)
+            .map_err(|cause| format!("invalid JSON: {cause}"))?;
     }
-    let texts: Vec<_> = texts.iter().map(|text| text.map(str::trim).filter(|text| *text != "null")).collect();
+    let texts: Vec<_> =
+        texts.iter().map(|text| text.map(str::trim).filter(|text| *text != "null")).collect();
     Types::Declared(zone).convert(&texts, &optional(field))
 }
 
 fn optional(field: &Field) -> FieldRef {
     let data_type = match field.data_type() {
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(|field| optional(field)).collect()),
+        DataType::Struct(fields) => {
+            DataType::Struct(fields.iter().map(|field| optional(field)).collect())
+        }
         DataType::List(element) => DataType::List(optional(element)),
         DataType::Map(entry, sorted) if let DataType::Struct(pair) = entry.data_type() => {
             let pair = DataType::Struct([Arc::clone(&pair[0]), optional(&pair[1])].into());

@@ -185,7 +185,12 @@ async fn list_one(storage: &dyn Stores, location: &str) -> Result<Vec<SourceFile
             let pattern = path.to_string_lossy().into_owned();
             storage.check_path(&pattern)?;
             if pattern.split('/').any(as_parent) {
-                storage.check_path(&pattern.split('/').map(|name| if as_parent(name) { ".." } else { name }).join("/"))?;
+                storage.check_path(
+                    &pattern
+                        .split('/')
+                        .map(|name| if as_parent(name) { ".." } else { name })
+                        .join("/"),
+                )?;
             }
             let files = super::blocking(move || list_local(path)).await?;
             files.iter().try_for_each(|file| storage.check_path(&file.name))?;

@@ -13,8 +13,8 @@ use datafusion::common::{ScalarValue, human_readable_size, resources_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, LogicalPlan, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
-    Signature, Volatility,
+    ColumnarValue, Expr, LogicalPlan, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
+    ScalarUDFImpl, Signature, Volatility,
 };
 
 /// A constant of this size does no harm when it is copied for each row of a batch.
@@ -51,7 +51,11 @@ impl Growth {
             match arguments.get(at).filter(|it| it.data_type().is_numeric()) {
                 Some(values) => {
                     let values = cast(values, &DataType::Float64)?;
-                    Ok(values.as_primitive::<Float64Type>().iter().map(|it| it.unwrap_or(default)).collect())
+                    Ok(values
+                        .as_primitive::<Float64Type>()
+                        .iter()
+                        .map(|it| it.unwrap_or(default))
+                        .collect())
                 }
                 None => Ok(vec![default; rows]),
             }
@@ -62,11 +66,17 @@ impl Growth {
             Self::Repeated => count()? * width(0),
             Self::Padded if arguments[0].data_type().is_nested() => count()? * width(2).max(8.0),
             Self::Padded => count()?,
-            Self::Series if arguments.len() == 1 => 8.0 * numbers(0, 0.0)?.iter().map(|it| it.max(0.0)).sum::<f64>(),
+            Self::Series if arguments.len() == 1 => {
+                8.0 * numbers(0, 0.0)?.iter().map(|it| it.max(0.0)).sum::<f64>()
+            }
             Self::Series => {
-                let spans = numbers(0, 0.0)?.into_iter().zip(numbers(1, 0.0)?).zip(numbers(2, 1.0)?);
+                let spans =
+                    numbers(0, 0.0)?.into_iter().zip(numbers(1, 0.0)?).zip(numbers(2, 1.0)?);
                 let steps = spans.map(|((from, to), step)| (to - from) / step);
-                8.0 * steps.filter(|steps| steps.is_normal()).map(|steps| steps.max(0.0)).sum::<f64>()
+                8.0 * steps
+                    .filter(|steps| steps.is_normal())
+                    .map(|steps| steps.max(0.0))
+                    .sum::<f64>()
             }
             Self::Replaced => rows as f64 * width(0) * (width(2) / width(1).max(1.0)),
         })
@@ -104,17 +114,25 @@ fn bound(expr: Expr, limit: usize) -> Result<Transformed<Expr>> {
     expr.transform_up(|mut part| {
         let is_constant = matches!(part, Expr::ScalarFunction(_)) && !part.any_column_refs();
         let Expr::ScalarFunction(call) = &mut part else { return Ok(Transformed::no(part)) };
-        let Some(growth) = Growth::of(call.func.name()).filter(|_| !call.func.inner().is::<Bounded>()) else {
+        let Some(growth) =
+            Growth::of(call.func.name()).filter(|_| !call.func.inner().is::<Bounded>())
+        else {
             return Ok(Transformed::no(part));
         };
-        let literals: Option<Vec<_>> = call.args.iter().map(|it| constant(it)?.to_array().ok()).collect();
+        let literals: Option<Vec<_>> =
+            call.args.iter().map(|it| constant(it)?.to_array().ok()).collect();
         if literals.is_some_and(|all| growth.bytes(&all).is_ok_and(|bytes| bytes <= SMALL)) {
             return Ok(Transformed::no(part));
         }
         // Folded into a literal, it would be copied for each row with no check.
         let volatility = if is_constant { Volatility::Volatile } else { Volatility::Immutable };
         let signature = Signature::variadic_any(volatility);
-        call.func = Arc::new(ScalarUDF::from(Bounded { inner: Arc::clone(&call.func), growth, limit, signature }));
+        call.func = Arc::new(ScalarUDF::from(Bounded {
+            inner: Arc::clone(&call.func),
+            growth,
+            limit,
+            signature,
+        }));
         Ok(Transformed::yes(part))
     })
 }

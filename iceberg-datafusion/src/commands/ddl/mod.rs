@@ -220,7 +220,9 @@ async fn rename_table(
     let new = new_name(context, &from, to).await?;
     match from.catalog.rename_table(&from.ident, &new.ident).await {
         // As in PostgreSQL and Spark, this statement renames a view too.
-        Err(Error::NotFound { .. }) if is_view(&from).await? => views::rename(context, parts, to).await,
+        Err(Error::NotFound { .. }) if is_view(&from).await? => {
+            views::rename(context, parts, to).await
+        }
         Err(Error::NotFound { .. }) => no_such_table(context, &from, parts, if_exists).await,
         renamed => {
             renamed.map_err(external).map_err(|error| locate(error, names::span(to)))?;

@@ -83,7 +83,9 @@ fn keyword(tokens: &[&mut TokenWithSpan], at: usize) -> Keyword {
 fn read_hex_of_bytea(tokens: &mut [&mut TokenWithSpan]) {
     for at in 0..tokens.len() {
         let is_cast = tokens.get(at + 1).is_some_and(|it| it.token == Token::DoubleColon)
-            || keyword(tokens, at + 1) == Keyword::AS && at >= 2 && keyword(tokens, at - 2) == Keyword::CAST;
+            || keyword(tokens, at + 1) == Keyword::AS
+                && at >= 2
+                && keyword(tokens, at - 2) == Keyword::CAST;
         if is_cast
             && keyword(tokens, at + 2) == Keyword::BYTEA
             && let Token::SingleQuotedString(text) = &tokens[at].token

@@ -46,7 +46,10 @@ pub(crate) struct Tokens {
 
 impl Tokens {
     pub(crate) fn new() -> Self {
-        Self { key: hmac::Key::new(hmac::HMAC_SHA256, &rand::random::<[u8; 32]>()), started: Instant::now() }
+        Self {
+            key: hmac::Key::new(hmac::HMAC_SHA256, &rand::random::<[u8; 32]>()),
+            started: Instant::now(),
+        }
     }
 
     fn issue(&self, user: &Principal) -> String {
@@ -76,8 +79,14 @@ fn authorization<'a>(headers: &'a HeaderMap, scheme: &str) -> Option<&'a str> {
     given.eq_ignore_ascii_case(scheme).then_some(credentials)
 }
 
-pub(crate) async fn authenticate(State(service): State<Shared>, request: Request, next: Next) -> Response {
-    let Some(user) = authorization(request.headers(), "Bearer").and_then(|it| service.bearer_of(it)) else {
+pub(crate) async fn authenticate(
+    State(service): State<Shared>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let Some(user) =
+        authorization(request.headers(), "Bearer").and_then(|it| service.bearer_of(it))
+    else {
         let message = "the token is missing, wrong or expired: give a user's password as the token, or user:password as the credential";
         let refusal = Refusal::new(StatusCode::UNAUTHORIZED, "NotAuthorizedException", message);
         return ([(header::WWW_AUTHENTICATE, "Bearer")], refusal).into_response();
@@ -102,7 +111,11 @@ pub(crate) async fn issue_token(
         (status, Json(json!({"error": error, "error_description": description}))).into_response()
     };
     let Ok(Form(form)) = form else {
-        return refuse(StatusCode::BAD_REQUEST, "invalid_request", "expected a form of at most 16 KiB");
+        return refuse(
+            StatusCode::BAD_REQUEST,
+            "invalid_request",
+            "expected a form of at most 16 KiB",
+        );
     };
     let field = |name: &str| form.get(name).map(String::as_str).filter(|it| !it.is_empty());
     let basic = authorization(&headers, "Basic")
@@ -118,11 +131,23 @@ pub(crate) async fn issue_token(
     let user = match field("grant_type") {
         Some("client_credentials") => client(),
         // That is how Java renews a token, with its credentials too if the token has expired.
-        Some(EXCHANGE) => field("subject_token").and_then(|it| service.bearer_of(it)).or_else(client),
-        _ => return refuse(StatusCode::BAD_REQUEST, "unsupported_grant_type", "use client_credentials"),
+        Some(EXCHANGE) => {
+            field("subject_token").and_then(|it| service.bearer_of(it)).or_else(client)
+        }
+        _ => {
+            return refuse(
+                StatusCode::BAD_REQUEST,
+                "unsupported_grant_type",
+                "use client_credentials",
+            );
+        }
     };
     let Some(user) = user else {
-        return refuse(StatusCode::UNAUTHORIZED, "invalid_client", "the user or the password is wrong");
+        return refuse(
+            StatusCode::UNAUTHORIZED,
+            "invalid_client",
+            "the user or the password is wrong",
+        );
     };
     let token = json!({
         "access_token": service.tokens.issue(&user),

@@ -40,20 +40,28 @@ impl Refusal {
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         let (status, kind) = match &error {
-            Error::NotFound { kind: "namespace", .. } => (StatusCode::NOT_FOUND, "NoSuchNamespaceException"),
+            Error::NotFound { kind: "namespace", .. } => {
+                (StatusCode::NOT_FOUND, "NoSuchNamespaceException")
+            }
             Error::NotFound { kind: "view", .. } => (StatusCode::NOT_FOUND, "NoSuchViewException"),
             Error::NotFound { .. } => (StatusCode::NOT_FOUND, "NoSuchTableException"),
             Error::AlreadyExists { .. } => (StatusCode::CONFLICT, "AlreadyExistsException"),
             Error::NotEmpty(_) => (StatusCode::CONFLICT, "NamespaceNotEmptyException"),
             Error::Conflict(_) => (StatusCode::CONFLICT, "CommitFailedException"),
-            Error::Forbidden(_) | Error::ReadOnly(_) => (StatusCode::FORBIDDEN, "ForbiddenException"),
+            Error::Forbidden(_) | Error::ReadOnly(_) => {
+                (StatusCode::FORBIDDEN, "ForbiddenException")
+            }
             Error::Invalid(_)
             | Error::InvalidValue(_)
             | Error::NoSuchVersion(_)
             | Error::SharedFiles(_)
             | Error::Unsupported(_) => (StatusCode::BAD_REQUEST, "BadRequestException"),
-            Error::CommitUnknown(_) => (StatusCode::INTERNAL_SERVER_ERROR, "CommitStateUnknownException"),
-            _ if error.is_retryable() => (StatusCode::SERVICE_UNAVAILABLE, "ServiceUnavailableException"),
+            Error::CommitUnknown(_) => {
+                (StatusCode::INTERNAL_SERVER_ERROR, "CommitStateUnknownException")
+            }
+            _ if error.is_retryable() => {
+                (StatusCode::SERVICE_UNAVAILABLE, "ServiceUnavailableException")
+            }
             _ => (StatusCode::INTERNAL_SERVER_ERROR, "ServiceFailureException"),
         };
         match error {
@@ -66,7 +74,8 @@ impl From<Error> for Refusal {
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        let error = json!({"message": self.message, "type": self.kind, "code": self.status.as_u16()});
+        let error =
+            json!({"message": self.message, "type": self.kind, "code": self.status.as_u16()});
         (self.status, Json(json!({"error": error}))).into_response()
     }
 }

@@ -21,8 +21,8 @@ use iceberg_core::storage::{AllowedFolders, canonical};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-pub use self::auth::{Logins, Principal};
 use self::auth::Tokens;
+pub use self::auth::{Logins, Principal};
 pub use self::error::Refusal;
 use self::error::Result;
 
@@ -58,13 +58,22 @@ pub fn router(settings: Settings) -> Router {
     }
     let limit = DefaultBodyLimit::max(settings.max_body_bytes);
     let service = Arc::new(Service { settings, tokens: Tokens::new(), endpoints });
-    let unknown = async || Refusal::new(StatusCode::NOT_ACCEPTABLE, "UnsupportedOperationException", "the server does not offer this route");
+    let unknown = async || {
+        Refusal::new(
+            StatusCode::NOT_ACCEPTABLE,
+            "UnsupportedOperationException",
+            "the server does not offer this route",
+        )
+    };
     router
         .fallback(unknown)
         .method_not_allowed_fallback(unknown)
         .layer(limit)
         .layer(middleware::from_fn_with_state(Arc::clone(&service), auth::authenticate))
-        .route("/v1/oauth/tokens", post(auth::issue_token).layer(DefaultBodyLimit::max(auth::MAX_FORM_BYTES)))
+        .route(
+            "/v1/oauth/tokens",
+            post(auth::issue_token).layer(DefaultBodyLimit::max(auth::MAX_FORM_BYTES)),
+        )
         .with_state(service)
 }
 
@@ -111,13 +120,16 @@ impl Service {
         let catalogs = &self.settings.catalogs;
         let found = match name {
             Some(name) => catalogs.iter().find(|it| it.name() == name).or_else(|| {
-                catalogs.iter().find(|it| it.warehouse().is_some_and(|it| canonical(it) == canonical(name)))
+                catalogs
+                    .iter()
+                    .find(|it| it.warehouse().is_some_and(|it| canonical(it) == canonical(name)))
             }),
             None => catalogs.first(),
         };
         let catalog = found.ok_or_else(|| {
             let known: Vec<_> = catalogs.iter().map(|catalog| catalog.name()).collect();
-            let message = format!("there is no such warehouse; the server has {}", known.join(", "));
+            let message =
+                format!("there is no such warehouse; the server has {}", known.join(", "));
             Refusal::new(StatusCode::NOT_FOUND, "NoSuchWarehouseException", message)
         })?;
         match catalog.atomicity().await? {

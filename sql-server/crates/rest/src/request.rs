@@ -50,7 +50,10 @@ impl FromRequestParts<Shared> for Target {
             // Java writes a space as a plus sign, and every client escapes a plus sign.
             let segment = segment.replace('+', " ");
             let name = percent_decode_str(&segment).decode_utf8();
-            names.insert(role, name.map_err(|_| Refusal::bad_request("the path is not UTF-8"))?.into_owned());
+            names.insert(
+                role,
+                name.map_err(|_| Refusal::bad_request("the path is not UTF-8"))?.into_owned(),
+            );
         }
         let catalog = service.catalog(names.get("{prefix}").map(String::as_str)).await?;
         Ok(Self {
@@ -78,7 +81,8 @@ impl<T: DeserializeOwned> FromRequest<Shared> for Body<T> {
             _ => Refusal::bad_request(rejection.body_text()),
         })?;
         let body = iceberg_core::from_exact_json(&bytes);
-        body.map(Self).map_err(|cause| Refusal::bad_request(format!("the request is malformed: {cause}")))
+        body.map(Self)
+            .map_err(|cause| Refusal::bad_request(format!("the request is malformed: {cause}")))
     }
 }
 

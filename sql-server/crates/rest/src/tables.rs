@@ -75,7 +75,8 @@ impl Creation {
     fn definition(&self) -> Result<TableCreation> {
         let path = |id: FieldId| -> Result<Vec<String>> {
             let path = self.schema.path(id);
-            let path = path.ok_or_else(|| Refusal::bad_request(format!("the schema has no field {id}")))?;
+            let path =
+                path.ok_or_else(|| Refusal::bad_request(format!("the schema has no field {id}")))?;
             Ok(path.iter().map(|field| field.name().to_owned()).collect())
         };
         let mut creation = TableCreation::new(self.schema.clone());
@@ -85,7 +86,12 @@ impl Creation {
         }
         let mut order = Vec::new();
         for key in self.write_order.iter().flat_map(SortOrder::fields) {
-            order.push(SortTerm::new(path(key.source_id())?, key.transform().clone(), key.direction(), key.null_order()));
+            order.push(SortTerm::new(
+                path(key.source_id())?,
+                key.transform().clone(),
+                key.direction(),
+                key.null_order(),
+            ));
         }
         Ok(creation.with_sort_order(order))
     }
@@ -99,8 +105,10 @@ pub(crate) async fn create(target: Target, Body(request): Body<Creation>) -> Res
         target.confinement.check_location(&location)?;
         creation = creation.with_location(location);
     }
-    let (foreign, own) = properties.into_iter().partition(|(key, _)| FOR_OTHER_WRITERS.contains(&key.as_str()));
-    let staged = Table::stage(Arc::clone(&target.catalog), &name, creation.with_properties(own)).await?;
+    let (foreign, own) =
+        properties.into_iter().partition(|(key, _)| FOR_OTHER_WRITERS.contains(&key.as_str()));
+    let staged =
+        Table::stage(Arc::clone(&target.catalog), &name, creation.with_properties(own)).await?;
     let commit = Commit::create(staged.metadata());
     let updates = [commit.updates(), &[TableUpdate::SetProperties { updates: foreign }]].concat();
     let commit = Commit::new(commit.requirements().to_vec(), updates);
@@ -118,7 +126,10 @@ pub(crate) struct Registration {
     overwrite: Option<bool>,
 }
 
-pub(crate) async fn register(target: Target, Body(request): Body<Registration>) -> Result<Json<Loaded>> {
+pub(crate) async fn register(
+    target: Target,
+    Body(request): Body<Registration>,
+) -> Result<Json<Loaded>> {
     if request.overwrite == Some(true) {
         return Err(Refusal::bad_request("overwrite is not supported; drop the table first"));
     }
@@ -146,7 +157,10 @@ struct TableChange {
     commit: Commit,
 }
 
-pub(crate) async fn commit_together(target: Target, Body(request): Body<Transaction>) -> Result<StatusCode> {
+pub(crate) async fn commit_together(
+    target: Target,
+    Body(request): Body<Transaction>,
+) -> Result<StatusCode> {
     let names: Vec<_> = request.table_changes.iter().map(|it| it.identifier.clone()).collect();
     if names.iter().collect::<HashSet<_>>().len() < names.len() {
         return Err(Refusal::bad_request("the transaction changes a table twice"));
@@ -167,11 +181,16 @@ pub(crate) async fn commit_together(target: Target, Body(request): Body<Transact
     }
 }
 
-pub(crate) async fn drop(target: Target, Query(query): Query<HashMap<String, String>>) -> Result<StatusCode> {
+pub(crate) async fn drop(
+    target: Target,
+    Query(query): Query<HashMap<String, String>>,
+) -> Result<StatusCode> {
     let name = target.ident();
     // Python writes `True`.
     match query.get("purgeRequested").map(|it| it.to_lowercase()).as_deref() {
-        Some("true") => maintenance::drop_and_purge(&Table::load(target.catalog, &name).await?).await?,
+        Some("true") => {
+            maintenance::drop_and_purge(&Table::load(target.catalog, &name).await?).await?
+        }
         Some("false") | None => target.catalog.drop_table(&name).await?,
         Some(_) => return Err(Refusal::bad_request("purgeRequested must be true or false")),
     }

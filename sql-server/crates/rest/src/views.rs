@@ -12,11 +12,17 @@ pub(crate) async fn list(target: Target) -> Result<Json<Value>> {
     Ok(Json(json!({"identifiers": target.catalog.list_views(&target.namespace).await?})))
 }
 
-pub(crate) async fn create(target: Target, Body(creation): Body<ViewCreation>) -> Result<Json<ViewState>> {
+pub(crate) async fn create(
+    target: Target,
+    Body(creation): Body<ViewCreation>,
+) -> Result<Json<ViewState>> {
     apply(&target, &target.beside(&creation.name), creation.into()).await
 }
 
-pub(crate) async fn commit(target: Target, Body(commit): Body<ViewCommit>) -> Result<Json<ViewState>> {
+pub(crate) async fn commit(
+    target: Target,
+    Body(commit): Body<ViewCommit>,
+) -> Result<Json<ViewState>> {
     apply(&target, &target.ident(), commit).await
 }
 

@@ -10,7 +10,8 @@ use iceberg_datafusion::arrow::compute::cast_with_options;
 use iceberg_datafusion::arrow::datatypes::DataType;
 use iceberg_datafusion::datafusion::error::Result as EngineResult;
 use iceberg_datafusion::datafusion::logical_expr::{
-    ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature, Volatility,
+    ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature,
+    Volatility,
 };
 use icesql_common::zones::STRICT;
 
@@ -23,7 +24,14 @@ use crate::postgres::settings::flag;
 use crate::postgres::types::PgType;
 
 /// Those that look up tables, so that the catalog must be listed before the statement is planned.
-pub(super) const NEED_LISTING: [&str; 6] = ["pg_table_is_visible", "to_regclass", "regclass_oid", "regclass_name", "regnamespace_oid", "regnamespace_name"];
+pub(super) const NEED_LISTING: [&str; 6] = [
+    "pg_table_is_visible",
+    "to_regclass",
+    "regclass_oid",
+    "regclass_name",
+    "regnamespace_oid",
+    "regnamespace_name",
+];
 
 /// One row's arguments, as text.
 struct Call<'a> {
@@ -50,7 +58,9 @@ fn some(value: impl ToString) -> Result<Option<String>> {
 
 /// The names of each function, and the type of its result.
 const FUNCTIONS: &[(&str, &str, Run)] = &[
-    ("version", "text", |_| some(concat!("PostgreSQL 15.0 (icesql ", env!("CARGO_PKG_VERSION"), ")"))),
+    ("version", "text", |_| {
+        some(concat!("PostgreSQL 15.0 (icesql ", env!("CARGO_PKG_VERSION"), ")"))
+    }),
     ("current_database", "text", |call| some(call.state.database())),
     ("current_schema", "text", |call| some(call.state.schema())),
     ("current_schemas", "text[]", |call| some(call.state.schema())),
@@ -59,7 +69,11 @@ const FUNCTIONS: &[(&str, &str, Run)] = &[
     ("current_setting", "text", current_setting),
     ("set_config", "text", |call| {
         let is_local = call.text(2).and_then(flag) == Some(true);
-        call.state.settings.lock().set(call.text(0).unwrap_or_default(), call.text(1), is_local).map(Some)
+        call.state
+            .settings
+            .lock()
+            .set(call.text(0).unwrap_or_default(), call.text(1), is_local)
+            .map(Some)
     }),
     ("pg_encoding_to_char pg_client_encoding", "text", |_| some("UTF8")),
     // No lock can be taken.
@@ -69,12 +83,24 @@ const FUNCTIONS: &[(&str, &str, Run)] = &[
     ("pg_get_expr", "text", |call| Ok(call.text(0).map(str::to_owned))),
     ("pg_table_is_visible", "bool", |call| Ok(is_visible(call).map(|it| it.to_string()))),
     ("pg_type_is_visible pg_function_is_visible pg_collation_is_visible", "bool", |_| some(true)),
-    ("pg_is_in_recovery pg_relation_is_publishable pg_is_other_temp_schema", "bool", |_| some(false)),
-    ("has_table_privilege has_column_privilege has_any_column_privilege has_schema_privilege has_database_privilege", "bool", has_privilege),
+    ("pg_is_in_recovery pg_relation_is_publishable pg_is_other_temp_schema", "bool", |_| {
+        some(false)
+    }),
+    (
+        "has_table_privilege has_column_privilege has_any_column_privilege has_schema_privilege has_database_privilege",
+        "bool",
+        has_privilege,
+    ),
     // They describe what Iceberg does not have.
-    ("pg_get_constraintdef pg_get_indexdef pg_get_partkeydef pg_get_serial_sequence shobj_description", "text", |_| Ok(None)),
+    (
+        "pg_get_constraintdef pg_get_indexdef pg_get_partkeydef pg_get_serial_sequence shobj_description",
+        "text",
+        |_| Ok(None),
+    ),
     // Sizes are unknown, since they would take a load of each table.
-    ("pg_relation_size pg_table_size pg_total_relation_size pg_database_size", "int8", |_| Ok(None)),
+    ("pg_relation_size pg_table_size pg_total_relation_size pg_database_size", "int8", |_| {
+        Ok(None)
+    }),
     ("pg_size_pretty", "text", |call| Ok(call.text(0).map(|bytes| format!("{bytes} bytes")))),
     ("to_regclass", "oid", |call| Ok(relation_oid(call).map(|oid| oid.to_string()))),
     ("regclass_oid", "oid", |call| required(call, relation_oid(call), code::NO_TABLE, "relation")),
@@ -82,12 +108,16 @@ const FUNCTIONS: &[(&str, &str, Run)] = &[
     ("to_regtype", "oid", |call| Ok(type_oid(call).map(|oid| oid.to_string()))),
     ("regtype_oid", "oid", |call| required(call, type_oid(call), code::NO_OBJECT, "type")),
     ("regtype_name", "text", |call| Ok(format_type(call))),
-    ("regnamespace_oid", "oid", |call| required(call, schema(call).map(|it| it.0), code::NO_SCHEMA, "schema")),
+    ("regnamespace_oid", "oid", |call| {
+        required(call, schema(call).map(|it| it.0), code::NO_SCHEMA, "schema")
+    }),
     ("regnamespace_name", "text", |call| Ok(schema(call).map(|it| quote_ident(&it.1)))),
 ];
 
 fn names() -> impl Iterator<Item = (&'static str, &'static str, Run)> {
-    FUNCTIONS.iter().flat_map(|&(names, returns, run)| names.split(' ').map(move |name| (name, returns, run)))
+    FUNCTIONS
+        .iter()
+        .flat_map(|&(names, returns, run)| names.split(' ').map(move |name| (name, returns, run)))
 }
 
 pub(super) fn is_ours(name: &str) -> bool {
@@ -96,9 +126,12 @@ pub(super) fn is_ours(name: &str) -> bool {
 
 pub(super) fn of(state: &Arc<State>) -> impl Iterator<Item = ScalarUDF> {
     names().map(|(name, returns, run)| {
-        let volatility = if name == "set_config" { Volatility::Volatile } else { Volatility::Stable };
-        let signature = Signature::one_of(vec![TypeSignature::Nullary, TypeSignature::VariadicAny], volatility);
-        Function { name, returns: arrow_type(returns), run, signature, state: Arc::clone(state) }.into()
+        let volatility =
+            if name == "set_config" { Volatility::Volatile } else { Volatility::Stable };
+        let signature =
+            Signature::one_of(vec![TypeSignature::Nullary, TypeSignature::VariadicAny], volatility);
+        Function { name, returns: arrow_type(returns), run, signature, state: Arc::clone(state) }
+            .into()
     })
 }
 
@@ -117,7 +150,10 @@ fn format_type(call: &Call<'_>) -> Option<String> {
 /// The last argument lists privileges, of which the user needs any one.
 fn has_privilege(call: &Call<'_>) -> Result<Option<String>> {
     let asked = call.arguments.last().copied().flatten().unwrap_or_default().to_lowercase();
-    some(!call.state.user.read_only || ["select", "usage", "connect"].iter().any(|privilege| asked.contains(privilege)))
+    some(
+        !call.state.user.read_only
+            || ["select", "usage", "connect"].iter().any(|privilege| asked.contains(privilege)),
+    )
 }
 
 fn is_visible(call: &Call<'_>) -> Option<bool> {
@@ -125,8 +161,16 @@ fn is_visible(call: &Call<'_>) -> Option<bool> {
     listing.with_oid(call.oid(0)?).map(|it| it.is_temporary() || it.schema == call.state.schema())
 }
 
-fn required(call: &Call<'_>, oid: Option<u32>, code: &'static str, what: &str) -> Result<Option<String>> {
-    let found = |name: &str| oid.or(call.oid(0)).ok_or_else(|| PgError::new(code, format!("{what} \"{name}\" does not exist")));
+fn required(
+    call: &Call<'_>,
+    oid: Option<u32>,
+    code: &'static str,
+    what: &str,
+) -> Result<Option<String>> {
+    let found = |name: &str| {
+        oid.or(call.oid(0))
+            .ok_or_else(|| PgError::new(code, format!("{what} \"{name}\" does not exist")))
+    };
     Ok(call.text(0).map(found).transpose()?.map(|oid| oid.to_string()))
 }
 
@@ -135,9 +179,18 @@ fn relation_oid(call: &Call<'_>) -> Option<u32> {
     let (name, schema) = parts.split_last()?;
     let own = table::find(name, false).map(|table| table.oid);
     match schema {
-        [] => own.or_else(|| Some(listing.named(TEMPORARY_SCHEMA, name).or(listing.named(&call.state.schema(), name))?.oid)),
+        [] => own.or_else(|| {
+            Some(
+                listing
+                    .named(TEMPORARY_SCHEMA, name)
+                    .or(listing.named(&call.state.schema(), name))?
+                    .oid,
+            )
+        }),
         [schema] if schema == "pg_catalog" => own,
-        [database, schema] if *database == call.state.database() => Some(listing.named(schema, name)?.oid),
+        [database, schema] if *database == call.state.database() => {
+            Some(listing.named(schema, name)?.oid)
+        }
         _ => Some(listing.named(&schema.join("."), name)?.oid),
     }
 }
@@ -147,7 +200,10 @@ fn relation_name(call: &Call<'_>) -> Option<String> {
     Some(match listing.with_oid(oid) {
         Some(it) if is_visible(call) == Some(true) => quote_ident(it.name()),
         Some(it) => format!("{}.{}", quote_ident(&it.schema), quote_ident(it.name())),
-        None => table::all().iter().find(|table| oid != 0 && table.oid == oid).map_or(oid.to_string(), |table| table.name.to_owned()),
+        None => table::all()
+            .iter()
+            .find(|table| oid != 0 && table.oid == oid)
+            .map_or(oid.to_string(), |table| table.name.to_owned()),
     })
 }
 
@@ -155,13 +211,21 @@ fn type_oid(call: &Call<'_>) -> Option<u32> {
     let name = split_names(call.text(0)?, '.').pop()?.to_lowercase();
     let element = name.strip_suffix("[]").or(name.strip_prefix('_'));
     let (is_array, name) = (element.is_some(), element.unwrap_or(&name));
-    PgType::all().find(|ty| ty.is_array == is_array && [ty.scalar.name, ty.scalar.sql_name].contains(&name)).map(PgType::oid)
+    PgType::all()
+        .find(|ty| ty.is_array == is_array && [ty.scalar.name, ty.scalar.sql_name].contains(&name))
+        .map(PgType::oid)
 }
 
 /// The schema with this name or OID.
 fn schema(call: &Call<'_>) -> Option<(u32, String)> {
     let name = split_names(call.text(0)?, '.').join(".");
-    call.state.snapshots.last().schemas.iter().find(|it| it.1 == name || Some(it.0) == call.oid(0)).cloned()
+    call.state
+        .snapshots
+        .last()
+        .schemas
+        .iter()
+        .find(|it| it.1 == name || Some(it.0) == call.oid(0))
+        .cloned()
 }
 
 struct Function {
@@ -186,18 +250,25 @@ impl ScalarUDFImpl for Function {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> EngineResult<ColumnarValue> {
-        let text = |value: &ColumnarValue| Ok(cast_with_options(&value.to_array(call.number_rows)?, &DataType::Utf8, &STRICT)?);
+        let text = |value: &ColumnarValue| {
+            Ok(cast_with_options(&value.to_array(call.number_rows)?, &DataType::Utf8, &STRICT)?)
+        };
         let columns = call.args.iter().map(text).collect::<EngineResult<Vec<_>>>()?;
-        let mut columns: Vec<_> = columns.iter().map(|column| column.as_string::<i32>().iter()).collect();
+        let mut columns: Vec<_> =
+            columns.iter().map(|column| column.as_string::<i32>().iter()).collect();
         let results = (0..call.number_rows).map(|_| {
-            let arguments: Vec<_> = columns.iter_mut().map(|column| column.next().flatten()).collect();
+            let arguments: Vec<_> =
+                columns.iter_mut().map(|column| column.next().flatten()).collect();
             (self.run)(&Call { state: &self.state, arguments: &arguments })
         });
         let results: ArrayRef = Arc::new(results.collect::<Result<StringArray>>()?);
         Ok(ColumnarValue::Array(match &self.returns {
-            DataType::List(element) => {
-                Arc::new(ListArray::try_new(Arc::clone(element), OffsetBuffer::from_repeated_length(1, call.number_rows), results, None)?)
-            }
+            DataType::List(element) => Arc::new(ListArray::try_new(
+                Arc::clone(element),
+                OffsetBuffer::from_repeated_length(1, call.number_rows),
+                results,
+                None,
+            )?),
             other => cast_with_options(&results, other, &STRICT)?,
         }))
     }

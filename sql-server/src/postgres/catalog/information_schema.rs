@@ -73,8 +73,12 @@ fn columns(details: &Details) -> Vec<Row> {
     let row = |Attribute { number, field, ty, modifier }| {
         let kind = Some(ty.scalar.kind).filter(|_| !ty.is_array);
         let (precision, radix, scale) = match (kind, digits(modifier)) {
-            (Some(Kind::Numeric), Some((precision, scale))) => (Some(precision), Some(10), Some(scale)),
-            (Some(Kind::Int4 | Kind::Int8), _) => (Some(i32::from(ty.bytes()) * 8), Some(2), Some(0)),
+            (Some(Kind::Numeric), Some((precision, scale))) => {
+                (Some(precision), Some(10), Some(scale))
+            }
+            (Some(Kind::Int4 | Kind::Int8), _) => {
+                (Some(i32::from(ty.bytes()) * 8), Some(2), Some(0))
+            }
             (Some(Kind::Float4), _) => (Some(24), Some(2), None),
             (Some(Kind::Float8), _) => (Some(53), Some(2), None),
             _ => (None, None, None),

@@ -37,7 +37,10 @@ impl Snapshots {
 
     pub(super) async fn listing(&self) -> Result<Arc<Listing>> {
         let current = Arc::clone(&self.current.lock());
-        let listing = current.1.get_or_try_init(|| Listing::read(&current.0).map(|listing| listing.map(Arc::new))).await?;
+        let listing = current
+            .1
+            .get_or_try_init(|| Listing::read(&current.0).map(|listing| listing.map(Arc::new)))
+            .await?;
         *self.last.lock() = Arc::clone(listing);
         Ok(Arc::clone(listing))
     }
@@ -87,27 +90,52 @@ impl Listing {
         let mut places = Vec::new();
         if let Some(catalog) = current {
             let namespaces = listing::all_namespaces(catalog.as_ref()).await?;
-            places.extend(namespaces.into_iter().map(|namespace| (Arc::clone(catalog), namespace.to_string(), namespace)));
+            places.extend(
+                namespaces
+                    .into_iter()
+                    .map(|namespace| (Arc::clone(catalog), namespace.to_string(), namespace)),
+            );
         }
-        places.extend(temporary.iter().map(|catalog| (Arc::clone(catalog), TEMPORARY_SCHEMA.to_owned(), Namespace::new(["default"]))));
+        places.extend(temporary.iter().map(|catalog| {
+            (Arc::clone(catalog), TEMPORARY_SCHEMA.to_owned(), Namespace::new(["default"]))
+        }));
         let list = |(catalog, schema, namespace): (Arc<dyn Catalog>, String, Namespace)| {
             async move {
-                let names = futures::try_join!(listing::tables(catalog.as_ref(), &namespace), listing::views(catalog.as_ref(), &namespace))?;
+                let names = futures::try_join!(
+                    listing::tables(catalog.as_ref(), &namespace),
+                    listing::views(catalog.as_ref(), &namespace)
+                )?;
                 Ok::<_, PgError>((catalog, schema, names))
             }
             .boxed()
         };
         let lists: Vec<_> = places.into_iter().map(list).collect();
-        let lists: Vec<_> = futures::stream::iter(lists).buffered(CONCURRENT_LOADS).try_collect().await?;
-        let schemas = vec![(PG_CATALOG_OID, "pg_catalog".to_owned()), (FIRST_OID - 1, "information_schema".to_owned())];
+        let lists: Vec<_> =
+            futures::stream::iter(lists).buffered(CONCURRENT_LOADS).try_collect().await?;
+        let schemas = vec![
+            (PG_CATALOG_OID, "pg_catalog".to_owned()),
+            (FIRST_OID - 1, "information_schema".to_owned()),
+        ];
         let (mut all, mut taken) = (Self { schemas, ..Self::default() }, HashSet::new());
         let mut free = |oid: u32| (oid..).find(|&oid| taken.insert(oid)).unwrap_or(oid);
         for (catalog, schema, (tables, views)) in lists {
             let schema_oid = free(oid_of(&schema));
-            for (ident, is_view) in tables.into_iter().map(|ident| (ident, false)).chain(views.into_iter().map(|ident| (ident, true))) {
+            for (ident, is_view) in tables
+                .into_iter()
+                .map(|ident| (ident, false))
+                .chain(views.into_iter().map(|ident| (ident, true)))
+            {
                 let (oid, catalog) = (free(oid_of((&schema, ident.name()))), Arc::clone(&catalog));
                 all.by_oid.insert(oid, all.relations.len());
-                all.relations.push(Relation { oid, schema_oid, schema: schema.clone(), is_view, ident, catalog, details: OnceCell::new() });
+                all.relations.push(Relation {
+                    oid,
+                    schema_oid,
+                    schema: schema.clone(),
+                    is_view,
+                    ident,
+                    catalog,
+                    details: OnceCell::new(),
+                });
             }
             all.schemas.push((schema_oid, schema));
         }
@@ -121,7 +149,11 @@ impl Listing {
     /// The relation with this name or, as in SQL, else with one that differs only in case.
     pub(super) fn named(&self, schema: &str, name: &str) -> Option<&Relation> {
         let exact = self.relations.iter().find(|it| it.schema == schema && it.name() == name);
-        exact.or_else(|| self.relations.iter().find(|it| it.schema.eq_ignore_ascii_case(schema) && it.name().eq_ignore_ascii_case(name)))
+        exact.or_else(|| {
+            self.relations.iter().find(|it| {
+                it.schema.eq_ignore_ascii_case(schema) && it.name().eq_ignore_ascii_case(name)
+            })
+        })
     }
 }
 
@@ -143,11 +175,19 @@ impl Relation {
             if self.is_view {
                 let view = self.catalog.load_view(&self.ident).await?;
                 let definition = view.representations().next().map(|(_, sql)| sql.to_owned());
-                return Ok(Details { schema: view.schema().clone(), comment: view.properties().get("comment").cloned(), definition });
+                return Ok(Details {
+                    schema: view.schema().clone(),
+                    comment: view.properties().get("comment").cloned(),
+                    definition,
+                });
             }
             let table = Table::load(Arc::clone(&self.catalog), &self.ident).await?;
             let metadata = table.metadata();
-            Ok(Details { schema: Schema::clone(metadata.schema()), comment: metadata.properties().get("comment").cloned(), definition: None })
+            Ok(Details {
+                schema: Schema::clone(metadata.schema()),
+                comment: metadata.properties().get("comment").cloned(),
+                definition: None,
+            })
         };
         self.details.get_or_try_init(|| load).await
     }

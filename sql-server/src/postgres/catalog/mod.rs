@@ -33,13 +33,20 @@ const HOME: [&str; 2] = ["datafusion", "pg_catalog"];
 pub(super) fn install(client: &Client) -> Result<()> {
     let (context, schema) = (client.session.context(), MemorySchemaProvider::new());
     for table in table::all() {
-        schema.register_table(table.name.to_owned(), Arc::new(provider::Provider::new(table, &client.state)))?;
+        schema.register_table(
+            table.name.to_owned(),
+            Arc::new(provider::Provider::new(table, &client.state)),
+        )?;
     }
-    let home = context.catalog(HOME[0]).ok_or_else(|| PgError::new(code::INTERNAL, "the session has no catalog of its own"))?;
+    let home = context
+        .catalog(HOME[0])
+        .ok_or_else(|| PgError::new(code::INTERNAL, "the session has no catalog of its own"))?;
     home.register_schema(HOME[1], Arc::new(schema))?;
     let before = context.state();
     let planner = narrow::Narrowing(Arc::clone(before.query_planner()));
-    let mut state = SessionStateBuilder::new_from_existing(before).with_query_planner(Arc::new(planner)).build();
+    let mut state = SessionStateBuilder::new_from_existing(before)
+        .with_query_planner(Arc::new(planner))
+        .build();
     for function in functions::of(&client.state) {
         state.register_udf(Arc::new(function))?;
     }

@@ -36,26 +36,49 @@ impl Provider {
         matches!(self.table.source, Source::Loaded(_))
     }
 
-    async fn rows(&self, session: &dyn Session, projection: Option<&Vec<usize>>, filters: &[Expr]) -> Result<Vec<Row>> {
+    async fn rows(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+    ) -> Result<Vec<Row>> {
         let state = &*self.state;
         let listing = || state.snapshots.listing();
         Ok(match self.table.source {
             Source::Empty => Vec::new(),
             Source::Session(rows) => rows(state),
-            Source::Schemas(row) => listing().await?.schemas.iter().map(|(oid, name)| row(state, *oid, name)).collect(),
-            Source::Relations(row) => listing().await?.relations.iter().filter_map(|it| row(state, it)).collect(),
+            Source::Schemas(row) => {
+                listing().await?.schemas.iter().map(|(oid, name)| row(state, *oid, name)).collect()
+            }
+            Source::Relations(row) => {
+                listing().await?.relations.iter().filter_map(|it| row(state, it)).collect()
+            }
             Source::Loaded(loaded) => {
                 let listing = listing().await?;
-                let (relations, keys): (Vec<_>, Vec<_>) = listing.relations.iter().filter_map(|it| Some((it, (loaded.key)(state, it)?))).unzip();
-                let is_key = |column: &str| keys.first().is_some_and(|key| key.iter().any(|(name, _)| *name == column));
+                let (relations, keys): (Vec<_>, Vec<_>) = listing
+                    .relations
+                    .iter()
+                    .filter_map(|it| Some((it, (loaded.key)(state, it)?)))
+                    .unzip();
+                let is_key = |column: &str| {
+                    keys.first().is_some_and(|key| key.iter().any(|(name, _)| *name == column))
+                };
                 let is_read = |at: &usize| is_key(self.table.schema.field(*at).name());
                 // A view has exactly one row, so a list of them needs no load.
-                if self.table.name.ends_with("views") && projection.is_some_and(|columns| columns.iter().all(is_read)) {
+                if self.table.name.ends_with("views")
+                    && projection.is_some_and(|columns| columns.iter().all(is_read))
+                {
                     return Ok(keys);
                 }
-                let filters = filters.iter().filter(|filter| filter.column_refs().iter().all(|column| is_key(&column.name)));
+                let filters = filters.iter().filter(|filter| {
+                    filter.column_refs().iter().all(|column| is_key(&column.name))
+                });
                 let passes = passing(&self.table.batch(&keys)?, filters, session)?;
-                let asked = relations.into_iter().zip(keys).zip(passes).filter_map(|(asked, passes)| passes.then_some(asked));
+                let asked = relations
+                    .into_iter()
+                    .zip(keys)
+                    .zip(passes)
+                    .filter_map(|(asked, passes)| passes.then_some(asked));
                 load(loaded, asked.collect()).await?
             }
         })
@@ -63,13 +86,22 @@ impl Provider {
 }
 
 /// For each row, whether it may pass all the filters.
-fn passing<'a>(rows: &RecordBatch, filters: impl Iterator<Item = &'a Expr>, session: &dyn Session) -> Result<Vec<bool>> {
+fn passing<'a>(
+    rows: &RecordBatch,
+    filters: impl Iterator<Item = &'a Expr>,
+    session: &dyn Session,
+) -> Result<Vec<bool>> {
     let (schema, mut passes) = (DFSchema::try_from(rows.schema())?, vec![true; rows.num_rows()]);
     // One with a subquery cannot be evaluated here.
-    for filter in filters.filter_map(|filter| session.create_physical_expr(filter.clone(), &schema).ok()) {
+    for filter in
+        filters.filter_map(|filter| session.create_physical_expr(filter.clone(), &schema).ok())
+    {
         let verdicts = filter.evaluate(rows)?.into_array(rows.num_rows())?;
         let verdicts = verdicts.as_boolean_opt().into_iter().flatten();
-        passes.iter_mut().zip(verdicts).for_each(|(passes, verdict)| *passes &= verdict == Some(true));
+        passes
+            .iter_mut()
+            .zip(verdicts)
+            .for_each(|(passes, verdict)| *passes &= verdict == Some(true));
     }
     Ok(passes)
 }
@@ -84,7 +116,9 @@ async fn load(loaded: &Loaded, mut asked: Vec<(&Relation, Row)>) -> Result<Vec<R
     for (relation, key) in asked {
         let load = async move {
             match relation.load().await {
-                Ok(details) => Ok(rows(details).into_iter().map(|row| [key.clone(), row].concat()).collect()),
+                Ok(details) => {
+                    Ok(rows(details).into_iter().map(|row| [key.clone(), row].concat()).collect())
+                }
                 // It was dropped after it was listed.
                 Err(error) if error.kind() == ErrorKind::UndefinedTable => Ok(Vec::new()),
                 Err(error) if is_list && !error.is_retryable() => {
@@ -109,11 +143,20 @@ impl TableProvider for Provider {
         TableType::View
     }
 
-    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> Result<Vec<TableProviderFilterPushDown>> {
         Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
     }
 
-    async fn scan(&self, session: &dyn Session, projection: Option<&Vec<usize>>, filters: &[Expr], _: Option<usize>) -> Result<Arc<dyn ExecutionPlan>> {
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        _: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
         let batch = self.table.batch(&self.rows(session, projection, filters).await?)?;
         Ok(MemorySourceConfig::try_new_exec(&[vec![batch]], self.schema(), projection.cloned())?)
     }

@@ -3,8 +3,9 @@
 use std::ops::ControlFlow;
 
 use iceberg_datafusion::datafusion::sql::sqlparser::ast::{
-    Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, ObjectName, Query, Select, SelectItem,
-    SetExpr, TableAlias, TableFactor, Value, VisitMut, VisitorMut, visit_expressions_mut,
+    Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, ObjectName, Query, Select,
+    SelectItem, SetExpr, TableAlias, TableFactor, Value, VisitMut, VisitorMut,
+    visit_expressions_mut,
 };
 use iceberg_datafusion::script;
 
@@ -13,9 +14,18 @@ use crate::postgres::error::{PgError, Result, code};
 
 /// Functions that stand for other SQL, in which `_1` and `_2` are the arguments.
 const MACROS: [(&str, &str); 5] = [
-    ("obj_description", "(SELECT max(_d.description) FROM pg_description _d WHERE _d.objoid = _1 AND _d.objsubid = 0)"),
-    ("col_description", "(SELECT max(_d.description) FROM pg_description _d WHERE _d.objoid = _1 AND _d.objsubid = _2)"),
-    ("pg_get_viewdef", "(SELECT max(_v.definition) FROM pg_views _v WHERE _v.oid = regclass_oid(_1))"),
+    (
+        "obj_description",
+        "(SELECT max(_d.description) FROM pg_description _d WHERE _d.objoid = _1 AND _d.objsubid = 0)",
+    ),
+    (
+        "col_description",
+        "(SELECT max(_d.description) FROM pg_description _d WHERE _d.objoid = _1 AND _d.objsubid = _2)",
+    ),
+    (
+        "pg_get_viewdef",
+        "(SELECT max(_v.definition) FROM pg_views _v WHERE _v.oid = regclass_oid(_1))",
+    ),
     ("array_upper", "CAST(nullif(array_length(_1, _2), 0) AS INT)"),
     ("array_lower", "CASE WHEN array_length(_1, _2) > 0 THEN CAST(1 AS INT) END"),
 ];
@@ -89,14 +99,19 @@ impl Rewriter<'_> {
         let missing = visit_expressions_mut(&mut expr, |part| {
             self.note_call(part);
             if let Expr::Identifier(name) = part
-                && let Some(number) = name.value.strip_prefix('_').and_then(|digits| digits.parse::<usize>().ok())
+                && let Some(number) =
+                    name.value.strip_prefix('_').and_then(|digits| digits.parse::<usize>().ok())
             {
-                let Some(argument) = arguments.get(number - 1) else { return ControlFlow::Break(()) };
+                let Some(argument) = arguments.get(number - 1) else {
+                    return ControlFlow::Break(());
+                };
                 *part = argument.clone();
             }
             ControlFlow::Continue(())
         });
-        missing.continue_value().map(|()| expr).ok_or_else(|| PgError::new(code::SYNTAX, "a function of pg_catalog has too few arguments"))
+        missing.continue_value().map(|()| expr).ok_or_else(|| {
+            PgError::new(code::SYNTAX, "a function of pg_catalog has too few arguments")
+        })
     }
 
     fn note_call(&mut self, expr: &Expr) {
@@ -108,9 +123,13 @@ impl Rewriter<'_> {
 
     /// A value of a type such as `regclass` is an OID, which is shown as a name.
     fn shown(&mut self, expr: &Expr) -> Result<Option<Expr>> {
-        let kind = function_name(expr).and_then(|name| Some(name.strip_suffix("_oid").or(name.strip_prefix("to_"))?.to_owned()));
+        let kind = function_name(expr).and_then(|name| {
+            Some(name.strip_suffix("_oid").or(name.strip_prefix("to_"))?.to_owned())
+        });
         match kind.filter(|kind| functions::is_ours(&format!("{kind}_name"))) {
-            Some(kind) => self.expand(&format!("{kind}_name(_1)"), std::slice::from_ref(expr)).map(Some),
+            Some(kind) => {
+                self.expand(&format!("{kind}_name(_1)"), std::slice::from_ref(expr)).map(Some)
+            }
             None => Ok(None),
         }
     }
@@ -126,45 +145,65 @@ impl Rewriter<'_> {
                 {
                     return Ok(Some(shown));
                 }
-                let Some((_, template)) = CASTS.iter().find(|(own, _)| *own == name) else { return Ok(None) };
+                let Some((_, template)) = CASTS.iter().find(|(own, _)| *own == name) else {
+                    return Ok(None);
+                };
                 self.expand(template, std::slice::from_ref(value)).map(Some)
             }
             // A function is kept as its name, and none as a dash.
-            Expr::BinaryOp { left, right, .. } if self.usage.reads_catalog && right.to_string() == "0" => {
-                if column_name(left).is_some_and(|name| ["typinput", "typoutput", "typreceive", "typsend"].contains(&name)) {
+            Expr::BinaryOp { left, right, .. }
+                if self.usage.reads_catalog && right.to_string() == "0" =>
+            {
+                if column_name(left).is_some_and(|name| {
+                    ["typinput", "typoutput", "typreceive", "typsend"].contains(&name)
+                }) {
                     **right = Expr::value(Value::SingleQuotedString("-".to_owned()));
                 }
                 Ok(None)
             }
-            Expr::Function(call) => match (&call.args, MACROS.iter().find(|(own, _)| Some(*own) == name.as_deref())) {
-                (FunctionArguments::Subquery(query), _) if name.as_deref() == Some("array") => gather(query.clone()).map(Some),
-                (FunctionArguments::List(list), Some((_, template))) => {
-                    let arguments = list.args.iter().filter_map(|argument| match argument {
-                        FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Some(expr.clone()),
-                        _ => None,
-                    });
-                    self.expand(template, &arguments.collect::<Vec<_>>()).map(Some)
+            Expr::Function(call) => {
+                match (&call.args, MACROS.iter().find(|(own, _)| Some(*own) == name.as_deref())) {
+                    (FunctionArguments::Subquery(query), _) if name.as_deref() == Some("array") => {
+                        gather(query.clone()).map(Some)
+                    }
+                    (FunctionArguments::List(list), Some((_, template))) => {
+                        let arguments = list.args.iter().filter_map(|argument| match argument {
+                            FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Some(expr.clone()),
+                            _ => None,
+                        });
+                        self.expand(template, &arguments.collect::<Vec<_>>()).map(Some)
+                    }
+                    _ => Ok(None),
                 }
-                _ => Ok(None),
-            },
+            }
             _ => Ok(None),
         }
     }
 
     fn qualify(&mut self, factor: &mut TableFactor) {
         let TableFactor::Table { name, alias, args, .. } = factor else { return };
-        let parts: Vec<_> = name.0.iter().filter_map(|part| Some(part.as_ident()?.value.as_str())).collect();
+        let parts: Vec<_> =
+            name.0.iter().filter_map(|part| Some(part.as_ident()?.value.as_str())).collect();
         let is_standard = |schema: &str| schema.eq_ignore_ascii_case("information_schema");
         let found = match parts[..] {
             [name] => table::find(name, false),
             [schema, name] if is_standard(schema) => table::find(name, true),
-            [database, schema, name] if is_standard(schema) && database.eq_ignore_ascii_case(self.database) => table::find(name, true),
+            [database, schema, name]
+                if is_standard(schema) && database.eq_ignore_ascii_case(self.database) =>
+            {
+                table::find(name, true)
+            }
             _ => None,
         };
         if let Some(table) = found {
             self.usage.reads_catalog = true;
             *name = ObjectName::from([HOME[0], HOME[1], table.name].map(Ident::new).to_vec());
-            alias.get_or_insert_with(|| TableAlias { explicit: true, name: Ident::new(table.name), columns: Vec::new(), at: None });
+            alias.get_or_insert_with(|| TableAlias {
+                explicit: true,
+                name: Ident::new(table.name),
+                columns: Vec::new(),
+                at: None,
+            });
             *args = None;
         }
     }
@@ -189,14 +228,18 @@ impl VisitorMut for Rewriter<'_> {
 /// `ARRAY(SELECT x … ORDER BY y)` as `(SELECT array_agg(x ORDER BY y) …)`, which is empty where that gives NULL.
 fn gather(mut query: Box<Query>) -> Result<Expr> {
     let refusal = || PgError::unsupported("this form of ARRAY(query)");
-    let order = query.order_by.take().map(|order| order.to_string()).filter(|order| order != "ORDER BY 1");
+    let order =
+        query.order_by.take().map(|order| order.to_string()).filter(|order| order != "ORDER BY 1");
     let is_plain = query.limit_clause.is_none() && query.fetch.is_none();
     let SetExpr::Select(select) = &mut *query.body else { return Err(refusal()) };
     match &mut select.projection[..] {
         [SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }]
             if is_plain && select.distinct.is_none() && !empty::is_grouped(&select.group_by) =>
         {
-            *expr = expression(&format!("array_agg({expr} {})", order.unwrap_or(format!("ORDER BY {expr}"))))?;
+            *expr = expression(&format!(
+                "array_agg({expr} {})",
+                order.unwrap_or(format!("ORDER BY {expr}"))
+            ))?;
         }
         _ => return Err(refusal()),
     }
@@ -216,10 +259,14 @@ fn name_columns(body: &mut SetExpr, names_all: bool) {
             for item in &mut select.projection {
                 if let SelectItem::UnnamedExpr(expr) = item
                     && !matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_))
-                    && let Some(name) = result_name(expr).filter(|name| names_all || functions::is_ours(name))
+                    && let Some(name) =
+                        result_name(expr).filter(|name| names_all || functions::is_ours(name))
                 {
                     let name = if name == "getpgusername" { "current_user" } else { &name };
-                    *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: Ident::with_quote('"', name) };
+                    *item = SelectItem::ExprWithAlias {
+                        expr: expr.clone(),
+                        alias: Ident::with_quote('"', name),
+                    };
                 }
             }
         }

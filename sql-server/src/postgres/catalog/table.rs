@@ -64,22 +64,35 @@ pub(super) struct Table {
 }
 
 pub(super) fn all() -> &'static [Table] {
-    static ALL: LazyLock<Vec<Table>> =
-        LazyLock::new(|| tables::FILLED.iter().chain(tables::EMPTY).chain(information_schema::TABLES).map(Table::new).collect());
+    static ALL: LazyLock<Vec<Table>> = LazyLock::new(|| {
+        tables::FILLED
+            .iter()
+            .chain(tables::EMPTY)
+            .chain(information_schema::TABLES)
+            .map(Table::new)
+            .collect()
+    });
     &ALL
 }
 
 /// A table of `pg_catalog`, or of `information_schema`.
 pub(super) fn find(name: &str, in_information_schema: bool) -> Option<&'static Table> {
-    all().iter().find(|table| table.name.eq_ignore_ascii_case(name) && table.name.starts_with("pg_") != in_information_schema)
+    all().iter().find(|table| {
+        table.name.eq_ignore_ascii_case(name)
+            && table.name.starts_with("pg_") != in_information_schema
+    })
 }
 
 impl Table {
     fn new(definition: &'static Definition) -> Self {
         let column = |text: &'static str| {
             let mut words = text.split_whitespace();
-            let (name, data_type) = (words.next().unwrap_or_default(), arrow_type(words.next().unwrap_or("text")));
-            (Field::new(name, data_type, true), words.next().map(|default| default.trim_matches('\'')))
+            let (name, data_type) =
+                (words.next().unwrap_or_default(), arrow_type(words.next().unwrap_or("text")));
+            (
+                Field::new(name, data_type, true),
+                words.next().map(|default| default.trim_matches('\'')),
+            )
         };
         let (fields, defaults): (Vec<_>, _) = definition.columns.split(',').map(column).unzip();
         let Definition { name, oid, source, .. } = definition;
@@ -87,14 +100,18 @@ impl Table {
     }
 
     pub(super) fn batch(&self, rows: &[Row]) -> Result<RecordBatch, ArrowError> {
-        let column = |(field, default): (&Arc<Field>, &Option<&str>)| -> Result<ArrayRef, ArrowError> {
-            if field.data_type().is_nested() {
-                return Ok(new_null_array(field.data_type(), rows.len()));
-            }
-            let given = rows.iter().map(|row| row.iter().find(|(name, _)| name == field.name()));
-            let texts: StringArray = given.map(|given| given.map_or(*default, |(_, value)| value.as_deref())).collect();
-            cast_with_options(&texts, field.data_type(), &STRICT)
-        };
+        let column =
+            |(field, default): (&Arc<Field>, &Option<&str>)| -> Result<ArrayRef, ArrowError> {
+                if field.data_type().is_nested() {
+                    return Ok(new_null_array(field.data_type(), rows.len()));
+                }
+                let given =
+                    rows.iter().map(|row| row.iter().find(|(name, _)| name == field.name()));
+                let texts: StringArray = given
+                    .map(|given| given.map_or(*default, |(_, value)| value.as_deref()))
+                    .collect();
+                cast_with_options(&texts, field.data_type(), &STRICT)
+            };
         let columns = self.schema.fields().iter().zip(&self.defaults).map(column);
         RecordBatch::try_new(Arc::clone(&self.schema), columns.collect::<Result<_, _>>()?)
     }
@@ -109,6 +126,8 @@ pub(super) fn arrow_type(name: &str) -> DataType {
         "int4" => DataType::Int32,
         "int8" => DataType::Int64,
         "float4" => DataType::Float32,
-        _ => name.strip_suffix("[]").map_or(DataType::Utf8, |element| DataType::new_list(arrow_type(element), true)),
+        _ => name
+            .strip_suffix("[]")
+            .map_or(DataType::Utf8, |element| DataType::new_list(arrow_type(element), true)),
     }
 }

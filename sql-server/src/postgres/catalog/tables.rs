@@ -176,7 +176,14 @@ impl Details {
     pub(super) fn attributes(&self) -> Vec<Attribute<'_>> {
         let arrow = schema_to_arrow(&self.schema);
         let fields = self.schema.fields().iter().zip(arrow.fields()).zip(1..);
-        fields.map(|((field, arrow), number)| Attribute { number, field, ty: PgType::of(arrow, false), modifier: modifier(arrow) }).collect()
+        fields
+            .map(|((field, arrow), number)| Attribute {
+                number,
+                field,
+                ty: PgType::of(arrow, false),
+                modifier: modifier(arrow),
+            })
+            .collect()
     }
 }
 
@@ -193,13 +200,20 @@ fn attributes(details: &Details) -> Vec<Row> {
 
 fn defaults(details: &Details) -> Vec<Row> {
     let fields = details.schema.fields().iter().zip(1..);
-    fields.filter_map(|(field, number)| Some(row!(adnum: number, adbin: default_sql(field)?))).collect()
+    fields
+        .filter_map(|(field, number)| Some(row!(adnum: number, adbin: default_sql(field)?)))
+        .collect()
 }
 
 /// The table's own comment has the number 0.
 fn comments(details: &Details) -> Vec<Row> {
-    let comments = [details.comment.as_deref()].into_iter().chain(details.schema.fields().iter().map(|field| field.doc()));
-    comments.zip(0..).filter_map(|(comment, number)| Some(row!(objsubid: number, description: comment?))).collect()
+    let comments = [details.comment.as_deref()]
+        .into_iter()
+        .chain(details.schema.fields().iter().map(|field| field.doc()));
+    comments
+        .zip(0..)
+        .filter_map(|(comment, number)| Some(row!(objsubid: number, description: comment?)))
+        .collect()
 }
 
 fn pg_type(ty: PgType) -> Row {

@@ -42,8 +42,13 @@ impl Connection<'_> {
     /// Drivers expect the signature in one message with what follows it: the first row, or else the trailer.
     async fn send_binary(&mut self, mut rows: Rows, head: Bytes, tail: Bytes) -> Result<u64> {
         const FRAMING: Framing = Framing::Copy(Layout::Binary);
-        let ((first, _), rows) = self.supervisor.run(async move { Ok((rows.next_chunk(1, &FRAMING).await?, rows)) }).await?;
-        let Some(row) = first.get(5..) else { return self.send_piece([head, tail].concat().into()).map(|()| 0) };
+        let ((first, _), rows) = self
+            .supervisor
+            .run(async move { Ok((rows.next_chunk(1, &FRAMING).await?, rows)) })
+            .await?;
+        let Some(row) = first.get(5..) else {
+            return self.send_piece([head, tail].concat().into()).map(|()| 0);
+        };
         self.send_piece([&head, row].concat().into())?;
         let (_, count) = self.send_rows(rows, None, FRAMING).await?;
         self.send_piece(tail)?;
@@ -51,11 +56,15 @@ impl Connection<'_> {
     }
 
     /// A file in one of the engine's formats, which does not tell its number of rows.
-    pub(super) async fn copy_file_out(&mut self, mut file: BoxStream<'static, Result<Bytes, DataFusionError>>) -> Result<String> {
+    pub(super) async fn copy_file_out(
+        &mut self,
+        mut file: BoxStream<'static, Result<Bytes, DataFusionError>>,
+    ) -> Result<String> {
         self.wire().send(CopyOutResponse::new(0, 0, Vec::new()))?;
         loop {
             let piece;
-            (piece, file) = self.supervisor.run(async move { Ok((file.try_next().await?, file)) }).await?;
+            (piece, file) =
+                self.supervisor.run(async move { Ok((file.try_next().await?, file)) }).await?;
             let Some(piece) = piece else { break };
             self.send_piece(piece)?;
             self.flush_if_large().await?;
@@ -76,12 +85,15 @@ impl Connection<'_> {
         self.wire().send(CopyInResponse::new(format, columns, each))?;
         self.flush().await?;
         let spool = NamedTempFile::with_prefix("icesql-copy-")?;
-        let mut file = BufWriter::with_capacity(1 << 20, tokio::fs::File::from_std(spool.reopen()?));
+        let mut file =
+            BufWriter::with_capacity(1 << 20, tokio::fs::File::from_std(spool.reopen()?));
         loop {
             match self.supervisor.on_wire(async |wire| wire.receive().await).await?.message {
                 Frontend::CopyData(piece) => file.write_all(&piece.data).await?,
                 Frontend::CopyDone(_) => break,
-                Frontend::CopyFail(_) => return Err(PgError::new(code::CANCELLED, "the client gave up the COPY")),
+                Frontend::CopyFail(_) => {
+                    return Err(PgError::new(code::CANCELLED, "the client gave up the COPY"));
+                }
                 Frontend::Flush(_) | Frontend::Sync(_) => {}
                 _ => return Err(PgError::protocol("expected the data of COPY")),
             }

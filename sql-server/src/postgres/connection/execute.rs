@@ -31,7 +31,15 @@ pub(super) struct Portal {
 impl Portal {
     pub(super) fn new(prepared: Arc<Prepared>) -> Self {
         let query = prepared.command.query().cloned();
-        Self { prepared, query, value_bytes: 0, formats: Vec::new(), rows: None, started: None, has_run: false }
+        Self {
+            prepared,
+            query,
+            value_bytes: 0,
+            formats: Vec::new(),
+            rows: None,
+            started: None,
+            has_run: false,
+        }
     }
 
     pub(super) fn query(&self) -> Result<Query> {
@@ -53,7 +61,8 @@ pub(super) enum Request {
 
 impl Connection<'_> {
     pub(super) async fn execute(&mut self, portal: &mut Portal, request: Request) -> Result<()> {
-        let (prepared, started) = (Arc::clone(&portal.prepared), portal.started.take().unwrap_or_else(Instant::now));
+        let (prepared, started) =
+            (Arc::clone(&portal.prepared), portal.started.take().unwrap_or_else(Instant::now));
         let is_resumed = std::mem::replace(&mut portal.has_run, true);
         if is_resumed && portal.rows.is_none() {
             return Err(PgError::new(code::NO_PORTAL, "the portal has run, and cannot run again"));
@@ -76,7 +85,12 @@ impl Connection<'_> {
     }
 
     /// Gives the tag that completes it, or `None` if it has more rows.
-    async fn carry_out(&mut self, portal: &mut Portal, command: &Command, request: Request) -> Result<Option<String>> {
+    async fn carry_out(
+        &mut self,
+        portal: &mut Portal,
+        command: &Command,
+        request: Request,
+    ) -> Result<Option<String>> {
         let tag = match command {
             Command::Empty => "",
             Command::Needless(tag) => tag,
@@ -91,7 +105,9 @@ impl Connection<'_> {
                 "RESET"
             }
             Command::DiscardAll => self.discard_all()?,
-            Command::Deallocate(Some(name), _) if self.statements.remove(name).is_some() => "DEALLOCATE",
+            Command::Deallocate(Some(name), _) if self.statements.remove(name).is_some() => {
+                "DEALLOCATE"
+            }
             Command::Deallocate(name, query) => {
                 let query = query.clone();
                 self.supervisor.run(async move { query.execute().await }).await?;
@@ -102,11 +118,18 @@ impl Connection<'_> {
                     "DEALLOCATE ALL"
                 }
             }
-            Command::Declare { name, is_binary, .. } => self.declare(portal, name, *is_binary).await?,
-            Command::Fetch { name, count, keeps_rows } => {
-                return self.fetch(name, *count, keeps_rows.then_some(portal), request).await.map(Some);
+            Command::Declare { name, is_binary, .. } => {
+                self.declare(portal, name, *is_binary).await?
             }
-            Command::Close(Some(name)) => self.portals.remove(name).map(|_| "CLOSE CURSOR").ok_or_else(|| no_portal(name))?,
+            Command::Fetch { name, count, keeps_rows } => {
+                return self
+                    .fetch(name, *count, keeps_rows.then_some(portal), request)
+                    .await
+                    .map(Some);
+            }
+            Command::Close(Some(name)) => {
+                self.portals.remove(name).map(|_| "CLOSE CURSOR").ok_or_else(|| no_portal(name))?
+            }
             Command::Close(None) => {
                 self.portals.clear();
                 "CLOSE CURSOR ALL"
@@ -126,13 +149,16 @@ impl Connection<'_> {
                 Executed::Rows(rows) => rows,
                 Executed::Bytes(bytes) => return self.copy_file_out(bytes).await.map(Some),
                 Executed::Changed("INSERT", rows) => return Ok(Some(format!("INSERT 0 {rows}"))),
-                Executed::Changed(tag @ "TRUNCATE TABLE", _) | Executed::Done(tag) => return Ok(Some(tag.to_owned())),
+                Executed::Changed(tag @ "TRUNCATE TABLE", _) | Executed::Done(tag) => {
+                    return Ok(Some(tag.to_owned()));
+                }
                 Executed::Changed(tag, rows) => return Ok(Some(format!("{tag} {rows}"))),
             },
         };
         self.announce(&mut rows, portal, request)?;
         let limit = if let Request::Extended { limit } = request { limit } else { None };
-        let (rows, count) = self.send_rows(rows, limit, Framing::DataRows(portal.formats.clone())).await?;
+        let (rows, count) =
+            self.send_rows(rows, limit, Framing::DataRows(portal.formats.clone())).await?;
         // Drivers take the rows of a `CALL` for its output parameters, and expect only one.
         let tag = if tag == "EXPLAIN" { tag.to_owned() } else { format!("SELECT {count}") };
         Ok(portal.rows.insert(rows).is_done().then_some(tag))
@@ -141,17 +167,25 @@ impl Connection<'_> {
     /// Describes a result, or else holds it to what the client was told before.
     fn announce(&mut self, rows: &mut Rows, portal: &Portal, request: Request) -> Result<()> {
         match (request, &*portal.prepared.described.lock()) {
-            (Request::Simple { .. }, _) => self.wire().send(Column::describe(&rows.columns, &portal.formats)?),
+            (Request::Simple { .. }, _) => {
+                self.wire().send(Column::describe(&rows.columns, &portal.formats)?)
+            }
             (_, Some(described)) => Column::conform(&mut rows.columns, described),
             (_, None) => Ok(()),
         }
     }
 
     /// Sends rows up to the limit, and tells how many.
-    pub(super) async fn send_rows(&mut self, mut rows: Rows, limit: Option<u64>, mut framing: Framing) -> Result<(Rows, u64)> {
+    pub(super) async fn send_rows(
+        &mut self,
+        mut rows: Rows,
+        limit: Option<u64>,
+        mut framing: Framing,
+    ) -> Result<(Rows, u64)> {
         let (limit, mut count) = (limit.unwrap_or(u64::MAX), 0);
         while count < limit && !rows.is_done() {
-            let next = async move { Ok((rows.next_chunk(limit - count, &framing).await?, rows, framing)) };
+            let next =
+                async move { Ok((rows.next_chunk(limit - count, &framing).await?, rows, framing)) };
             let (chunk, taken);
             ((chunk, taken), rows, framing) = self.supervisor.run(next).await?;
             count += taken;
@@ -168,7 +202,12 @@ impl Connection<'_> {
         }
     }
 
-    async fn declare(&mut self, portal: &mut Portal, name: &str, is_binary: bool) -> Result<&'static str> {
+    async fn declare(
+        &mut self,
+        portal: &mut Portal,
+        name: &str,
+        is_binary: bool,
+    ) -> Result<&'static str> {
         self.require_transaction("DECLARE")?;
         let (query, mut cursor) = (portal.query()?, Portal::new(Arc::clone(&portal.prepared)));
         cursor.rows = Some(self.supervisor.run(async move { query.rows().await }).await?);
@@ -178,7 +217,13 @@ impl Connection<'_> {
     }
 
     /// With no portal to send them through, the rows are passed over.
-    async fn fetch(&mut self, name: &str, count: Option<u64>, to: Option<&mut Portal>, request: Request) -> Result<String> {
+    async fn fetch(
+        &mut self,
+        name: &str,
+        count: Option<u64>,
+        to: Option<&mut Portal>,
+        request: Request,
+    ) -> Result<String> {
         let mut cursor = self.portals.remove(name).ok_or_else(|| no_portal(name))?;
         let mut rows = cursor.rows.take().ok_or_else(|| no_portal(name))?;
         let (verb, framing) = match to {
@@ -199,7 +244,10 @@ impl Connection<'_> {
     /// Starts a new session, so that a pool can hand the connection to somebody else.
     fn discard_all(&mut self) -> Result<&'static str> {
         if self.status() != TransactionStatus::Idle {
-            return Err(PgError::new(code::IN_TRANSACTION, "DISCARD ALL cannot run inside a transaction"));
+            return Err(PgError::new(
+                code::IN_TRANSACTION,
+                "DISCARD ALL cannot run inside a transaction",
+            ));
         }
         self.statements.clear();
         self.portals.clear();

@@ -42,19 +42,27 @@ impl Prepared {
     async fn parameters(&self) -> Result<&[Parameter]> {
         let query = self.command.query();
         let resolve = async || -> Result<Vec<Parameter>> {
-            let count = query.map_or(0, |query| query.statement.parameter_count()).max(self.declared.len());
+            let count =
+                query.map_or(0, |query| query.statement.parameter_count()).max(self.declared.len());
             if count > usize::from(u16::MAX) {
-                return Err(PgError::new(code::LIMIT, "a statement can have at most 65,535 parameters"));
+                return Err(PgError::new(
+                    code::LIMIT,
+                    "a statement can have at most 65,535 parameters",
+                ));
             }
             let declared = || (0..count).map(|at| self.declared.get(at).copied().unwrap_or(0));
             let needed: Vec<Option<DataType>> = match query {
-                Some(query) if declared().any(Parameter::depends_on_use) => {
-                    query.describe().await?.map(|described| described.parameters).unwrap_or_default()
-                }
+                Some(query) if declared().any(Parameter::depends_on_use) => query
+                    .describe()
+                    .await?
+                    .map(|described| described.parameters)
+                    .unwrap_or_default(),
                 _ => Vec::new(),
             };
             let in_catalog = query.is_some_and(|query| query.usage.reads_catalog);
-            let parameter = |(at, oid)| Parameter::new(oid, needed.get::<usize>(at).cloned().flatten(), in_catalog);
+            let parameter = |(at, oid)| {
+                Parameter::new(oid, needed.get::<usize>(at).cloned().flatten(), in_catalog)
+            };
             declared().enumerate().map(parameter).collect()
         };
         self.parameters.get_or_try_init(resolve).await.map(Vec::as_slice)
@@ -99,14 +107,22 @@ impl Connection<'_> {
     }
 
     /// Parses the statement at these bytes of a message, or else its only one.
-    pub(super) async fn prepare(&mut self, sql: Arc<str>, bytes: Option<Range<usize>>) -> Result<Prepared> {
+    pub(super) async fn prepare(
+        &mut self,
+        sql: Arc<str>,
+        bytes: Option<Range<usize>>,
+    ) -> Result<Prepared> {
         let (client, size, started) = (self.client.clone(), sql.len(), Instant::now());
         let parse = async move {
-            let statements = bytes.map_or_else(|| command::split(&client, &sql), |bytes| Ok(vec![bytes]))?;
+            let statements =
+                bytes.map_or_else(|| command::split(&client, &sql), |bytes| Ok(vec![bytes]))?;
             match &statements[..] {
                 [] => Ok(Parsed { command: Ok(Command::Empty), logged: String::new() }),
                 [only] => Ok(command::parse(&client, &sql, only.clone())),
-                _ => Err(PgError::new(code::SYNTAX, "a prepared statement cannot hold several statements")),
+                _ => Err(PgError::new(
+                    code::SYNTAX,
+                    "a prepared statement cannot hold several statements",
+                )),
             }
         };
         let Parsed { command, logged } = self.supervisor.run(parse).await?;
@@ -114,7 +130,14 @@ impl Connection<'_> {
             self.log(&logged, started, &command);
         }
         let (parameters, described) = (OnceCell::new(), Mutex::default());
-        Ok(Prepared { command: command?, logged, size, declared: Vec::new(), parameters, described })
+        Ok(Prepared {
+            command: command?,
+            logged,
+            size,
+            declared: Vec::new(),
+            parameters,
+            described,
+        })
     }
 
     async fn parse(&mut self, parse: Parse) -> Result<()> {
@@ -122,18 +145,27 @@ impl Connection<'_> {
         if name.is_empty() {
             self.statements.remove("");
         } else if self.statements.contains_key(&name) {
-            return Err(PgError::new(code::DUPLICATE_STATEMENT, format!("prepared statement \"{name}\" already exists")));
+            return Err(PgError::new(
+                code::DUPLICATE_STATEMENT,
+                format!("prepared statement \"{name}\" already exists"),
+            ));
         } else {
             let sizes = self.statements.iter().map(|(name, prepared)| name.len() + prepared.size);
             check_room("prepared statements", sizes, name.len() + parse.query.len())?;
         }
-        let prepared = Prepared { declared: parse.type_oids, ..self.prepare(parse.query.into(), None).await? };
+        let prepared =
+            Prepared { declared: parse.type_oids, ..self.prepare(parse.query.into(), None).await? };
         self.statements.insert(name, Arc::new(prepared));
         self.wire().send(ParseComplete::new())
     }
 
     fn statement(&self, name: &str) -> Result<Arc<Prepared>> {
-        let missing = || PgError::new(code::NO_STATEMENT, format!("prepared statement \"{name}\" does not exist"));
+        let missing = || {
+            PgError::new(
+                code::NO_STATEMENT,
+                format!("prepared statement \"{name}\" does not exist"),
+            )
+        };
         self.statements.get(name).cloned().ok_or_else(missing)
     }
 
@@ -145,9 +177,14 @@ impl Connection<'_> {
     pub(super) fn add_portal(&mut self, name: String, portal: Portal) -> Result<()> {
         if !name.is_empty() {
             if self.portals.contains_key(&name) {
-                return Err(PgError::new(code::DUPLICATE_PORTAL, format!("cursor \"{name}\" already exists")));
+                return Err(PgError::new(
+                    code::DUPLICATE_PORTAL,
+                    format!("cursor \"{name}\" already exists"),
+                ));
             }
-            let size = |name: &String, portal: &Portal| name.len() + portal.prepared.size + portal.value_bytes;
+            let size = |name: &String, portal: &Portal| {
+                name.len() + portal.prepared.size + portal.value_bytes
+            };
             let sizes = self.portals.iter().map(|(name, portal)| size(name, portal));
             check_room("portals and cursors", sizes, size(&name, &portal))?;
         }
@@ -160,20 +197,29 @@ impl Connection<'_> {
         let mut portal = Portal::new(Arc::clone(&prepared));
         portal.formats = Format::list(&bind.result_column_format_codes)?;
         portal.value_bytes = bind.parameters.iter().flatten().map(|value| value.len()).sum();
-        let (formats, zone) = (Format::list(&bind.parameter_format_codes)?, self.client.state.zone()?);
-        if !bind.parameters.is_empty() || portal.query.as_ref().is_some_and(|query| query.statement.parameter_count() > 0) {
+        let (formats, zone) =
+            (Format::list(&bind.parameter_format_codes)?, self.client.state.zone()?);
+        if !bind.parameters.is_empty()
+            || portal.query.as_ref().is_some_and(|query| query.statement.parameter_count() > 0)
+        {
             let started = Instant::now();
             let work = async move {
                 let parameters = prepared.parameters().await?;
                 let (wanted, given) = (parameters.len(), bind.parameters.len());
                 if wanted != given || (formats.len() > 1 && formats.len() != given) {
-                    let message = format!("the statement has {wanted} parameters, but {given} values and {} formats came", formats.len());
+                    let message = format!(
+                        "the statement has {wanted} parameters, but {given} values and {} formats came",
+                        formats.len()
+                    );
                     return Err(PgError::new(code::PROTOCOL_VIOLATION, message));
                 }
-                let values = parameters.iter().zip(&bind.parameters).enumerate().map(|(at, (parameter, value))| {
-                    let value = parameter.value(value.as_deref(), Format::at(&formats, at), zone);
-                    value.map_err(|error| error.within(format!("parameter ${}", at + 1)))
-                });
+                let values = parameters.iter().zip(&bind.parameters).enumerate().map(
+                    |(at, (parameter, value))| {
+                        let value =
+                            parameter.value(value.as_deref(), Format::at(&formats, at), zone);
+                        value.map_err(|error| error.within(format!("parameter ${}", at + 1)))
+                    },
+                );
                 let values = values.collect::<Result<_>>()?;
                 prepared.command.query().map(|query| query.bind(values)).transpose()
             };
@@ -185,11 +231,13 @@ impl Connection<'_> {
     }
 
     async fn describe_statement(&mut self, name: &str) -> Result<()> {
-        let (prepared, zone, started) = (self.statement(name)?, self.client.state.zone()?, Instant::now());
+        let (prepared, zone, started) =
+            (self.statement(name)?, self.client.state.zone()?, Instant::now());
         let shared = Arc::clone(&prepared);
         let work = async move {
             let parameters = shared.parameters().await?;
-            let nulls = parameters.iter().map(|parameter| parameter.value(None, Format::Text, zone));
+            let nulls =
+                parameters.iter().map(|parameter| parameter.value(None, Format::Text, zone));
             let nulls = nulls.collect::<Result<_>>()?;
             let columns = match &shared.command {
                 Command::Engine(query) => query.bind(nulls)?.columns().await?,
@@ -212,12 +260,16 @@ impl Connection<'_> {
         let started = Instant::now();
         let columns = match (&portal.prepared.command, portal.query.clone(), &portal.rows) {
             (_, _, Some(rows)) => Ok(Some(rows.columns.clone())),
-            (Command::Engine(_), Some(query), None) if query.statement.effective_tag() == "SELECT" => {
+            (Command::Engine(_), Some(query), None)
+                if query.statement.effective_tag() == "SELECT" =>
+            {
                 self.transaction.has_run = true;
                 let rows = self.supervisor.run(async move { query.rows().await }).await;
                 rows.map(|rows| Some(portal.rows.insert(rows).columns.clone()))
             }
-            (Command::Engine(_), Some(query), None) => self.supervisor.run(async move { query.columns().await }).await,
+            (Command::Engine(_), Some(query), None) => {
+                self.supervisor.run(async move { query.columns().await }).await
+            }
             _ => Ok(None),
         };
         portal.started = Some(started);
@@ -225,11 +277,17 @@ impl Connection<'_> {
         self.send_description(&portal.prepared, columns, &portal.formats)
     }
 
-    fn send_description(&mut self, prepared: &Prepared, columns: Option<Vec<Column>>, formats: &[Format]) -> Result<()> {
+    fn send_description(
+        &mut self,
+        prepared: &Prepared,
+        columns: Option<Vec<Column>>,
+        formats: &[Format],
+    ) -> Result<()> {
         let columns = match &prepared.command {
-            Command::Fetch { name, keeps_rows: true, .. } => {
-                self.portals.get(name).and_then(|cursor| Some(cursor.rows.as_ref()?.columns.clone()))
-            }
+            Command::Fetch { name, keeps_rows: true, .. } => self
+                .portals
+                .get(name)
+                .and_then(|cursor| Some(cursor.rows.as_ref()?.columns.clone())),
             _ => columns,
         };
         let Some(columns) = columns else { return self.wire().send(NoData::new()) };
@@ -238,7 +296,12 @@ impl Connection<'_> {
         Ok(())
     }
 
-    fn log_failure<T>(&self, prepared: &Prepared, started: Instant, outcome: Result<T>) -> Result<T> {
+    fn log_failure<T>(
+        &self,
+        prepared: &Prepared,
+        started: Instant,
+        outcome: Result<T>,
+    ) -> Result<T> {
         if outcome.is_err() {
             self.log(&prepared.logged, started, &outcome);
         }
@@ -250,6 +313,8 @@ fn check_room(what: &str, sizes: impl ExactSizeIterator<Item = usize>, added: us
     if sizes.len() < MAX_KEPT && sizes.sum::<usize>() + added <= MAX_KEPT_BYTES {
         return Ok(());
     }
-    let message = format!("a connection can keep at most {MAX_KEPT} {what}, of {MAX_KEPT_BYTES} bytes in all");
+    let message = format!(
+        "a connection can keep at most {MAX_KEPT} {what}, of {MAX_KEPT_BYTES} bytes in all"
+    );
     Err(PgError::new(code::LIMIT, message))
 }

@@ -44,14 +44,24 @@ impl<'a> Connection<'a> {
     pub(super) async fn open(supervisor: Supervisor<'a>, login: Login) -> Result<Self> {
         let Login { user, mut parameters } = login;
         let database = parameters.remove("database").unwrap_or_default();
-        let client = Client::new(supervisor.server(), &supervisor.gate, supervisor.id, user, &database)?;
+        let client =
+            Client::new(supervisor.server(), &supervisor.gate, supervisor.id, user, &database)?;
         let options = settings::in_options(&parameters.remove("options").unwrap_or_default())?;
         for (name, value) in options.into_iter().chain(parameters) {
             client.state.settings.lock().set(&name, Some(&value), false)?;
         }
-        supervisor.wire.send(BackendKeyData::new(supervisor.id, SecretKey::I32(supervisor.secret)))?;
+        supervisor
+            .wire
+            .send(BackendKeyData::new(supervisor.id, SecretKey::I32(supervisor.secret)))?;
         let (statements, portals) = (HashMap::new(), HashMap::new());
-        let mut connection = Self { supervisor, client, statements, portals, transaction: Transaction::default(), is_ready: false };
+        let mut connection = Self {
+            supervisor,
+            client,
+            statements,
+            portals,
+            transaction: Transaction::default(),
+            is_ready: false,
+        };
         connection.apply_settings().await?;
         connection.client.state.settings.lock().keep_as_defaults();
         Ok(connection)
@@ -121,7 +131,8 @@ impl<'a> Connection<'a> {
         }
         self.supervisor.end_statement();
         self.flush().await?;
-        let (waits, limit) = (!self.wire().has_message(), self.client.state.settings.lock().timeout(IDLE_TIMEOUT));
+        let (waits, limit) =
+            (!self.wire().has_message(), self.client.state.settings.lock().timeout(IDLE_TIMEOUT));
         let received = tokio::select! {
             received = self.supervisor.wire.receive() => received,
             () = stop.cancelled() => Err(PgError::shutdown()),
@@ -139,8 +150,13 @@ impl<'a> Connection<'a> {
     /// A client that stops reading has as long as one that is idle in a transaction.
     async fn flush(&mut self) -> Result<()> {
         let server = self.supervisor.server();
-        let flushed = server.closing.run_until_cancelled(timeout(server.limits.idle_transaction, self.wire().flush())).await;
-        flushed.ok_or_else(PgError::shutdown)?.map_err(|_| PgError::lost("the client does not read"))?
+        let flushed = server
+            .closing
+            .run_until_cancelled(timeout(server.limits.idle_transaction, self.wire().flush()))
+            .await;
+        flushed
+            .ok_or_else(PgError::shutdown)?
+            .map_err(|_| PgError::lost("the client does not read"))?
     }
 
     async fn simple_query(&mut self, sql: Arc<str>) -> Result<()> {
@@ -154,8 +170,13 @@ impl<'a> Connection<'a> {
         }
         for (at, bytes) in statements.iter().cloned().enumerate() {
             self.start_statement();
-            let mut portal = Portal::new(Arc::new(self.prepare(Arc::clone(&sql), Some(bytes)).await?));
-            self.execute(&mut portal, execute::Request::Simple { is_last: at + 1 == statements.len() }).await?;
+            let mut portal =
+                Portal::new(Arc::new(self.prepare(Arc::clone(&sql), Some(bytes)).await?));
+            self.execute(
+                &mut portal,
+                execute::Request::Simple { is_last: at + 1 == statements.len() },
+            )
+            .await?;
             self.supervisor.end_statement();
         }
         Ok(())

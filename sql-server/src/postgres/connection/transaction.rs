@@ -35,23 +35,37 @@ impl Connection<'_> {
     /// Begins a transaction for a statement, if it needs one that the client has not begun.
     ///
     /// A change that is alone in its batch commits by itself, and so is tried again if another writer comes first.
-    pub(super) async fn enter_transaction(&mut self, command: &Command, request: Request) -> Result<()> {
+    pub(super) async fn enter_transaction(
+        &mut self,
+        command: &Command,
+        request: Request,
+    ) -> Result<()> {
         use TransactionCommand::{Commit, Rollback, RollbackTo};
         match self.status() {
-            TransactionStatus::Idle if command.may_write() && self.is_read_only_by_default() => self.begin(true, true).await?,
+            TransactionStatus::Idle if command.may_write() && self.is_read_only_by_default() => {
+                self.begin(true, true).await?
+            }
             TransactionStatus::Idle if command.is_change() => {
                 let is_last = match request {
                     Request::Simple { is_last } => is_last,
-                    Request::Extended { .. } => self.supervisor.on_wire(async |wire| wire.is_sync_next().await).await?,
+                    Request::Extended { .. } => {
+                        self.supervisor.on_wire(async |wire| wire.is_sync_next().await).await?
+                    }
                 };
                 if !is_last {
                     self.begin(false, true).await?;
                 }
             }
             TransactionStatus::Failed
-                if !matches!(command, Command::Empty | Command::Transaction(Commit | Rollback | RollbackTo(_))) =>
+                if !matches!(
+                    command,
+                    Command::Empty | Command::Transaction(Commit | Rollback | RollbackTo(_))
+                ) =>
             {
-                return Err(PgError::new(code::FAILED_TRANSACTION, "the transaction has failed, and takes no statement but ROLLBACK"));
+                return Err(PgError::new(
+                    code::FAILED_TRANSACTION,
+                    "the transaction has failed, and takes no statement but ROLLBACK",
+                ));
             }
             _ => {}
         }
@@ -66,12 +80,18 @@ impl Connection<'_> {
 
     pub(super) fn require_transaction(&self, what: &str) -> Result<()> {
         match self.status() == TransactionStatus::Idle || self.transaction.is_implicit {
-            true => Err(PgError::new(code::NO_TRANSACTION, format!("{what} needs a transaction; start one with BEGIN"))),
+            true => Err(PgError::new(
+                code::NO_TRANSACTION,
+                format!("{what} needs a transaction; start one with BEGIN"),
+            )),
             false => Ok(()),
         }
     }
 
-    pub(super) async fn control_transaction(&mut self, command: &TransactionCommand) -> Result<&'static str> {
+    pub(super) async fn control_transaction(
+        &mut self,
+        command: &TransactionCommand,
+    ) -> Result<&'static str> {
         let is_idle = self.status() == TransactionStatus::Idle;
         Ok(match command {
             TransactionCommand::Begin { read_only } if is_idle => {
@@ -80,12 +100,17 @@ impl Connection<'_> {
             }
             TransactionCommand::Begin { read_only } => {
                 if !std::mem::take(&mut self.transaction.is_implicit) {
-                    self.wire().warn(code::IN_TRANSACTION, "there is already a transaction in progress")?;
+                    self.wire()
+                        .warn(code::IN_TRANSACTION, "there is already a transaction in progress")?;
                 }
                 self.set_access(*read_only).await?;
                 "BEGIN"
             }
-            TransactionCommand::Set { .. } | TransactionCommand::Commit | TransactionCommand::Rollback if is_idle => {
+            TransactionCommand::Set { .. }
+            | TransactionCommand::Commit
+            | TransactionCommand::Rollback
+                if is_idle =>
+            {
                 self.wire().warn(code::NO_TRANSACTION, "there is no transaction in progress")?;
                 match command {
                     TransactionCommand::Commit => "COMMIT",
@@ -93,16 +118,29 @@ impl Connection<'_> {
                     _ => "SET",
                 }
             }
-            TransactionCommand::Set { read_only } => self.set_access(*read_only).await.map(|()| "SET")?,
-            TransactionCommand::Commit if self.status() == TransactionStatus::Open => self.commit().await.map(|()| "COMMIT")?,
-            TransactionCommand::Commit | TransactionCommand::Rollback => self.roll_back().await.map(|()| "ROLLBACK")?,
+            TransactionCommand::Set { read_only } => {
+                self.set_access(*read_only).await.map(|()| "SET")?
+            }
+            TransactionCommand::Commit if self.status() == TransactionStatus::Open => {
+                self.commit().await.map(|()| "COMMIT")?
+            }
+            TransactionCommand::Commit | TransactionCommand::Rollback => {
+                self.roll_back().await.map(|()| "ROLLBACK")?
+            }
             TransactionCommand::Savepoint(name) => {
                 self.require_transaction("SAVEPOINT")?;
                 let Transaction { has_run, writes, savepoints, .. } = &mut self.transaction;
                 if savepoints.len() == MAX_SAVEPOINTS {
-                    return Err(PgError::new(code::LIMIT, format!("a transaction can have at most {MAX_SAVEPOINTS} savepoints")));
+                    return Err(PgError::new(
+                        code::LIMIT,
+                        format!("a transaction can have at most {MAX_SAVEPOINTS} savepoints"),
+                    ));
                 }
-                savepoints.push(Savepoint { name: name.clone(), had_run: *has_run, writes: *writes });
+                savepoints.push(Savepoint {
+                    name: name.clone(),
+                    had_run: *has_run,
+                    writes: *writes,
+                });
                 "SAVEPOINT"
             }
             TransactionCommand::Release(name) => {
@@ -110,14 +148,18 @@ impl Connection<'_> {
                 self.transaction.savepoints.truncate(at);
                 "RELEASE"
             }
-            TransactionCommand::RollbackTo(name) => self.roll_back_to(name).await.map(|()| "ROLLBACK")?,
+            TransactionCommand::RollbackTo(name) => {
+                self.roll_back_to(name).await.map(|()| "ROLLBACK")?
+            }
         })
     }
 
     fn savepoint(&self, name: &str) -> Result<usize> {
         self.require_transaction("a savepoint")?;
         let at = self.transaction.savepoints.iter().rposition(|savepoint| savepoint.name == name);
-        at.ok_or_else(|| PgError::new(code::NO_SAVEPOINT, format!("savepoint \"{name}\" does not exist")))
+        at.ok_or_else(|| {
+            PgError::new(code::NO_SAVEPOINT, format!("savepoint \"{name}\" does not exist"))
+        })
     }
 
     async fn roll_back_to(&mut self, name: &str) -> Result<()> {
@@ -137,7 +179,10 @@ impl Connection<'_> {
         match read_only.filter(|&read_only| read_only != self.transaction.read_only) {
             None => Ok(()),
             Some(read_only) if !self.transaction.has_run => self.restart(read_only).await,
-            Some(_) => Err(PgError::new(code::IN_TRANSACTION, "READ ONLY and READ WRITE must come before the transaction's first statement")),
+            Some(_) => Err(PgError::new(
+                code::IN_TRANSACTION,
+                "READ ONLY and READ WRITE must come before the transaction's first statement",
+            )),
         }
     }
 

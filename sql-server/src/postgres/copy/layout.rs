@@ -47,7 +47,9 @@ impl Layout {
         let mut head = BytesMut::new();
         match self {
             // No flags, and no extension.
-            Self::Binary => return ([SIGNATURE, &[0; 8]].concat().into(), Bytes::from_static(&[0xff; 2])),
+            Self::Binary => {
+                return ([SIGNATURE, &[0; 8]].concat().into(), Bytes::from_static(&[0xff; 2]));
+            }
             Self::Text(style) if style.header != Header::Absent => {
                 for (at, column) in columns.iter().enumerate() {
                     style.write_value(column.name().as_bytes(), false, &mut head);
@@ -62,14 +64,24 @@ impl Layout {
 
 impl Style {
     /// `value` is room to work in.
-    pub(in crate::postgres) fn write_row(&self, cells: &[Cells], row: usize, value: &mut BytesMut, out: &mut BytesMut) -> Result<()> {
+    pub(in crate::postgres) fn write_row(
+        &self,
+        cells: &[Cells],
+        row: usize,
+        value: &mut BytesMut,
+        out: &mut BytesMut,
+    ) -> Result<()> {
         for (at, cells) in cells.iter().enumerate() {
             if at > 0 {
                 out.put_u8(self.delimiter);
             }
             value.clear();
             match cells.write(row, value)? {
-                true => self.write_value(value, self.csv.as_ref().is_some_and(|csv| csv.force_quote[at]), out),
+                true => self.write_value(
+                    value,
+                    self.csv.as_ref().is_some_and(|csv| csv.force_quote[at]),
+                    out,
+                ),
                 false => out.put_slice(&self.null),
             }
         }

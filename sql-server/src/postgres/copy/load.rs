@@ -35,9 +35,15 @@ impl CopyIn {
     pub(in crate::postgres) async fn plan(self, client: Client) -> Result<Load> {
         let Self { table, columns: list, options } = self;
         if client.state.user.read_only {
-            return Err(PgError::new(iceberg_datafusion::ErrorKind::ReadOnly.sqlstate(), "the session is read-only"));
+            return Err(PgError::new(
+                iceberg_datafusion::ErrorKind::ReadOnly.sqlstate(),
+                "the session is read-only",
+            ));
         }
-        let columns = Query::new(&client, &select(list.as_deref(), &table))?.columns().await?.unwrap_or_default();
+        let columns = Query::new(&client, &select(list.as_deref(), &table))?
+            .columns()
+            .await?
+            .unwrap_or_default();
         let list = list.map(|list| format!("({list})")).unwrap_or_default();
         let insert = format!("INSERT INTO {table} {list} SELECT * FROM {INPUT}");
         Ok(Load { layout: options.layout(&columns)?, columns, insert, client })
@@ -46,15 +52,27 @@ impl CopyIn {
 
 impl Load {
     /// Tells how many rows it has inserted.
-    pub(in crate::postgres) async fn run(self, data: NamedTempFile, max_row_bytes: usize) -> Result<u64> {
+    pub(in crate::postgres) async fn run(
+        self,
+        data: NamedTempFile,
+        max_row_bytes: usize,
+    ) -> Result<u64> {
         let Self { layout, columns, insert, client } = self;
         let zone = client.state.zone()?;
         let field = |column: &Column| -> Result<Field> {
             let data_type = column.decode(&[], layout.format(), zone)?.data_type().clone();
-            Ok(Field::new(column.name(), data_type, true).with_metadata(column.field.metadata().clone()))
+            Ok(Field::new(column.name(), data_type, true)
+                .with_metadata(column.field.metadata().clone()))
         };
         let schema = Arc::new(Schema::new(columns.iter().map(field).collect::<Result<Vec<_>>>()?));
-        let input = Input(Arc::new(Data { file: data, layout, columns, schema: Arc::clone(&schema), zone, max_row_bytes }));
+        let input = Input(Arc::new(Data {
+            file: data,
+            layout,
+            columns,
+            schema: Arc::clone(&schema),
+            zone,
+            max_row_bytes,
+        }));
         let table = StreamingTable::try_new(schema, vec![Arc::new(input)])?;
         client.session.context().register_table(INPUT, Arc::new(table))?;
         let _registered = Registered(&client);
@@ -99,7 +117,9 @@ impl Data {
             while has_more && records.lines.len() < BATCH_ROWS && size(&records) < MAX_BATCH_BYTES {
                 has_more = reader.read(&mut records)?;
             }
-            let columns = (0..self.columns.len()).map(|at| self.decode(&records, at)).collect::<Result<_>>()?;
+            let columns = (0..self.columns.len())
+                .map(|at| self.decode(&records, at))
+                .collect::<Result<_>>()?;
             if !send(RecordBatch::try_new(Arc::clone(&self.schema), columns)?) || !has_more {
                 return Ok(());
             }
@@ -108,12 +128,19 @@ impl Data {
 
     fn decode(&self, records: &Records, at: usize) -> Result<ArrayRef> {
         let fields = records.fields.iter().skip(at).step_by(self.columns.len());
-        let values: Vec<_> = fields.map(|field| field.clone().map(|bytes| &records.bytes[bytes])).collect();
+        let values: Vec<_> =
+            fields.map(|field| field.clone().map(|bytes| &records.bytes[bytes])).collect();
         let column = &self.columns[at];
-        let decode = |values: &[Option<&[u8]>]| column.decode(values, self.layout.format(), self.zone);
+        let decode =
+            |values: &[Option<&[u8]>]| column.decode(values, self.layout.format(), self.zone);
         decode(&values).map_err(|error| {
-            let first = values.iter().zip(&records.lines).find_map(|(&value, line)| Some((decode(&[value]).err()?, line)));
-            first.map_or(error, |(error, line)| error.within(format!("line {line}, column {}", column.name())))
+            let first = values
+                .iter()
+                .zip(&records.lines)
+                .find_map(|(&value, line)| Some((decode(&[value]).err()?, line)));
+            first.map_or(error, |(error, line)| {
+                error.within(format!("line {line}, column {}", column.name()))
+            })
         })
     }
 }
@@ -128,7 +155,9 @@ impl PartitionStream for Input {
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
         let mut rows = RecordBatchReceiverStream::builder(Arc::clone(&self.0.schema), 2);
         let (data, batches) = (Arc::clone(&self.0), rows.tx());
-        rows.spawn_blocking(move || Ok(data.read(|batch| batches.blocking_send(Ok(batch)).is_ok())?));
+        rows.spawn_blocking(move || {
+            Ok(data.read(|batch| batches.blocking_send(Ok(batch)).is_ok())?)
+        });
         rows.build()
     }
 }

@@ -30,13 +30,17 @@ pub(super) struct CopyIn {
 /// Parses what follows `COPY`. `None` leaves it to the engine, which has files and its own formats.
 pub(super) fn parse(client: &Client, mut words: Words<'_>) -> Result<Option<Command>> {
     let query = words.parenthesized();
-    let Some(source) = query.map(|query| query.text()).or_else(|| words.dotted_name().ok()) else { return Ok(None) };
+    let Some(source) = query.map(|query| query.text()).or_else(|| words.dotted_name().ok()) else {
+        return Ok(None);
+    };
     let columns = match words.parenthesized().filter(|_| query.is_none()) {
         Some(list) => Some(list.list(|words| words.dotted_name())?.join(", ")),
         None => None,
     };
     if query.is_none() && words.eat("FROM STDIN") {
-        let options = Options::parse(words)?.ok_or_else(|| PgError::unsupported("COPY FROM in a format other than text, csv or binary"))?;
+        let options = Options::parse(words)?.ok_or_else(|| {
+            PgError::unsupported("COPY FROM in a format other than text, csv or binary")
+        })?;
         return Ok(Some(Command::CopyIn(CopyIn { table: source.to_owned(), columns, options })));
     }
     if words.eat_any(&["FROM", "TO PROGRAM"]) {

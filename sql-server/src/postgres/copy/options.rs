@@ -27,7 +27,8 @@ impl Options {
         words.eat("WITH");
         let given = match words.parenthesized() {
             Some(list) => words.end(list.list(option)?)?,
-            None => std::iter::from_fn(|| (!words.is_done()).then(|| old_option(&mut words))).collect::<Result<_>>()?,
+            None => std::iter::from_fn(|| (!words.is_done()).then(|| old_option(&mut words)))
+                .collect::<Result<_>>()?,
         };
         let mut options = Self(BTreeMap::new());
         for (name, values) in given {
@@ -42,12 +43,20 @@ impl Options {
             "csv" => [&FOR_TEXT[..], &FOR_CSV].concat(),
             _ => return Ok(None),
         };
-        let is_known = |name: &&String| allowed.contains(&name.as_str()) || ["format", "encoding", "freeze"].contains(&name.as_str());
+        let is_known = |name: &&String| {
+            allowed.contains(&name.as_str())
+                || ["format", "encoding", "freeze"].contains(&name.as_str())
+        };
         if let Some(name) = options.0.keys().find(|name| !is_known(name)) {
-            return Err(PgError::unsupported(format!("the option {name} of COPY in the format {}", options.format())));
+            return Err(PgError::unsupported(format!(
+                "the option {name} of COPY in the format {}",
+                options.format()
+            )));
         }
         match options.text("encoding").map(|name| name.to_lowercase().replace('-', "")) {
-            Some(name) if name != "utf8" => Err(PgError::unsupported("an encoding other than UTF8")),
+            Some(name) if name != "utf8" => {
+                Err(PgError::unsupported("an encoding other than UTF8"))
+            }
             _ => Ok(Some(options)),
         }
     }
@@ -64,17 +73,27 @@ impl Options {
         match self.text(name).map(str::as_bytes) {
             None => Ok(default),
             Some(&[byte]) if !b"\r\n".contains(&byte) => Ok(byte),
-            Some(_) => Err(invalid(format!("{name} must be one character of one byte, and no line break"))),
+            Some(_) => {
+                Err(invalid(format!("{name} must be one character of one byte, and no line break")))
+            }
         }
     }
 
     /// For each column, whether this option names it.
     fn marks(&self, name: &str, columns: &[Column]) -> Result<Vec<bool>> {
         let names = self.0.get(name).map_or(&[][..], Vec::as_slice);
-        let means = |name: &str, column: &Column| name == ALL_COLUMNS || column.name().eq_ignore_ascii_case(name);
+        let means = |name: &str, column: &Column| {
+            name == ALL_COLUMNS || column.name().eq_ignore_ascii_case(name)
+        };
         match names.iter().find(|name| !columns.iter().any(|column| means(name, column))) {
-            Some(unknown) => Err(PgError::new(code::NO_COLUMN, format!("{name} names {unknown}, which is not copied"))),
-            None => Ok(columns.iter().map(|column| names.iter().any(|name| means(name, column))).collect()),
+            Some(unknown) => Err(PgError::new(
+                code::NO_COLUMN,
+                format!("{name} names {unknown}, which is not copied"),
+            )),
+            None => Ok(columns
+                .iter()
+                .map(|column| names.iter().any(|name| means(name, column)))
+                .collect()),
         }
     }
 
@@ -97,13 +116,20 @@ impl Options {
             Some(_) => return Err(invalid("header must be true, false or match")),
         };
         let delimiter = self.byte("delimiter", if csv.is_some() { b',' } else { b'\t' })?;
-        let null = self.text("null").unwrap_or(if csv.is_some() { "" } else { "\\N" }).as_bytes().to_vec();
+        let null =
+            self.text("null").unwrap_or(if csv.is_some() { "" } else { "\\N" }).as_bytes().to_vec();
         let is_taken = match &csv {
             Some(csv) => delimiter == csv.quote || null.contains(&csv.quote),
-            None => delimiter.is_ascii_lowercase() || delimiter.is_ascii_digit() || b"\\.".contains(&delimiter),
+            None => {
+                delimiter.is_ascii_lowercase()
+                    || delimiter.is_ascii_digit()
+                    || b"\\.".contains(&delimiter)
+            }
         };
         if is_taken || null.iter().any(|byte| [delimiter, b'\r', b'\n'].contains(byte)) {
-            return Err(invalid("the delimiter, the quote and the text for NULL could not be told apart"));
+            return Err(invalid(
+                "the delimiter, the quote and the text for NULL could not be told apart",
+            ));
         }
         Ok(Layout::Text(Style { delimiter, null, header, csv }.into()))
     }
@@ -127,9 +153,17 @@ fn option(words: &mut Words<'_>) -> Result<(String, Vec<String>)> {
 
 /// One of `CSV HEADER DELIMITER AS ';'`.
 fn old_option(words: &mut Words<'_>) -> Result<(String, Vec<String>)> {
-    let forced = [("FORCE QUOTE", "force_quote"), ("FORCE NULL", "force_null"), ("FORCE NOT NULL", "force_not_null")];
+    let forced = [
+        ("FORCE QUOTE", "force_quote"),
+        ("FORCE NULL", "force_null"),
+        ("FORCE NOT NULL", "force_not_null"),
+    ];
     if let Some((_, name)) = forced.into_iter().find(|(phrase, _)| words.eat(phrase)) {
-        let mut columns = vec![if words.eat_token(&Token::Mul) { ALL_COLUMNS.to_owned() } else { words.name()? }];
+        let mut columns = vec![if words.eat_token(&Token::Mul) {
+            ALL_COLUMNS.to_owned()
+        } else {
+            words.name()?
+        }];
         while words.eat_token(&Token::Comma) {
             columns.push(words.name()?);
         }

@@ -13,7 +13,12 @@ use super::encode::{Writer, put_bytes};
 use super::{Cells, Format};
 use crate::postgres::error::{PgError, Result, code};
 
-pub(super) fn writer(lists: &ListArray, cells: impl Fn(&ArrayRef) -> Result<Cells>, element_oid: u32, format: Format) -> Result<Writer> {
+pub(super) fn writer(
+    lists: &ListArray,
+    cells: impl Fn(&ArrayRef) -> Result<Cells>,
+    element_oid: u32,
+    format: Format,
+) -> Result<Writer> {
     let offsets = lists.offsets().clone();
     let (first, last) = (offsets[0] as usize, offsets[lists.len()] as usize);
     let cells = cells(&lists.values().slice(first, last - first))?;
@@ -64,14 +69,25 @@ pub(super) fn decode(
     decode: impl Fn(&Values<'_>) -> Result<ArrayRef>,
 ) -> Result<ArrayRef> {
     let arrays = each(values, |bytes| match format {
-        Format::Text => Ok(split_array(utf8(bytes)?)?.into_iter().map(|text| text.map(|text| text.into_bytes().into())).collect()),
+        Format::Text => Ok(split_array(utf8(bytes)?)?
+            .into_iter()
+            .map(|text| text.map(|text| text.into_bytes().into()))
+            .collect()),
         Format::Binary => split_binary(bytes),
     })?;
-    let elements = decode(&arrays.iter().flatten().flatten().map(Option::as_deref).collect::<Vec<_>>())?;
+    let elements =
+        decode(&arrays.iter().flatten().flatten().map(Option::as_deref).collect::<Vec<_>>())?;
     let field = Field::new_list_field(elements.data_type().clone(), true);
-    let field = field.with_metadata(target.map(|target| target.metadata().clone()).unwrap_or_default());
-    let offsets = OffsetBuffer::from_lengths(arrays.iter().map(|array| array.as_ref().map_or(0, Vec::len)));
-    Ok(Arc::new(ListArray::try_new(field.into(), offsets, elements, Some(arrays.iter().map(Option::is_some).collect()))?))
+    let field =
+        field.with_metadata(target.map(|target| target.metadata().clone()).unwrap_or_default());
+    let offsets =
+        OffsetBuffer::from_lengths(arrays.iter().map(|array| array.as_ref().map_or(0, Vec::len)));
+    Ok(Arc::new(ListArray::try_new(
+        field.into(),
+        offsets,
+        elements,
+        Some(arrays.iter().map(Option::is_some).collect()),
+    )?))
 }
 
 fn several_dimensions() -> PgError {
@@ -81,7 +97,11 @@ fn several_dimensions() -> PgError {
 /// The elements of `{a,"b c",NULL}`.
 pub(in crate::postgres) fn split_array(text: &str) -> Result<Vec<Option<String>>> {
     let invalid = || bad_text(text, "array");
-    let inside = text.trim().strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).ok_or_else(invalid)?;
+    let inside = text
+        .trim()
+        .strip_prefix('{')
+        .and_then(|rest| rest.strip_suffix('}'))
+        .ok_or_else(invalid)?;
     let (mut elements, mut rest) = (Vec::new(), inside.trim_ascii_start().chars().peekable());
     let mut has_more = rest.peek().is_some();
     while has_more {
@@ -110,7 +130,9 @@ pub(in crate::postgres) fn split_array(text: &str) -> Result<Vec<Option<String>>
         if element.is_empty() && !is_quoted {
             return Err(invalid());
         }
-        elements.push((is_quoted || literal > 0 || !element.eq_ignore_ascii_case("null")).then_some(element));
+        elements.push(
+            (is_quoted || literal > 0 || !element.eq_ignore_ascii_case("null")).then_some(element),
+        );
     }
     Ok(elements)
 }
@@ -118,7 +140,8 @@ pub(in crate::postgres) fn split_array(text: &str) -> Result<Vec<Option<String>>
 fn split_binary(mut bytes: &[u8]) -> Result<Elements<'_>> {
     let invalid = || PgError::new(code::BAD_BINARY, "the bytes are not an array in binary form");
     let number = |bytes: &mut &[u8]| bytes.try_get_i32().map_err(|_| invalid());
-    let (dimensions, _has_null, _element_oid) = (number(&mut bytes)?, number(&mut bytes)?, number(&mut bytes)?);
+    let (dimensions, _has_null, _element_oid) =
+        (number(&mut bytes)?, number(&mut bytes)?, number(&mut bytes)?);
     let (count, _lower_bound) = match dimensions {
         0 => (0, 1),
         1 => (number(&mut bytes)?, number(&mut bytes)?),
@@ -127,7 +150,10 @@ fn split_binary(mut bytes: &[u8]) -> Result<Elements<'_>> {
     let mut elements = Vec::new();
     for _ in 0..count {
         let size = usize::try_from(number(&mut bytes)?).ok();
-        elements.push(size.map(|size| bytes.split_off(..size).map(Cow::Borrowed).ok_or_else(invalid)).transpose()?);
+        elements.push(
+            size.map(|size| bytes.split_off(..size).map(Cow::Borrowed).ok_or_else(invalid))
+                .transpose()?,
+        );
     }
     if bytes.is_empty() { Ok(elements) } else { Err(invalid()) }
 }

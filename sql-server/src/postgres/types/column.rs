@@ -21,21 +21,37 @@ pub(in crate::postgres) struct Column {
 
 impl Column {
     pub(in crate::postgres) fn new(field: &FieldRef, in_catalog: bool) -> Self {
-        Self { field: Arc::clone(field), ty: PgType::of(field, in_catalog), is_shown_as_text: false }
+        Self {
+            field: Arc::clone(field),
+            ty: PgType::of(field, in_catalog),
+            is_shown_as_text: false,
+        }
     }
 
     pub(in crate::postgres) fn name(&self) -> &str {
         self.field.name()
     }
 
-    pub(in crate::postgres) fn describe(columns: &[Self], formats: &[Format]) -> Result<RowDescription> {
+    pub(in crate::postgres) fn describe(
+        columns: &[Self],
+        formats: &[Format],
+    ) -> Result<RowDescription> {
         if formats.len() > 1 && formats.len() != columns.len() {
-            let message = format!("{} formats came for a result of {} columns", formats.len(), columns.len());
+            let message =
+                format!("{} formats came for a result of {} columns", formats.len(), columns.len());
             return Err(PgError::new(code::PROTOCOL_VIOLATION, message));
         }
         let field = |(at, column): (usize, &Self)| {
             let is_binary = Format::at(formats, at) == Format::Binary;
-            FieldDescription::new(terminable(column.name()), 0, 0, column.ty.oid(), column.ty.bytes(), modifier(&column.field), is_binary.into())
+            FieldDescription::new(
+                terminable(column.name()),
+                0,
+                0,
+                column.ty.oid(),
+                column.ty.bytes(),
+                modifier(&column.field),
+                is_binary.into(),
+            )
         };
         Ok(RowDescription::new(columns.iter().enumerate().map(field).collect()))
     }
@@ -47,18 +63,39 @@ impl Column {
         for (column, described) in columns.iter_mut().zip(described) {
             column.is_shown_as_text = described.ty == TEXT.into();
             fits &= column.name() == described.name()
-                && (column.ty == described.ty || column.is_shown_as_text || column.field.data_type().is_null());
+                && (column.ty == described.ty
+                    || column.is_shown_as_text
+                    || column.field.data_type().is_null());
         }
         // At exactly this, drivers prepare the statement again.
-        let stale = || PgError { routine: Some("RevalidateCachedQuery"), ..PgError::new(code::UNSUPPORTED, "cached plan must not change result type") };
+        let stale = || PgError {
+            routine: Some("RevalidateCachedQuery"),
+            ..PgError::new(code::UNSUPPORTED, "cached plan must not change result type")
+        };
         fits.then_some(()).ok_or_else(stale)
     }
 
-    pub(in crate::postgres) fn cells(&self, values: &ArrayRef, format: Format, zone: Zone) -> Result<Cells> {
-        Cells::new(&self.field, values, self.ty, if self.is_shown_as_text { Format::Text } else { format }, zone)
+    pub(in crate::postgres) fn cells(
+        &self,
+        values: &ArrayRef,
+        format: Format,
+        zone: Zone,
+    ) -> Result<Cells> {
+        Cells::new(
+            &self.field,
+            values,
+            self.ty,
+            if self.is_shown_as_text { Format::Text } else { format },
+            zone,
+        )
     }
 
-    pub(in crate::postgres) fn decode(&self, values: &[Option<&[u8]>], format: Format, zone: Zone) -> Result<ArrayRef> {
+    pub(in crate::postgres) fn decode(
+        &self,
+        values: &[Option<&[u8]>],
+        format: Format,
+        zone: Zone,
+    ) -> Result<ArrayRef> {
         decode(values, self.ty, format, Some(&self.field), zone)
     }
 }

@@ -126,7 +126,9 @@ impl From<&'static Scalar> for PgType {
 
 impl PgType {
     pub(super) fn all() -> impl Iterator<Item = Self> {
-        [false, true].into_iter().flat_map(|is_array| SCALARS.iter().map(move |&scalar| Self { scalar, is_array }))
+        [false, true]
+            .into_iter()
+            .flat_map(|is_array| SCALARS.iter().map(move |&scalar| Self { scalar, is_array }))
     }
 
     pub(super) fn with_oid(oid: u32) -> Option<Self> {
@@ -145,7 +147,11 @@ impl PgType {
             D::Int8 | D::UInt8 | D::Int16 => INT2,
             D::Int32 | D::UInt16 => INT4,
             D::Int64 | D::UInt32 => INT8,
-            D::UInt64 | D::Decimal32(..) | D::Decimal64(..) | D::Decimal128(..) | D::Decimal256(..) => NUMERIC,
+            D::UInt64
+            | D::Decimal32(..)
+            | D::Decimal64(..)
+            | D::Decimal128(..)
+            | D::Decimal256(..) => NUMERIC,
             D::Float16 | D::Float32 => FLOAT4,
             D::Float64 => FLOAT8,
             D::Null | D::Utf8 | D::LargeUtf8 | D::Utf8View => TEXT,
@@ -156,10 +162,14 @@ impl PgType {
             D::Timestamp(_, None) => TIMESTAMP,
             D::Timestamp(_, Some(_)) => TIMESTAMPTZ,
             D::Duration(_) | D::Interval(_) => INTERVAL,
-            D::Dictionary(_, values) => return Self::of(&field.clone().with_data_type(D::clone(values)), in_catalog),
+            D::Dictionary(_, values) => {
+                return Self::of(&field.clone().with_data_type(D::clone(values)), in_catalog);
+            }
             D::RunEndEncoded(_, values) => return Self::of(values, in_catalog),
             _ => match element(field).map(|element| Self::of(element, in_catalog)) {
-                Some(Self { scalar, is_array: false }) if scalar != JSON => return Self { scalar, is_array: true },
+                Some(Self { scalar, is_array: false }) if scalar != JSON => {
+                    return Self { scalar, is_array: true };
+                }
                 _ => JSON,
             },
         })
@@ -175,15 +185,26 @@ impl PgType {
 
     /// Its name in SQL, with the digits that a [`modifier`] holds.
     pub(super) fn sql_name(self, modifier: i32) -> String {
-        let digits = digits(modifier).filter(|_| self.scalar == NUMERIC).map(|(precision, scale)| format!("({precision},{scale})"));
-        format!("{}{}{}", self.scalar.sql_name, digits.unwrap_or_default(), if self.is_array { "[]" } else { "" })
+        let digits = digits(modifier)
+            .filter(|_| self.scalar == NUMERIC)
+            .map(|(precision, scale)| format!("({precision},{scale})"));
+        format!(
+            "{}{}{}",
+            self.scalar.sql_name,
+            digits.unwrap_or_default(),
+            if self.is_array { "[]" } else { "" }
+        )
     }
 }
 
 fn element(field: &Field) -> Option<&Field> {
     use DataType as D;
     match field.data_type() {
-        D::List(element) | D::LargeList(element) | D::FixedSizeList(element, _) | D::ListView(element) | D::LargeListView(element) => Some(element),
+        D::List(element)
+        | D::LargeList(element)
+        | D::FixedSizeList(element, _)
+        | D::ListView(element)
+        | D::LargeListView(element) => Some(element),
         _ => None,
     }
 }
@@ -191,7 +212,8 @@ fn element(field: &Field) -> Option<&Field> {
 /// The precision and scale of a decimal in one number, or else -1.
 pub(super) fn modifier(field: &Field) -> i32 {
     match *element(field).unwrap_or(field).data_type() {
-        DataType::Decimal128(precision, scale @ 0..) | DataType::Decimal256(precision, scale @ 0..) => {
+        DataType::Decimal128(precision, scale @ 0..)
+        | DataType::Decimal256(precision, scale @ 0..) => {
             (i32::from(precision) << 16 | i32::from(scale)) + 4
         }
         _ => -1,

@@ -16,10 +16,16 @@ pub(super) fn put_binary(text: &str, out: &mut BytesMut) -> Result<()> {
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
     let (before, after) = (whole.len().div_ceil(4), fraction.len().div_ceil(4));
     let padded = format!("{whole:0>0$}{fraction:0<1$}", before * 4, after * 4);
-    let group = |digits: &[u8]| digits.iter().fold(0, |value, digit| value * 10 + u16::from(digit & 0xf));
+    let group =
+        |digits: &[u8]| digits.iter().fold(0, |value, digit| value * 10 + u16::from(digit & 0xf));
     let groups: Vec<u16> = padded.as_bytes().chunks(4).map(group).collect();
-    let ends = groups.iter().position(|&group| group != 0).zip(groups.iter().rposition(|&group| group != 0));
-    let (kept, weight) = ends.map_or((&[][..], 0), |(first, last)| (&groups[first..=last], before as i16 - 1 - first as i16));
+    let ends = groups
+        .iter()
+        .position(|&group| group != 0)
+        .zip(groups.iter().rposition(|&group| group != 0));
+    let (kept, weight) = ends.map_or((&[][..], 0), |(first, last)| {
+        (&groups[first..=last], before as i16 - 1 - first as i16)
+    });
     out.put_u16(kept.len() as u16);
     out.put_i16(weight);
     out.put_u16(if text.starts_with('-') { NEGATIVE } else { 0 });
@@ -38,16 +44,24 @@ pub(super) fn to_text(bytes: &[u8]) -> Option<String> {
     let (weight, scale) = (i32::from(weight as i16), usize::from(scale));
     // No decimal has so many digits, and spelling them out would take far more room than they came in.
     let is_modest = weight.abs() < 100 && scale < 400;
-    if groups.len() != usize::from(count) || groups.iter().any(|&group| group > 9999) || sign & !NEGATIVE != 0 || !is_modest {
+    if groups.len() != usize::from(count)
+        || groups.iter().any(|&group| group > 9999)
+        || sign & !NEGATIVE != 0
+        || !is_modest
+    {
         return None;
     }
-    let group = |power: i32| usize::try_from(weight - power).ok().and_then(|at| groups.get(at)).copied().unwrap_or(0);
+    let group = |power: i32| {
+        usize::try_from(weight - power).ok().and_then(|at| groups.get(at)).copied().unwrap_or(0)
+    };
     let mut text = format!("{}{}", if sign == NEGATIVE { "-" } else { "" }, group(weight.max(0)));
     (0..weight).rev().try_for_each(|power| write!(text, "{:04}", group(power))).ok()?;
     if scale > 0 {
         text.push('.');
         let end = text.len() + scale;
-        (1..=scale.div_ceil(4) as i32).try_for_each(|power| write!(text, "{:04}", group(-power))).ok()?;
+        (1..=scale.div_ceil(4) as i32)
+            .try_for_each(|power| write!(text, "{:04}", group(-power)))
+            .ok()?;
         text.truncate(end);
     }
     Some(text)
@@ -71,7 +85,9 @@ pub(super) fn arrow_type(texts: &[Option<&str>], wanted: Option<&DataType>) -> R
     }
     let max = i64::from(DECIMAL128_MAX_PRECISION);
     match before + after {
-        precision if precision <= max || (after == max && before == 1) => Ok(DataType::Decimal128(precision.min(max) as u8, after as i8)),
+        precision if precision <= max || (after == max && before == 1) => {
+            Ok(DataType::Decimal128(precision.min(max) as u8, after as i8))
+        }
         _ => Err(PgError::new(code::OUT_OF_RANGE, format!("a decimal has at most {max} digits"))),
     }
 }

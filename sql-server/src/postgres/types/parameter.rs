@@ -24,22 +24,38 @@ impl Parameter {
         [0, UNKNOWN_OID, JSON.oid, JSONB.oid].contains(&oid)
     }
 
-    pub(in crate::postgres) fn new(declared: u32, needed: Option<DataType>, in_catalog: bool) -> Result<Self> {
+    pub(in crate::postgres) fn new(
+        declared: u32,
+        needed: Option<DataType>,
+        in_catalog: bool,
+    ) -> Result<Self> {
         let needed = needed.map(|data_type| Field::new("value", data_type, true));
         let ty = match (declared, &needed) {
             (0 | UNKNOWN_OID, Some(field)) => match element(field).unwrap_or(field).data_type() {
                 // The engine tells no more, and `FIXED(16)` is rare.
-                DataType::FixedSizeBinary(16) => PgType { scalar: UUID, is_array: element(field).is_some() },
+                DataType::FixedSizeBinary(16) => {
+                    PgType { scalar: UUID, is_array: element(field).is_some() }
+                }
                 _ => PgType::of(field, in_catalog),
             },
             (0 | UNKNOWN_OID, None) => TEXT.into(),
-            (oid, _) => PgType::with_oid(oid).ok_or_else(|| PgError::unsupported(format!("a parameter of the type with OID {oid}")))?,
+            (oid, _) => PgType::with_oid(oid).ok_or_else(|| {
+                PgError::unsupported(format!("a parameter of the type with OID {oid}"))
+            })?,
         };
         // A number keeps its own digits, as rounding it would change a comparison.
         Ok(Self { oid: ty.oid(), ty, needed: needed.filter(|_| ty.scalar != NUMERIC) })
     }
 
-    pub(in crate::postgres) fn value(&self, bytes: Option<&[u8]>, format: Format, zone: Zone) -> Result<ScalarValue> {
-        Ok(ScalarValue::try_from_array(&decode(&[bytes], self.ty, format, self.needed.as_ref(), zone)?, 0)?)
+    pub(in crate::postgres) fn value(
+        &self,
+        bytes: Option<&[u8]>,
+        format: Format,
+        zone: Zone,
+    ) -> Result<ScalarValue> {
+        Ok(ScalarValue::try_from_array(
+            &decode(&[bytes], self.ty, format, self.needed.as_ref(), zone)?,
+            0,
+        )?)
     }
 }

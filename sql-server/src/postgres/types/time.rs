@@ -5,9 +5,12 @@ use std::sync::Arc;
 use bytes::{BufMut, BytesMut};
 use chrono::{Datelike, NaiveDate};
 use iceberg_datafusion::arrow::array::{
-    ArrayRef, Date32Array, IntervalMonthDayNanoArray, Time64MicrosecondArray, TimestampMicrosecondArray,
+    ArrayRef, Date32Array, IntervalMonthDayNanoArray, Time64MicrosecondArray,
+    TimestampMicrosecondArray,
 };
-use iceberg_datafusion::arrow::datatypes::{DataType, IntervalMonthDayNano, IntervalMonthDayNanoType, Time64MicrosecondType};
+use iceberg_datafusion::arrow::datatypes::{
+    DataType, IntervalMonthDayNano, IntervalMonthDayNanoType, Time64MicrosecondType,
+};
 use icesql_common::zones::{Zone, counts, per_second};
 
 use super::decode::{Values, each, sized};
@@ -22,12 +25,16 @@ const EPOCH_DAYS: i32 = 10_957;
 const EPOCH: i64 = EPOCH_DAYS as i64 * DAY;
 
 fn out_of_range() -> PgError {
-    PgError::new(code::OUT_OF_RANGE, "a date or time is too far off for PostgreSQL's protocol; cast it to text")
+    PgError::new(
+        code::OUT_OF_RANGE,
+        "a date or time is too far off for PostgreSQL's protocol; cast it to text",
+    )
 }
 
 /// Appends the year, month and day, and gives what must follow the whole value.
 fn put_day(days: i64, out: &mut BytesMut) -> Result<&'static str> {
-    let date = i32::try_from(days).ok().and_then(NaiveDate::from_epoch_days).ok_or_else(out_of_range)?;
+    let date =
+        i32::try_from(days).ok().and_then(NaiveDate::from_epoch_days).ok_or_else(out_of_range)?;
     let (is_common_era, year) = date.year_ce();
     put(out, format_args!("{year:04}-{:02}-{:02}", date.month(), date.day()))?;
     Ok(if is_common_era { "" } else { " BC" })
@@ -52,7 +59,9 @@ fn put_offset(seconds: i64, out: &mut BytesMut) -> Result<()> {
 pub(super) fn put_date(days: i32, format: Format, out: &mut BytesMut) -> Result<()> {
     match format {
         Format::Text => put_day(days.into(), out).and_then(|era| put(out, era)),
-        Format::Binary => put_bytes(out, &days.checked_sub(EPOCH_DAYS).ok_or_else(out_of_range)?.to_be_bytes()),
+        Format::Binary => {
+            put_bytes(out, &days.checked_sub(EPOCH_DAYS).ok_or_else(out_of_range)?.to_be_bytes())
+        }
     }
 }
 
@@ -77,12 +86,19 @@ fn micros(values: &ArrayRef) -> Result<impl Fn(usize) -> Result<i64> + use<>> {
 }
 
 /// With a zone, the values are instants.
-pub(super) fn timestamp_writer(values: &ArrayRef, zone: Option<Zone>, format: Format) -> Result<Writer> {
+pub(super) fn timestamp_writer(
+    values: &ArrayRef,
+    zone: Option<Zone>,
+    format: Format,
+) -> Result<Writer> {
     let micros = micros(values)?;
     Ok(Box::new(move |row, out| {
         let micros = micros(row)?;
         if format == Format::Binary {
-            return put_bytes(out, &micros.checked_sub(EPOCH).ok_or_else(out_of_range)?.to_be_bytes());
+            return put_bytes(
+                out,
+                &micros.checked_sub(EPOCH).ok_or_else(out_of_range)?.to_be_bytes(),
+            );
         }
         let offset = zone.map(|zone| zone.offset_at(micros.div_euclid(SECOND)));
         let local = micros.checked_add(offset.unwrap_or(0) * SECOND).ok_or_else(out_of_range)?;
@@ -102,10 +118,18 @@ pub(super) fn interval_writer(values: &ArrayRef, format: Format) -> Result<Write
             put_interval(0, (micros / DAY) as i32, micros % DAY, format, out)
         }));
     }
-    primitive::<IntervalMonthDayNanoType>(values, move |it, out| put_interval(it.months, it.days, it.nanoseconds / 1000, format, out))
+    primitive::<IntervalMonthDayNanoType>(values, move |it, out| {
+        put_interval(it.months, it.days, it.nanoseconds / 1000, format, out)
+    })
 }
 
-fn put_interval(months: i32, days: i32, micros: i64, format: Format, out: &mut BytesMut) -> Result<()> {
+fn put_interval(
+    months: i32,
+    days: i32,
+    micros: i64,
+    format: Format,
+    out: &mut BytesMut,
+) -> Result<()> {
     if format == Format::Binary {
         out.put_i64(micros);
         out.put_i32(days);
@@ -113,34 +137,71 @@ fn put_interval(months: i32, days: i32, micros: i64, format: Format, out: &mut B
         return Ok(());
     }
     let (mut gap, mut follows_minus) = ("", false);
-    for (count, unit) in [(months / 12, "year"), (months % 12, "mon"), (days, "day")].into_iter().filter(|part| part.0 != 0) {
-        let (plus, plural) = (if follows_minus && count > 0 { "+" } else { "" }, if count == 1 { "" } else { "s" });
+    for (count, unit) in [(months / 12, "year"), (months % 12, "mon"), (days, "day")]
+        .into_iter()
+        .filter(|part| part.0 != 0)
+    {
+        let (plus, plural) =
+            (if follows_minus && count > 0 { "+" } else { "" }, if count == 1 { "" } else { "s" });
         put(out, format_args!("{gap}{plus}{count} {unit}{plural}"))?;
         (gap, follows_minus) = (" ", count < 0);
     }
     if micros == 0 && !gap.is_empty() {
         return Ok(());
     }
-    put(out, format_args!("{gap}{}", if micros < 0 { "-" } else if follows_minus { "+" } else { "" }))?;
+    put(
+        out,
+        format_args!(
+            "{gap}{}",
+            if micros < 0 {
+                "-"
+            } else if follows_minus {
+                "+"
+            } else {
+                ""
+            }
+        ),
+    )?;
     put_clock(micros.unsigned_abs(), out)
 }
 
 /// The lowest and highest counts stand for infinity, which no column holds.
-pub(super) fn from_binary(values: &Values<'_>, kind: Kind, invalid: impl Fn() -> PgError) -> Result<ArrayRef> {
-    let micros = |bytes: &[u8]| sized(bytes).map(i64::from_be_bytes).filter(|&micros| micros != i64::MIN);
-    let number = |bytes: &[u8]| sized(bytes).map(i32::from_be_bytes).filter(|&number| number != i32::MIN);
+pub(super) fn from_binary(
+    values: &Values<'_>,
+    kind: Kind,
+    invalid: impl Fn() -> PgError,
+) -> Result<ArrayRef> {
+    let micros =
+        |bytes: &[u8]| sized(bytes).map(i64::from_be_bytes).filter(|&micros| micros != i64::MIN);
+    let number =
+        |bytes: &[u8]| sized(bytes).map(i32::from_be_bytes).filter(|&number| number != i32::MIN);
     Ok(match kind {
-        Kind::Date => Arc::new(Date32Array::from(each(values, |bytes| number(bytes).and_then(|days| days.checked_add(EPOCH_DAYS)).ok_or_else(&invalid))?)),
-        Kind::Time => Arc::new(Time64MicrosecondArray::from(each(values, |bytes| micros(bytes).filter(|micros| (0..DAY).contains(micros)).ok_or_else(&invalid))?)),
+        Kind::Date => Arc::new(Date32Array::from(each(values, |bytes| {
+            number(bytes).and_then(|days| days.checked_add(EPOCH_DAYS)).ok_or_else(&invalid)
+        })?)),
+        Kind::Time => Arc::new(Time64MicrosecondArray::from(each(values, |bytes| {
+            micros(bytes).filter(|micros| (0..DAY).contains(micros)).ok_or_else(&invalid)
+        })?)),
         Kind::Interval => {
             let interval = |bytes: &[u8]| {
-                Some(IntervalMonthDayNano::new(number(bytes.get(12..)?)?, number(&bytes[8..12])?, micros(&bytes[..8])?.checked_mul(1000)?))
+                Some(IntervalMonthDayNano::new(
+                    number(bytes.get(12..)?)?,
+                    number(&bytes[8..12])?,
+                    micros(&bytes[..8])?.checked_mul(1000)?,
+                ))
             };
-            Arc::new(IntervalMonthDayNanoArray::from(each(values, |bytes| interval(bytes).ok_or_else(&invalid))?))
+            Arc::new(IntervalMonthDayNanoArray::from(each(values, |bytes| {
+                interval(bytes).ok_or_else(&invalid)
+            })?))
         }
         _ => {
-            let times = each(values, |bytes| micros(bytes).and_then(|micros| micros.checked_add(EPOCH)).ok_or_else(&invalid))?;
-            Arc::new(TimestampMicrosecondArray::from(times).with_timezone_opt((kind == Kind::Timestamptz).then_some("UTC")))
+            let times = each(values, |bytes| {
+                micros(bytes).and_then(|micros| micros.checked_add(EPOCH)).ok_or_else(&invalid)
+            })?;
+            Arc::new(
+                TimestampMicrosecondArray::from(times)
+                    .with_timezone_opt((kind == Kind::Timestamptz).then_some("UTC")),
+            )
         }
     })
 }
@@ -153,11 +214,15 @@ pub(super) fn as_postgres_reads(text: &str, kind: Kind) -> &str {
         _ => return text,
     };
     let text = text.trim();
-    let offset = text.get(start..).and_then(|rest| rest.rfind(['+', '-', 'Z'])).map(|at| start + at);
-    let offset = offset.filter(|&at| text[at + 1..].bytes().all(|byte| byte.is_ascii_digit() || byte == b':'));
+    let offset =
+        text.get(start..).and_then(|rest| rest.rfind(['+', '-', 'Z'])).map(|at| start + at);
+    let offset = offset
+        .filter(|&at| text[at + 1..].bytes().all(|byte| byte.is_ascii_digit() || byte == b':'));
     let local = offset.map_or(text, |at| text[..at].trim_end());
     match kind {
-        Kind::Date => local.strip_suffix("00:00:00").map_or(local, |date| date.trim_end_matches([' ', 'T'])),
+        Kind::Date => {
+            local.strip_suffix("00:00:00").map_or(local, |date| date.trim_end_matches([' ', 'T']))
+        }
         _ => local,
     }
 }
