@@ -60,6 +60,16 @@ class Server:
     def rest(self) -> str:
         return self._announced(r"Iceberg REST +(\S+)")
 
+    @property
+    def cpu_seconds(self) -> float:
+        user, system = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+    def is_idle(self) -> bool:
+        before = self.cpu_seconds
+        time.sleep(0.5)
+        return self.cpu_seconds == before
+
     def uri(self, user: str = "icesql", password: str = PASSWORD, database: str = "local") -> str:
         return f"postgresql://{user}:{password}@127.0.0.1:{self.port}/{database}"
 
