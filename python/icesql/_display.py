@@ -36,7 +36,9 @@ def as_html(names: Sequence[str], rows: Sequence[Sequence[object]], has_more: bo
 
     body = "".join(line("td", row) for row in rows)
     # The classes keep a notebook from typesetting what stands between two dollar signs.
-    table = f'<table class="tex2jax_ignore mathjax_ignore"><thead>{line("th", names)}</thead><tbody>{body}</tbody></table>'
+    table = (
+        f'<table class="tex2jax_ignore mathjax_ignore"><thead>{line("th", names)}</thead><tbody>{body}</tbody></table>'
+    )
     return f"{table}<p>{_count(len(rows), has_more)}</p>"
 
 

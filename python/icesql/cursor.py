@@ -22,7 +22,9 @@ Row = tuple[Any, ...]
 Column = tuple[str, Any, None, None, int | None, int | None, bool]
 
 # The first group has no string, comment or other statement in it.
-_PLAIN_INSERT = re.compile(r'(\s*INSERT\s+INTO\s[\w\s."`,()]+?)\bVALUES\s*\((?:\s*\?\s*,)*\s*\?\s*\)[\s;]*', re.IGNORECASE)
+_PLAIN_INSERT = re.compile(
+    r'(\s*INSERT\s+INTO\s[\w\s."`,()]+?)\bVALUES\s*\((?:\s*\?\s*,)*\s*\?\s*\)[\s;]*', re.IGNORECASE
+)
 _PLAIN_TYPES = {bool, int, float, str, bytes, decimal.Decimal, datetime.date, datetime.time, datetime.datetime}
 _BATCH = "executemany_rows"
 

@@ -30,11 +30,14 @@ VALUES = [
 
 
 @pytest.mark.parametrize(
-    "make", [pandas.DataFrame, polars.DataFrame, pyarrow.table, pyarrow.record_batch, lambda it: pyarrow.table(it).to_reader()]
+    "make",
+    [pandas.DataFrame, polars.DataFrame, pyarrow.table, pyarrow.record_batch, lambda it: pyarrow.table(it).to_reader()],
 )
 def test_any_frame_is_merged(db, make):
     db.register("fresh", make(FRESH))
-    merged = db.sql("MERGE INTO t USING fresh ON t.id = fresh.id WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *")
+    merged = db.sql(
+        "MERGE INTO t USING fresh ON t.id = fresh.id WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *"
+    )
     assert merged.rowcount == 2
     assert db.sql("SELECT * FROM t ORDER BY id").fetchall() == [(1, "a"), (2, "B"), (3, None)]
 
@@ -68,7 +71,9 @@ def test_what_arrow_has_no_plain_type_for(db):
 def test_categories_and_named_indexes(db):
     frame = pandas.DataFrame({"id": [5, 6], "name": pandas.Categorical(["x", None])}).set_index("id")
     db.register("by_pandas", frame)
-    db.register("by_polars", polars.DataFrame({"id": [7], "name": ["y"]}, {"id": polars.UInt8, "name": polars.Categorical}))
+    db.register(
+        "by_polars", polars.DataFrame({"id": [7], "name": ["y"]}, {"id": polars.UInt8, "name": polars.Categorical})
+    )
     db.sql("CREATE TABLE u AS SELECT id, name FROM by_pandas; INSERT INTO u SELECT * FROM by_polars")
     assert db.sql("SELECT * FROM u ORDER BY id").fetchall() == [(5, "x"), (6, None), (7, "y")]
 

@@ -11,7 +11,7 @@ SCALARS = {
     "FLOAT": [1.5, -0.25, float("inf")],
     "DOUBLE": [0.1, 1e300, -5e-324, float("-inf")],
     "DECIMAL(38, 10)": [Decimal(it) for it in ["0", "-0.0000000001", "10000", "9" * 28 + "." + "9" * 10]],
-    "STRING": ["", "it's a \\ \"text\",\t{é}\r\n😀", "NULL", "\\N", "\\."],
+    "STRING": ["", 'it\'s a \\ "text",\t{é}\r\n😀', "NULL", "\\N", "\\."],
     "BINARY": [b"", bytes(range(256))],
     "DATE": [date(1, 1, 1), date(1999, 12, 31), date(9999, 12, 31)],
     "TIME": [time(0, 0), time(23, 59, 59, 999999)],

@@ -40,7 +40,6 @@ NAMING_FILES = [
     "DESCRIBE '{outside}/rows.csv'",
     "SET VARIABLE f = '{outside}/rows.csv'; SELECT * FROM read_csv($f)",
     "CREATE TEMP VIEW v AS SELECT * FROM '{outside}/rows.csv'",
-    "COPY t FROM '{outside}/rows.csv'",
     "COPY t TO '{outside}/copy.csv'",
     "COPY (SELECT 1 AS n) TO '{outside}/copy.parquet'",
     "SELECT * FROM iceberg_scan('{metadata}')",
@@ -67,7 +66,7 @@ def test_an_allowed_folder_is_open(serve, outside, foreign):
     server = serve("--allow-folder", str(outside))
     with server.connect() as db:
         db.execute("CREATE TABLE t AS SELECT CAST(1 AS BIGINT) AS id")
-        for sql in NAMING_FILES[:13]:
+        for sql in NAMING_FILES[:12]:
             db.execute(sql.format(outside=outside, metadata=foreign.metadata_location))
         db.execute(f"CREATE TABLE u LOCATION '{outside}/u' AS SELECT * FROM r")
         assert db.execute("SELECT sum(id) FROM (FROM t UNION ALL FROM u)").fetchone() == (22,)
@@ -96,6 +95,7 @@ def test_no_path_leads_out_of_an_allowed_folder(serve, outside, tmp_path):
         "SELECT * FROM read_csv('config.yaml')",
         "SELECT * FROM read_csv('{warehouse}/catalog.db')",
         "COPY t TO '{warehouse}/catalog.db'",
+        "COPY t FROM '{outside}/rows.csv'",
         "COPY t TO PROGRAM 'true'",
         "CREATE TABLE u (id INT) LOCATION '{warehouse}/../u'",
         "CREATE TABLE u (id INT) LOCATION '{warehouse}/catalog.db-wal'",

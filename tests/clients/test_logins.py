@@ -105,7 +105,9 @@ def test_tls(serve, tmp_path):
     with pytest.raises(psycopg.OperationalError, match="only connections with TLS"):
         server.connect(sslmode="disable")
     https = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=root))
-    assert urllib.request.build_opener(urllib.request.ProxyHandler({}), https).open(server.rest + "/health").status == 200
+    assert (
+        urllib.request.build_opener(urllib.request.ProxyHandler({}), https).open(server.rest + "/health").status == 200
+    )
 
 
 def test_the_log_has_statements_and_no_secrets(serve):

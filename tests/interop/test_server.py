@@ -91,4 +91,7 @@ class Served(unittest.TestCase):
             self.assertEqual(self.icesql.rows(f"SELECT * FROM {table}"), rows)
             self.assertEqual(comparable(db.execute(f"SELECT * FROM {table}").fetchall()), rows)
         db.execute("DROP TABLE served.duck.theirs")
-        self.assertEqual(self.icesql.rows("SELECT table_name FROM information_schema.tables WHERE table_schema = 'duck'"), [("ours",)])
+        self.assertEqual(
+            self.icesql.rows("SELECT table_name FROM information_schema.tables WHERE table_schema = 'duck'"),
+            [("ours",)],
+        )
