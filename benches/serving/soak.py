@@ -13,12 +13,12 @@ from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import psycopg
 from served import served
 
-Connection = psycopg.Connection[Any]
+Connection: TypeAlias = psycopg.Connection[Any]
 ACCOUNTS, BALANCE = 100, 1000
 TABLES = ["events", "checking", "savings"]
 TIDY = "TBLPROPERTIES ('write.metadata.delete-after-commit.enabled' = 'true')"

@@ -11,11 +11,10 @@ import tempfile
 import time
 from multiprocessing.connection import Connection
 
+import icesql
 import pyarrow
 import pyarrow.compute
 from pyiceberg.catalog.sql import SqlCatalog
-
-import icesql
 
 TABLE_ROWS = 1_000_000
 MERGE = "MERGE INTO n.t t USING fresh ON t.id = fresh.id WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *"

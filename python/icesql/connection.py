@@ -136,7 +136,7 @@ class Connection:
             self.rollback()
             self._open_session = None
 
-    def __enter__(self) -> Connection:
+    def __enter__(self) -> Connection:  # noqa: PYI034 (Self needs Python 3.11)
         return self
 
     def __exit__(self, exception_type: type[BaseException] | None, *_: object) -> None:

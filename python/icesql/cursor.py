@@ -106,7 +106,7 @@ class Cursor:
             raise InterfaceError("the cursor is closed")
         self.rowcount, self.description, self._rows = -1, None, None
 
-    def __enter__(self) -> Cursor:
+    def __enter__(self) -> Cursor:  # noqa: PYI034 (Self needs Python 3.11)
         return self
 
     def __exit__(self, *_: object) -> None:

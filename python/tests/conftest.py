@@ -1,6 +1,5 @@
-import pytest
-
 import icesql
+import pytest
 
 
 @pytest.fixture

@@ -4,12 +4,11 @@ import datetime
 import decimal
 import uuid
 
+import icesql
 import pandas
 import polars
 import pyarrow
 import pytest
-
-import icesql
 
 FRESH = {"id": [2, 3], "name": ["B", None]}
 UTC = datetime.timezone.utc

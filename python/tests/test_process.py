@@ -8,9 +8,8 @@ import sys
 import threading
 from pathlib import Path
 
-import pytest
-
 import icesql
+import pytest
 
 ENDLESS = "SELECT sum(a.value * b.value % 7) AS n FROM range(1000000) a, range(1000000) b"
 ROOT = Path(__file__).resolve().parents[2]

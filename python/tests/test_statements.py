@@ -3,10 +3,9 @@
 import datetime
 import decimal
 
+import icesql
 import pandas
 import pytest
-
-import icesql
 
 
 def ids(warehouse):
@@ -58,7 +57,7 @@ def test_a_cursor(db, warehouse):
     [
         ("DATE", ["2026-01-02", None]),
         ("DATE", [datetime.date(2026, 1, 2), "2026-01-03"]),
-        ("DECIMAL(5, 1)", [decimal.Decimal("1.25"), decimal.Decimal("100")]),
+        ("DECIMAL(5, 1)", [decimal.Decimal("1.25"), decimal.Decimal(100)]),
         ("BIGINT", [2**53 + 1, 2.0]),
         ("INT", [1, 2]),
         ("TIMESTAMPTZ", [datetime.datetime(2026, 1, 2), datetime.datetime(2026, 1, 3)]),

@@ -17,7 +17,9 @@ def test_a_project_is_built_twice_tested_and_documented(server, db, schema, trip
 
     def dbt(*arguments, status=0):
         command = [Path(sys.executable).with_name("dbt"), *arguments]
-        done = subprocess.run(command, cwd=project, env=os.environ | settings, capture_output=True, text=True)
+        done = subprocess.run(
+            command, cwd=project, env=os.environ | settings, capture_output=True, text=True, check=False
+        )
         assert done.returncode == status, done.stdout
 
     def rows(model):

@@ -10,7 +10,7 @@ def psql(server, schema, tmp_path):
     def psql(*commands):
         flags = [flag for command in [f"SET search_path = {schema}", *commands] for flag in ["-c", command]]
         command = ["psql", "-XAq", "-v", "ON_ERROR_STOP=1", server.uri(), *flags]
-        done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+        done = subprocess.run(command, capture_output=True, text=True, check=False, cwd=tmp_path)
         assert (done.returncode, done.stderr) == (0, "")
         return done.stdout.splitlines()
 

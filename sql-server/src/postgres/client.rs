@@ -128,7 +128,7 @@ impl Client {
         const USUAL: [&str; 6] = ["", "$user", "public", "pg_catalog", "pg_temp", "default"];
         let [Some(catalog), _] = self.session.visible_catalogs()? else { return Ok(None) };
         let (names, mut found) = (catalog::split_names(path, ','), Vec::new());
-        for name in names.iter().filter(|name| !name.is_empty()).unique() {
+        for name in names.iter().filter(|name| !name.is_empty()).unique().collect::<Vec<_>>() {
             let namespace = Namespace::from_dotted(name);
             if listing::has_namespace(catalog.as_ref(), &namespace).await? {
                 found.push(namespace);

@@ -258,8 +258,9 @@ impl Connection<'_> {
     /// A query starts here, so that it is planned once.
     async fn describe_portal(&mut self, portal: &mut Portal) -> Result<()> {
         let started = Instant::now();
-        let columns = match (&portal.prepared.command, portal.query.clone(), &portal.rows) {
-            (_, _, Some(rows)) => Ok(Some(rows.columns.clone())),
+        let known = portal.rows.as_ref().map(|rows| rows.columns.clone());
+        let columns = match (&portal.prepared.command, portal.query.clone(), known) {
+            (_, _, Some(columns)) => Ok(Some(columns)),
             (Command::Engine(_), Some(query), None)
                 if query.statement.effective_tag() == "SELECT" =>
             {
