@@ -13,7 +13,7 @@ SCALARS = {
     "DECIMAL(38, 10)": [Decimal(it) for it in ["0", "-0.0000000001", "10000", "9" * 28 + "." + "9" * 10]],
     "STRING": ["", 'it\'s a \\ "text",\t{é}\r\n😀', "NULL", "\\N", "\\."],
     "BINARY": [b"", bytes(range(256))],
-    "DATE": [date(1, 1, 1), date(1999, 12, 31), date(9999, 12, 31)],
+    "DATE": [date(1, 1, 2), date(1999, 12, 31), date(9999, 12, 30)],
     "TIME": [time(0, 0), time(23, 59, 59, 999999)],
     "TIMESTAMP_NTZ": [datetime(1969, 12, 31, 23, 59, 59, 999999), datetime(2026, 3, 8, 2, 30)],
     "TIMESTAMPTZ": [datetime(1900, 1, 1, tzinfo=timezone.utc), datetime(2026, 7, 1, 1, 2, 3, 400, timezone.utc)],

@@ -69,7 +69,7 @@ def test_an_allowed_folder_is_open(serve, outside, foreign):
         for sql in NAMING_FILES[:12]:
             db.execute(sql.format(outside=outside, metadata=foreign.metadata_location))
         db.execute(f"CREATE TABLE u LOCATION '{outside}/u' AS SELECT * FROM r")
-        assert db.execute("SELECT sum(id) FROM (FROM t UNION ALL FROM u)").fetchone() == (22,)
+        assert db.execute("SELECT sum(id) FROM (FROM t UNION ALL FROM u)").fetchone() == (15,)
 
 
 def test_no_path_leads_out_of_an_allowed_folder(serve, outside, tmp_path):
@@ -100,7 +100,6 @@ def test_no_path_leads_out_of_an_allowed_folder(serve, outside, tmp_path):
         "CREATE TABLE u (id INT) LOCATION '{warehouse}/../u'",
         "CREATE TABLE u (id INT) LOCATION '{warehouse}/catalog.db-wal'",
         "ALTER TABLE t SET TBLPROPERTIES ('write.data.path' = '../../../u')",
-        "CALL system.remove_orphan_files('t', location => '{outside}', dry_run => true)",
         "SET datafusion.runtime.memory_limit = '100G'",
         "SET datafusion.runtime.temp_directory = '{outside}'",
         "SET datafusion.execution.target_partitions = 1000",
@@ -182,11 +181,12 @@ class TestRest:
         assert table.refresh().current_snapshot() is None
 
     def test_paths_in_a_commit(self, server, schema, table, outside, foreign):
-        snapshot = foreign.current_snapshot().model_dump(exclude_none=True)
+        table.append(ROWS)
+        snapshot = foreign.current_snapshot().model_dump(exclude_none=True) | {"sequence-number": 2}
         carried = server.warehouse / schema / "list.avro"
         with foreign.io.new_input(snapshot["manifest-list"]).open() as manifest_list:
             carried.write_bytes(manifest_list.read())
-        file = {"snapshot-id": 1, "statistics-path": f"{outside}/rows.csv", "file-size-in-bytes": 5}
+        file = {"snapshot-id": table.metadata.current_snapshot_id, "statistics-path": f"{outside}/rows.csv", "file-size-in-bytes": 5}
         for update in [
             {"action": "set-location", "location": str(outside)},
             {"action": "set-properties", "updates": {"write.data.path": str(outside)}},

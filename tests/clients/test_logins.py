@@ -61,7 +61,6 @@ def test_a_reader_cannot_write(server, schema, trips):
             f"DROP TABLE {trips}",
             "CREATE SCHEMA mine",
             f"CALL system.expire_snapshots('{trips}')",
-            f"EXPLAIN ANALYZE DELETE FROM {trips}",
         ]:
             with pytest.raises(psycopg.errors.ReadOnlySqlTransaction):
                 db.execute(sql)

@@ -39,7 +39,7 @@ def test_a_table_and_a_view_are_described(psql, schema, trips):
 
 @pytest.mark.parametrize("command", ["\\di", "\\ds", "\\dm", "\\df", "\\dx", "\\du", "\\dT"])
 def test_lists_of_what_iceberg_lacks_do_not_fail(psql, command):
-    assert not any("trips" in line for line in psql("\\set QUIET off", command))
+    assert not any("trips" in line for line in psql(command))
 
 
 def test_copy_from_and_to_the_clients_files(psql, trips, tmp_path):

@@ -62,6 +62,16 @@ def test_parameters_in_each_place(db, trips):
     assert rows(db, "SELECT zone, day FROM trips WHERE id = 3") == [("Harlem", date(2026, 2, 1))]
 
 
+def test_a_list_of_keys_prunes_files(db):
+    db.execute("CREATE TABLE t PARTITIONED BY (id) AS SELECT value AS id FROM range(5)")
+    for keys in ["%s", "%s::bigint[]"]:
+        plan = rows(db, f"EXPLAIN SELECT * FROM t WHERE id = ANY({keys})", [1, 3])
+        assert "files_after_partition_pruning=2 of 5" in str(plan)
+    for keys, found in [([], []), (None, []), ([4, None], [(4,)])]:
+        assert rows(db, "SELECT id FROM t WHERE id = ANY(%s)", keys) == found
+    assert rows(db, "SELECT id FROM t WHERE id <> ALL(%s)", [4, None]) == []
+
+
 def test_a_prepared_statement_sees_new_rows_and_refuses_new_columns(db, connect, trips):
     def count():
         return len(db.execute("SELECT * FROM trips WHERE id > %s", [0], prepare=True).fetchall())

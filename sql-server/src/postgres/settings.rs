@@ -35,12 +35,13 @@ const ISOLATION: Rule =
     Rule::Fixed(&["serializable", "repeatableread", "readcommitted", "readuncommitted"]);
 
 /// Each setting's name, first value, and rule, and whether clients are told of its changes.
-const SETTINGS: [(&str, &str, Rule, bool); 30] = [
+const SETTINGS: [(&str, &str, Rule, bool); 31] = [
     ("application_name", "", Rule::Free, true),
     ("bytea_output", "hex", Rule::Fixed(&["hex"]), false),
     ("client_encoding", "UTF8", Rule::Fixed(&["utf8", "unicode", "sqlascii"]), true),
     ("client_min_messages", "notice", Rule::Free, false),
     ("DateStyle", "ISO, MDY", Rule::Fixed(&["iso"]), true),
+    ("default_table_access_method", "iceberg", CONSTANT, false),
     ("default_transaction_isolation", "serializable", ISOLATION, false),
     (READ_ONLY, "off", Rule::Flag, true),
     ("extra_float_digits", "1", Rule::Free, false),

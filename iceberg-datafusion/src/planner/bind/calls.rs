@@ -9,9 +9,8 @@ use datafusion::functions_aggregate::array_agg::array_agg_udaf;
 use datafusion::functions_nested::expr_fn::array_element;
 use datafusion::logical_expr::{self, ExprSchemable, Operator, cast};
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr,
-    FunctionArgumentClause, FunctionArgumentList, FunctionArguments, Ident, Spanned, UnaryOperator,
-    Value,
+    DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
+    FunctionArgumentList, FunctionArguments, Ident, Spanned, Value,
 };
 use icesql_functions::Dialect;
 use icesql_functions::library::Library;
@@ -294,28 +293,6 @@ pub(super) fn fit_arguments(
         Ok(Transformed::yes(part))
     });
     typed.data()
-}
-
-/// Writes `x = ANY(list)` as `NOT (x <> ALL(list))`. DataFusion's `ANY` overlooks a NULL in the list.
-pub(super) fn translate_any(expr: &mut Expr) {
-    use BinaryOperator::{Eq, Gt, GtEq, Lt, LtEq, NotEq};
-    let Expr::AnyOp { left, compare_op, right, .. } = expr else { return };
-    let mut list = right.as_ref();
-    while let Expr::Nested(inner) = list {
-        list = inner;
-    }
-    let compare_op = match compare_op {
-        _ if matches!(list, Expr::Subquery(_)) => return,
-        Eq => NotEq,
-        NotEq => Eq,
-        Lt => GtEq,
-        LtEq => Gt,
-        Gt => LtEq,
-        GtEq => Lt,
-        _ => return,
-    };
-    let all = Expr::AllOp { left: left.clone(), compare_op, right: right.clone() };
-    *expr = Expr::UnaryOp { op: UnaryOperator::Not, expr: Box::new(all) };
 }
 
 /// DataFusion finds no common type for binary values of a fixed and of any length.

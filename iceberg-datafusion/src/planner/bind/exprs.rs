@@ -21,7 +21,9 @@ use icesql_rules::type_resolution;
 
 use super::outputs::Output;
 use super::scope::Scope;
-use super::{Binder, calls, forms, numbers, placeholders, refuse, rows, volatile, windows};
+use super::{
+    Binder, calls, forms, numbers, placeholders, quantifiers, refuse, rows, volatile, windows,
+};
 use crate::planner::parameters::has_placeholder;
 use crate::planner::relations::MARK;
 
@@ -300,7 +302,7 @@ impl<'v, 'a> Visitor<'v, 'a> {
         match self.dialect {
             Dialect::Spark => self.as_in_spark(expr)?,
             Dialect::Trino => self.as_in_trino(expr)?,
-            _ => {}
+            _ => self.quantified_list(expr)?,
         }
         // Spark compares rows as structs.
         if let Some(comparison) = rows::spelled_out(expr).filter(|_| self.dialect != Dialect::Spark)
@@ -312,7 +314,7 @@ impl<'v, 'a> Visitor<'v, 'a> {
             numbers::choose_types(expr);
         }
         self.library_call(expr)?;
-        calls::translate_any(expr);
+        quantifiers::translate_any(expr);
         calls::check_json_keys(expr)?;
         forms::unsupported(expr).map_or(Ok(()), |form| refuse(true, form))?;
         self.subquery(expr)?;

@@ -38,6 +38,7 @@ mod paths;
 mod pipes;
 mod pivots;
 mod placeholders;
+mod quantifiers;
 mod query;
 mod row_subqueries;
 mod rows;

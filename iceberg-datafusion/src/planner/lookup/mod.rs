@@ -381,6 +381,16 @@ pub(crate) async fn require_namespace(
 
 async fn spell_namespace(catalog: &Arc<dyn Catalog>, levels: &[Ident]) -> Result<Namespace> {
     let written = Namespace::new(levels.iter().map(|level| &level.value));
+    // A tool that knows one level of schemas quotes a nested namespace whole.
+    if let [whole] = levels
+        && whole.value.contains('.')
+        && !listing::has_namespace(catalog.as_ref(), &written).await?
+    {
+        let nested = Namespace::from_dotted(&whole.value);
+        if listing::has_namespace(catalog.as_ref(), &nested).await? {
+            return Ok(nested);
+        }
+    }
     if levels.iter().all(names::is_exact)
         || listing::has_namespace(catalog.as_ref(), &written).await?
     {

@@ -7,7 +7,7 @@ use std::ops::ControlFlow;
 use iceberg_datafusion::datafusion::sql::sqlparser::ast::{
     BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr, Ident,
     JoinOperator, Query, Select, SelectItem, SetExpr, TableFactor, TableWithJoins, Value, VisitMut,
-    VisitorMut, visit_expressions,
+    VisitorMut, visit_expressions, visit_expressions_mut,
 };
 use iceberg_datafusion::datafusion::sql::sqlparser::tokenizer::Span;
 
@@ -77,12 +77,18 @@ fn is_null_array(expr: &Expr) -> bool {
     column_name(expr).is_some_and(is_array)
 }
 
+/// Whether it has one outside its subqueries.
 fn has_aggregate(expr: &Expr) -> bool {
-    let search = visit_expressions(expr, |part| match (part, function_name(part)) {
-        (Expr::Function(call), Some(name))
-            if call.over.is_none()
-                && (name == "count" || name == "avg" || AGGREGATES.contains(&name.as_str())) =>
-        {
+    let is_aggregate = |name: &str| name == "count" || name == "avg" || AGGREGATES.contains(&name);
+    let mut own = expr.clone();
+    let _ = visit_expressions_mut(&mut own, |part| {
+        if matches!(part, Expr::Subquery(_)) {
+            *part = never();
+        }
+        ControlFlow::<()>::Continue(())
+    });
+    let search = visit_expressions(&own, |part| match (part, function_name(part)) {
+        (Expr::Function(call), Some(name)) if call.over.is_none() && is_aggregate(&name) => {
             ControlFlow::Break(())
         }
         _ => ControlFlow::Continue(()),

@@ -15,7 +15,7 @@ use iceberg_datafusion::datafusion::logical_expr::{
 };
 use icesql_common::zones::STRICT;
 
-use super::listing::TEMPORARY_SCHEMA;
+use super::listing::{TEMPORARY_SCHEMA, oid_of};
 use super::names::{quote_ident, split_names};
 use super::table::{self, arrow_type};
 use crate::postgres::client::State;
@@ -66,6 +66,7 @@ const FUNCTIONS: &[(&str, &str, Run)] = &[
     ("current_schemas", "text[]", |call| some(call.state.schema())),
     ("getpgusername pg_get_userbyid", "text", |call| some(&call.state.user.name)),
     ("pg_backend_pid", "int4", |call| some(call.state.id)),
+    ("pg_my_temp_schema", "oid", |_| some(oid_of(TEMPORARY_SCHEMA))),
     ("current_setting", "text", current_setting),
     ("set_config", "text", |call| {
         let is_local = call.text(2).and_then(flag) == Some(true);

@@ -1,8 +1,11 @@
 //! Names in PostgreSQL's spelling.
 
-use iceberg_datafusion::datafusion::sql::sqlparser::keywords::{
-    ALL_KEYWORDS, ALL_KEYWORDS_INDEX, RESERVED_FOR_COLUMN_ALIAS,
-};
+use iceberg_datafusion::datafusion::sql::sqlparser::keywords::RESERVED_FOR_COLUMN_ALIAS;
+
+pub(super) fn reserved_words() -> impl Iterator<Item = String> {
+    let words = RESERVED_FOR_COLUMN_ALIAS.iter().map(|word| format!("{word:?}").to_lowercase());
+    words.chain(["default".to_owned()])
+}
 
 /// A name as SQL, quoted only if it needs to be.
 pub(in crate::postgres) fn quote_ident(name: &str) -> String {
@@ -10,10 +13,7 @@ pub(in crate::postgres) fn quote_ident(name: &str) -> String {
         && name
             .bytes()
             .all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_');
-    let keyword =
-        ALL_KEYWORDS.binary_search(&name.to_uppercase().as_str()).map(|at| ALL_KEYWORDS_INDEX[at]);
-    let is_reserved = name == "default"
-        || keyword.is_ok_and(|keyword| RESERVED_FOR_COLUMN_ALIAS.contains(&keyword));
+    let is_reserved = reserved_words().any(|word| word == name);
     if is_plain && !is_reserved {
         name.to_owned()
     } else {

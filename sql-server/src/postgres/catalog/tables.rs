@@ -4,6 +4,7 @@ use iceberg_core::columnar::schema_to_arrow;
 use iceberg_datafusion::default_sql;
 
 use super::listing::{Details, Relation, oid_of};
+use super::names::reserved_words;
 use super::table::{Definition, Loaded, Row, Source, row};
 use crate::postgres::client::State;
 use crate::postgres::types::{Kind, PgType, modifier};
@@ -103,6 +104,12 @@ pub(super) const FILLED: &[Definition] = &[
         source: Source::Session(|state| state.settings.lock().all().map(|(name, value)| row!(name: name, setting: value)).collect()),
     },
     Definition {
+        name: "pg_get_keywords",
+        oid: 0,
+        columns: "word, catcode char R, catdesc text reserved",
+        source: Source::Session(|_| reserved_words().map(|word| row!(word: word)).collect()),
+    },
+    Definition {
         name: "pg_am",
         oid: 2601,
         columns: "oid oid 2, amname text iceberg, amtype char t",
@@ -134,7 +141,6 @@ pub(super) const EMPTY: &[Definition] = &[
     empty("pg_extension", 3079, "oid oid, extname, extowner oid, extnamespace oid, extversion"),
     empty("pg_foreign_server", 1417, "oid oid, srvname, srvowner oid, srvoptions text[]"),
     empty("pg_foreign_table", 3118, "ftrelid oid, ftserver oid, ftoptions text[]"),
-    empty("pg_get_keywords", 0, "word, catcode char, catdesc"),
     empty("pg_index", 2610, "indexrelid oid, indrelid oid, indnatts int2, indnkeyatts int2, indisunique bool,
         indnullsnotdistinct bool, indisprimary bool, indisexclusion bool, indisclustered bool, indisvalid bool,
         indisreplident bool, indkey int2[], indclass oid[], indoption int2[], indexprs, indpred"),

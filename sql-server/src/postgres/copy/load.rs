@@ -20,7 +20,7 @@ use crate::postgres::error::{PgError, Result, code};
 use crate::postgres::query::{Executed, Query};
 use crate::postgres::types::{Column, Format};
 
-const INPUT: &str = "datafusion.pg_catalog.copy_input";
+const INPUT: &str = "\"rows of COPY\"";
 const BATCH_ROWS: usize = 16_384;
 
 /// A `COPY` that waits for its data.

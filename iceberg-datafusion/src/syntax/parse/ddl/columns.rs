@@ -98,7 +98,9 @@ impl Types<'_, '_> {
             }
             _ => primitive(self.parser, &name, &lower)?,
         };
-        while !self.closed_ahead && self.parser.consume_tokens(&[Token::LBracket, Token::RBracket])
+        while !self.closed_ahead
+            && (self.parser.consume_tokens(&[Token::LBracket, Token::RBracket])
+                || self.parser.eat("ARRAY"))
         {
             ty = Type::List(Box::new(Field::optional(0, "element", ty)));
         }
