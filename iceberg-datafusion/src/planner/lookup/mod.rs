@@ -384,7 +384,7 @@ async fn spell_namespace(catalog: &Arc<dyn Catalog>, levels: &[Ident]) -> Result
     // A tool that knows one level of schemas quotes a nested namespace whole.
     if let [whole] = levels
         && whole.value.contains('.')
-        && !listing::has_namespace(catalog.as_ref(), &written).await?
+        && !listing::namespaces(catalog.as_ref(), None).await?.contains(&written)
     {
         let nested = Namespace::from_dotted(&whole.value);
         if listing::has_namespace(catalog.as_ref(), &nested).await? {
