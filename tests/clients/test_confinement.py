@@ -186,7 +186,11 @@ class TestRest:
         carried = server.warehouse / schema / "list.avro"
         with foreign.io.new_input(snapshot["manifest-list"]).open() as manifest_list:
             carried.write_bytes(manifest_list.read())
-        file = {"snapshot-id": table.metadata.current_snapshot_id, "statistics-path": f"{outside}/rows.csv", "file-size-in-bytes": 5}
+        file = {
+            "snapshot-id": table.metadata.current_snapshot_id,
+            "statistics-path": f"{outside}/rows.csv",
+            "file-size-in-bytes": 5,
+        }
         for update in [
             {"action": "set-location", "location": str(outside)},
             {"action": "set-properties", "updates": {"write.data.path": str(outside)}},

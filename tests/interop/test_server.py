@@ -48,7 +48,7 @@ class Served(unittest.TestCase):
                     f"ALTER TABLE {t} ADD COLUMN n INT",
                     f"ALTER TABLE {t} ADD PARTITION FIELD s",
                     f"ALTER TABLE {t} WRITE ORDERED BY id",
-                    f"""MERGE INTO {t} t USING range(4, 6) r ON t.id = r.id WHEN MATCHED THEN UPDATE SET n = 1
+                    f"""MERGE INTO {t} t USING (SELECT * FROM range(4, 6)) r ON t.id = r.id WHEN MATCHED THEN UPDATE SET n = 1
                     WHEN NOT MATCHED THEN INSERT (id, s, n) VALUES (r.id, 'b', 2)""",
                 ]:
                     spark.run(sql)

@@ -402,6 +402,14 @@ impl Storage {
         outcome
     }
 
+    /// Makes a folder on local disk, for a writer that does not make its own.
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) async fn create_folder(&self, folder: &str) -> Result<()> {
+        let Some(path) = local_path(&self.actual_location(folder)) else { return Ok(()) };
+        let failure = |cause: std::io::Error| Error::Invalid(format!("cannot create {folder}: {cause}"));
+        tokio::fs::create_dir_all(path).await.map_err(failure)
+    }
+
     /// Removes a folder and those inside it, where they hold no file. Object stores have no folders.
     #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
     pub(crate) async fn remove_empty_folders(&self, folder: &str) -> Result<()> {

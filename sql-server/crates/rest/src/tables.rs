@@ -109,6 +109,8 @@ pub(crate) async fn create(target: Target, Body(request): Body<Creation>) -> Res
         properties.into_iter().partition(|(key, _)| FOR_OTHER_WRITERS.contains(&key.as_str()));
     let staged =
         Table::stage(Arc::clone(&target.catalog), &name, creation.with_properties(own)).await?;
+    // DuckDB writes its manifests there before the table exists.
+    staged.storage().create_folder(&staged.metadata_folder()).await?;
     let commit = Commit::create(staged.metadata());
     let updates = [commit.updates(), &[TableUpdate::SetProperties { updates: foreign }]].concat();
     let commit = Commit::new(commit.requirements().to_vec(), updates);
