@@ -34,6 +34,11 @@ mod ident;
 pub mod inspect;
 pub mod maintenance;
 pub mod manifest;
+#[cfg(feature = "internal")]
+#[doc(hidden)]
+pub mod materialized_view;
+#[cfg(not(feature = "internal"))]
+pub(crate) mod materialized_view;
 mod ownership;
 #[cfg(feature = "internal")]
 #[doc(hidden)]
@@ -68,4 +73,6 @@ pub(crate) use spec::json_file::from_exact_json;
 #[cfg(feature = "internal")]
 pub use table::Read as TableRead;
 pub use table::Table;
+#[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+pub(crate) use table::all_namespaces;
 pub use uuid;

@@ -48,7 +48,10 @@ def _array(value: Any) -> pyarrow.Array:
         return pyarrow.array([decimal.Decimal(value)])
     if pandas and isinstance(value, pandas.Timestamp) and value.nanosecond:
         return pyarrow.array([value.value], pyarrow.timestamp("ns", value.tz and "UTC"))
-    return pyarrow.array([value])
+    if isinstance(value, decimal.Decimal) and not value.is_finite():
+        raise ValueError(f"a decimal cannot be {value}")
+    numpy = sys.modules.get("numpy")
+    return pyarrow.array(numpy.array([value]) if numpy and isinstance(value, numpy.datetime64) else [value])
 
 
 def stream_of(data: object) -> object:
@@ -56,17 +59,31 @@ def stream_of(data: object) -> object:
     import pyarrow
 
     pandas = sys.modules.get("pandas")
-    if pandas and isinstance(data, pandas.DataFrame):
-        # An index without a name only numbers the rows.
-        is_named = any(name is not None for name in data.index.names)
-        try:
-            return pyarrow.Table.from_pandas(data, preserve_index=is_named)
-        except (pyarrow.ArrowException, OverflowError, ValueError) as cause:
-            raise DataError(f"the frame cannot be read as a table: {cause}") from None
-    if not hasattr(data, "__arrow_c_stream__"):
+    is_frame = pandas and isinstance(data, pandas.DataFrame)
+    if not is_frame and not hasattr(data, "__arrow_c_stream__"):
         advice = "; collect it first" if hasattr(data, "collect") else ""
         raise ProgrammingError(f"expected a data frame or an Arrow stream, not {type(data).__name__}{advice}")
-    return data
+    try:
+        # pyarrow mends what some libraries export, such as the columns of Polars that hold only nulls.
+        rows = _from_pandas(data).to_reader() if is_frame else pyarrow.RecordBatchReader.from_stream(data)
+    except (pyarrow.ArrowException, OverflowError, ValueError) as cause:
+        raise DataError(f"this {type(data).__name__} cannot be read as a table: {cause}") from None
+    for field in rows.schema:
+        if getattr(field.type, "extension_name", None) == "pandas.period":
+            raise DataError(f"column {field.name} holds periods, which have no SQL type; convert it with to_timestamp()")
+    return rows
+
+
+def _from_pandas(frame: pandas.DataFrame) -> pyarrow.Table:
+    import pyarrow
+
+    # An index without a name only numbers the rows.
+    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    levels = {name: frame.index.get_level_values(name) for name in named}
+    table = pyarrow.Table.from_pandas(frame, preserve_index=False)
+    for name, values in levels.items():
+        table = table.append_column(str(name), pyarrow.array(values))
+    return table
 
 
 def to_pandas(table: pyarrow.Table) -> pandas.DataFrame:

@@ -1,18 +1,24 @@
 //! Python's data as tables.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use futures::{StreamExt, stream};
 use iceberg_datafusion::arrow::array::{RecordBatch, RecordBatchReader};
 use iceberg_datafusion::arrow::datatypes::{Schema, SchemaRef};
 use iceberg_datafusion::arrow::error::ArrowError;
 use iceberg_datafusion::datafusion::catalog::{MemTable, TableProvider};
+use iceberg_datafusion::datafusion::datasource::{ViewTable, provider_as_source};
 use iceberg_datafusion::datafusion::error::Result;
+use iceberg_datafusion::datafusion::logical_expr::LogicalPlanBuilder;
 use iceberg_datafusion::datafusion::physical_plan::stream::{
     RecordBatchReceiverStream, RecordBatchStreamAdapter,
 };
 use iceberg_datafusion::datafusion::prelude::SessionConfig;
 use iceberg_datafusion::one_pass_table;
+
+/// Scans of one name count as the same, so each frame has a number.
+static FRAMES: AtomicU64 = AtomicU64::new(0);
 
 type Reader = Box<dyn RecordBatchReader + Send>;
 
@@ -42,7 +48,14 @@ fn batches(
 /// Reads all the batches now.
 pub(crate) fn in_memory(reader: Reader, config: &SessionConfig) -> Result<Arc<dyn TableProvider>> {
     let (schema, batches) = batches(reader, config.batch_size());
-    Ok(Arc::new(MemTable::try_new(schema, vec![batches.collect::<Result<_, _>>()?])?))
+    let rows = Arc::new(MemTable::try_new(schema, vec![batches.collect::<Result<_, _>>()?])?);
+    // As a view, it takes no INSERT that was meant for a table of the same name.
+    let scan = LogicalPlanBuilder::scan(
+        format!("frame{}", FRAMES.fetch_add(1, Ordering::Relaxed)),
+        provider_as_source(rows),
+        None,
+    )?;
+    Ok(Arc::new(ViewTable::new(scan.build()?, None)))
 }
 
 /// Reads them as the first statement that scans the table needs them.

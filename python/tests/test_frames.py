@@ -129,3 +129,22 @@ def test_what_is_no_frame_is_refused(db):
     db.unregister("gone")
     with pytest.raises(icesql.NotFoundError):
         db.sql("SELECT * FROM gone")
+
+
+def test_a_frame_takes_no_rows_that_were_meant_for_a_table(db):
+    db.register("t", pandas.DataFrame(FRESH))
+    with pytest.raises(icesql.ProgrammingError, match="write its namespace too"):
+        db.sql("INSERT INTO t SELECT * FROM t")
+    db.sql("INSERT INTO default.t SELECT * FROM t")
+    assert db.sql("SELECT count(*) FROM default.t").fetchall() == [(4,)]
+
+
+def test_odd_columns(db):
+    db.register("nulls", polars.DataFrame({"id": [3], "name": [None]}))
+    assert db.sql("INSERT INTO t SELECT * FROM nulls").rowcount == 1
+    for frame in [pandas.DataFrame(FRESH).set_index("id", **how) for how in [{"append": True}, {"drop": False}]]:
+        db.register("indexed", frame)
+        assert sorted(db.sql("FROM indexed").schema.names) == ["id", "name"]
+    for odd in [pandas.DataFrame({"p": pandas.period_range("2024-01", periods=2, freq="M")}), pandas.Series([1])]:
+        with pytest.raises(icesql.DataError):
+            db.register("odd", odd)

@@ -8,11 +8,13 @@ mod listener;
 mod options;
 mod postgres;
 mod tls;
+mod upkeep;
 mod users;
 
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use iceberg_core::storage::AllowedFolders;
 use iceberg_datafusion::Engine;
@@ -24,6 +26,7 @@ pub use self::lanes::STACK_SIZE;
 use self::listener::Listener;
 pub use self::options::{Limits, Options, TlsFiles, User};
 use self::tls::Tls;
+use self::upkeep::Job;
 use self::users::Users;
 pub use self::users::random_password;
 
@@ -66,14 +69,24 @@ pub struct Server {
     shared: Arc<Shared>,
     postgres: Option<Listener>,
     rest: Option<Listener>,
+    jobs: [(Job, Option<Duration>); 2],
 }
 
 impl Server {
     /// Checks the options and opens the ports. Clients wait until the server [runs](Self::run).
     pub async fn bind(engine: Engine, options: Options) -> Result<Self, Error> {
         options.check()?;
-        let Options { address, postgres_port, rest_port, users, tls, allowed_folders, limits } =
-            options;
+        let Options {
+            address,
+            postgres_port,
+            rest_port,
+            users,
+            tls,
+            allowed_folders,
+            limits,
+            maintain_every,
+            refresh_every,
+        } = options;
         let shared = Shared {
             engine,
             users: Arc::new(Users::new(users)?),
@@ -87,6 +100,7 @@ impl Server {
         };
         Ok(Self {
             shared: Arc::new(shared),
+            jobs: [(Job::Maintain, maintain_every), (Job::Refresh, refresh_every)],
             postgres: Listener::open(address, postgres_port, "--postgres").await?,
             rest: Listener::open(address, rest_port, "--rest").await?,
         })
@@ -104,7 +118,10 @@ impl Server {
 
     /// Serves until `stop` ends, and then drains. A commit that is under way is always awaited.
     pub async fn run(self, stop: impl Future<Output = ()>) {
-        let Self { shared, postgres, rest } = self;
+        let Self { shared, postgres, rest, jobs } = self;
+        for (job, pause) in jobs.into_iter().filter_map(|(job, pause)| Some((job, pause?))) {
+            shared.tasks.spawn(upkeep::repeat(Arc::clone(&shared), job, pause));
+        }
         if let Some(listener) = postgres {
             shared.tasks.spawn(postgres::serve(Arc::clone(&shared), listener));
         }

@@ -22,6 +22,10 @@ pub struct Options {
     pub allowed_folders: Vec<String>,
     /// No client can lift these.
     pub limits: Limits,
+    /// The pause between rounds of maintenance, if there are any.
+    pub maintain_every: Option<Duration>,
+    /// The same for refreshing materialized views.
+    pub refresh_every: Option<Duration>,
 }
 
 /// Somebody who may log in.

@@ -67,6 +67,8 @@ fn options(args: &ServeArgs, users: Vec<User>) -> Options {
         users,
         tls: tls.map(|(certificate, key)| TlsFiles { certificate, key }),
         allowed_folders: args.allow_folder.clone(),
+        maintain_every: args.maintain_every,
+        refresh_every: args.refresh_every,
         limits: Limits {
             connections: args.max_connections.into(),
             message_bytes: args.max_message_size,

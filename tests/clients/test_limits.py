@@ -90,6 +90,13 @@ def test_statement_time(serve):
             db.execute(ENDLESS)
 
 
+def test_a_join_without_matches_is_stopped_too(serve):
+    server = serve("--statement-timeout", "1s")
+    with pytest.raises(errors.QueryCanceled):
+        server.connect().execute("SELECT * FROM range(1000000) a, range(1000000) b WHERE a.value + b.value = -1")
+    eventually(server.is_idle)
+
+
 def test_an_idle_transaction(serve):
     server = serve("--idle-transaction-timeout", "1s")
     with server.connect() as idle, server.connect() as other:

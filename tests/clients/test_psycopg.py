@@ -83,6 +83,15 @@ def test_a_prepared_statement_sees_new_rows_and_refuses_new_columns(db, connect,
     assert count() == 2
 
 
+def test_what_would_mean_something_else_than_in_postgresql(db):
+    db.execute("CREATE TABLE t (numeric NUMERIC, b DECIMAL NOT NULL); ALTER TABLE t ADD COLUMN decimal NUMERIC")
+    db.execute("INSERT INTO t VALUES (19.99, 0.4, 0.001); COMMENT ON TABLE t IS $$it's$$")
+    assert rows(db, "SELECT * FROM t") == [(Decimal("19.99"), Decimal("0.4"), Decimal("0.001"))]
+    with pytest.raises(errors.FeatureNotSupported, match="power"):
+        db.execute("SELECT 2 ^ 10")
+    assert rows(db, "SELECT format('%I.%I is %L, 100%% %s', 'a', 'B c', 'it''s', 1)") == [("""a."B c" is 'it''s', 100% 1""",)]
+
+
 def test_columns_and_tags(db, trips):
     result = db.execute("SELECT id, fare, id, 1 AS id FROM trips")
     assert [(it.name, it.type_display) for it in result.description][:2] == [("id", "int8"), ("fare", "numeric(8,2)")]

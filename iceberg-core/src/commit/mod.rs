@@ -115,8 +115,7 @@ impl Commit {
             timestamp_ms: base.last_updated_ms,
             metadata_file: file.to_owned(),
         });
-        let kept =
-            next.property(keys::PREVIOUS_VERSIONS_MAX)?.unwrap_or(DEFAULT_LOGGED_VERSIONS).max(1);
+        let kept = next.logged_versions()?;
         next.metadata_log.drain(..next.metadata_log.len().saturating_sub(kept));
         Ok(next)
     }
@@ -169,4 +168,11 @@ impl Commit {
 /// The earliest time that keeps the snapshot log in strict order, whatever other writers' clocks say.
 pub(crate) fn after_log(metadata: &TableMetadata) -> i64 {
     metadata.snapshot_log.last().map_or(i64::MIN, |entry| entry.timestamp_ms.saturating_add(1))
+}
+
+impl TableMetadata {
+    /// How many earlier metadata files its log names at most.
+    pub(crate) fn logged_versions(&self) -> Result<usize> {
+        Ok(self.property(keys::PREVIOUS_VERSIONS_MAX)?.unwrap_or(DEFAULT_LOGGED_VERSIONS).max(1))
+    }
 }

@@ -8,8 +8,14 @@ use itertools::Itertools;
 
 use super::columns::{Column, booleans, longs, strings};
 use super::{Span, Subject};
-use crate::maintenance::count_expirable;
+use crate::clock::now_ms;
+use crate::maintenance::{count_expirable, max_snapshot_age_ms};
 use crate::manifest::{FileContent, ManifestFile, Metrics};
+use crate::materialized_view::Bookmarks;
+use crate::scan::Version;
+use crate::spec::{Datum, Type};
+use crate::storage::{canonical, is_inside};
+use crate::table::metadata_files;
 use crate::transaction::Attempt;
 use crate::write::target_file_size;
 use crate::{Result, Table};
@@ -22,14 +28,41 @@ const DELETED_PERCENT: u64 = 10;
 const DELETE_FILES_PER_DATA_FILE: u64 = 2;
 /// Fewer spare manifests than this cost a scan next to nothing.
 const SPARE_MANIFESTS: u64 = 20;
+/// Removing old metadata files reads them all, so it waits until this many, and a quarter of them, can go.
+const OLD_METADATA_FILES: usize = 100;
+/// As for any other orphan file.
+const MIN_METADATA_AGE_MS: i64 = 3 * 86_400_000;
 
-pub(super) struct Check {
-    topic: &'static str,
-    needs_attention: bool,
-    count: u64,
-    detail: String,
-    /// None for a table outside any catalog, which cannot be changed.
-    remedy: Option<String>,
+/// One row of `health`.
+pub struct Check {
+    /// What was looked at.
+    pub topic: &'static str,
+    /// Whether the remedy is worth its cost.
+    pub needs_attention: bool,
+    /// How many there are of what the topic names.
+    pub count: u64,
+    /// The same in words.
+    pub detail: String,
+    /// What would help.
+    pub remedy: Remedy,
+}
+
+/// What mends a table.
+pub enum Remedy {
+    /// Rewriting data files.
+    Compact {
+        /// Whether each file that has deletes is among them.
+        applies_deletes: bool,
+    },
+    /// Packing manifests.
+    RewriteManifests,
+    /// Expiry by the table's retention.
+    Expire,
+    /// Removing the orphans in the metadata folder.
+    RemoveMetadata {
+        /// In milliseconds from 1970.
+        older_than_ms: i64,
+    },
 }
 
 pub(super) fn columns() -> Vec<Column<Check>> {
@@ -38,21 +71,31 @@ pub(super) fn columns() -> Vec<Column<Check>> {
         ("needs_attention", |rows, _| booleans(rows, |check| Some(check.needs_attention))),
         ("count", |rows, _| longs(rows, |check| Some(check.count))),
         ("detail", |rows, _| strings(rows, |check| Some(&check.detail))),
-        ("remedy", |rows, _| strings(rows, |check| check.remedy.as_ref())),
+        ("remedy", |rows, subject| strings(rows, |check| check.remedy.call(&subject.table))),
     ]
 }
 
-pub(super) async fn checks(subject: Arc<Subject>) -> Result<Vec<Check>> {
+/// The health of a table's current version. Unless `bookmarks` are known, they are looked for if need be.
+pub async fn diagnose(table: &Table, bookmarks: Option<&Bookmarks>) -> Result<Vec<Check>> {
+    checks(Arc::new(Subject::new(table, &Version::Current)?), bookmarks.cloned()).await
+}
+
+pub(super) async fn checks(
+    subject: Arc<Subject>,
+    bookmarks: Option<Bookmarks>,
+) -> Result<Vec<Check>> {
     let table = &subject.table;
     let files = Files::count(&subject).await?;
     let listed = subject.manifests(Span::One).try_concat().await?;
     let listed = listed.into_iter().map(|(_, manifest)| manifest).collect_vec();
-    Ok(vec![
-        small_files(table, &files),
-        deletes(table, &files),
+    let mut checks = vec![
+        small_files(&files),
+        deletes(&files),
         manifests(table, &listed)?,
-        snapshots(table)?,
-    ])
+        snapshots(table, bookmarks.as_ref()).await?,
+    ];
+    checks.extend(old_metadata(table).await?);
+    Ok(checks)
 }
 
 #[derive(Default)]
@@ -94,7 +137,7 @@ impl Files {
     }
 }
 
-fn small_files(table: &Table, files: &Files) -> Check {
+fn small_files(files: &Files) -> Check {
     let Files { small, data, small_below, crowded, .. } = *files;
     Check {
         topic: "small files",
@@ -103,11 +146,11 @@ fn small_files(table: &Table, files: &Files) -> Check {
         detail: format!(
             "{small} of {data} data files are under {small_below} bytes; {crowded} are worth merging"
         ),
-        remedy: call(table, "rewrite_data_files", ""),
+        remedy: Remedy::Compact { applies_deletes: false },
     }
 }
 
-fn deletes(table: &Table, files: &Files) -> Check {
+fn deletes(files: &Files) -> Check {
     let Files { deletes, deleted_rows, data, rows, .. } = *files;
     let are_many = deleted_rows.saturating_mul(100) >= rows.saturating_mul(DELETED_PERCENT)
         || deletes >= data * DELETE_FILES_PER_DATA_FILE;
@@ -118,11 +161,7 @@ fn deletes(table: &Table, files: &Files) -> Check {
         detail: format!(
             "{deletes} delete files hold {deleted_rows} deletes against {rows} stored rows"
         ),
-        remedy: call(
-            table,
-            "rewrite_data_files",
-            ", options => map('delete-file-threshold', '1', 'remove-dangling-deletes', 'true')",
-        ),
+        remedy: Remedy::Compact { applies_deletes: true },
     }
 }
 
@@ -140,31 +179,88 @@ fn manifests(table: &Table, manifests: &[ManifestFile]) -> Result<Check> {
         needs_attention: count - needed >= SPARE_MANIFESTS,
         count,
         detail: format!("{count} manifests list what {needed} could"),
-        remedy: call(table, "rewrite_manifests", ""),
+        remedy: Remedy::RewriteManifests,
     })
 }
 
-fn snapshots(table: &Table) -> Result<Check> {
-    let (count, expirable) =
-        (table.metadata().snapshots().len(), count_expirable(table.metadata())?);
+async fn snapshots(table: &Table, bookmarks: Option<&Bookmarks>) -> Result<Check> {
+    let (count, (expirable, kept)) =
+        (table.metadata().snapshots().len(), count_expirable(table, bookmarks).await?);
+    let kept = if kept > 0 {
+        format!(", and {kept} more are kept for materialized views")
+    } else {
+        String::new()
+    };
     Ok(Check {
         topic: "snapshots",
         needs_attention: expirable > 0,
         count: count as u64,
-        detail: format!("{expirable} of {count} snapshots are past the table's retention"),
-        remedy: call(table, "expire_snapshots", ""),
+        detail: format!("{expirable} of {count} snapshots are past the table's retention{kept}"),
+        remedy: Remedy::Expire,
     })
 }
 
-/// A statement that can be run as it is, whatever the names hold.
-fn call(table: &Table, procedure: &str, more_arguments: &str) -> Option<String> {
-    let quoted = |name: &str| {
-        let is_plain = name.starts_with(|first: char| first.is_ascii_alphabetic())
-            && name.chars().all(|character| character.is_ascii_alphanumeric() || character == '_');
-        if is_plain { name.to_owned() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
-    };
-    let (catalog, ident) = (quoted(table.catalog()?.name()), table.ident()?);
-    let levels = ident.namespace().levels().iter().map(String::as_str).chain([ident.name()]);
-    let name = levels.map(quoted).join(".").replace('\'', "''");
-    Some(format!("CALL {catalog}.system.{procedure}(table => '{name}'{more_arguments})"))
+/// `None` until a version has left the table's log, or if such versions lie where none is deleted.
+async fn old_metadata(table: &Table) -> Result<Option<Check>> {
+    let (metadata, folder) = (table.metadata(), table.metadata_folder());
+    let log = metadata.metadata_log.len();
+    if log < metadata.logged_versions()?
+        || !is_inside(&canonical(&folder), &canonical(metadata.location()))
+    {
+        return Ok(None);
+    }
+    let files = table.storage().or_unlisted(metadata_files(table.storage(), &folder).await)?;
+    let unlogged = files.len().saturating_sub(log + 1);
+    let older_than_ms =
+        now_ms().saturating_sub(max_snapshot_age_ms(metadata)?.max(MIN_METADATA_AGE_MS));
+    let old = files.iter().filter(|file| file.modified_ms < older_than_ms).count().min(unlogged);
+    Ok((unlogged > 0).then(|| Check {
+        topic: "metadata files",
+        needs_attention: old >= OLD_METADATA_FILES.max(unlogged / 4),
+        count: unlogged as u64,
+        detail: format!("{old} of {unlogged} metadata files that have left the log are past the table's retention"),
+        remedy: Remedy::RemoveMetadata { older_than_ms },
+    }))
+}
+
+impl Remedy {
+    /// The name of the procedure.
+    pub fn procedure(&self) -> &'static str {
+        match self {
+            Self::Compact { .. } => "rewrite_data_files",
+            Self::RewriteManifests => "rewrite_manifests",
+            Self::Expire => "expire_snapshots",
+            Self::RemoveMetadata { .. } => "remove_orphan_files",
+        }
+    }
+
+    /// A statement that can be run as it is, whatever the names hold. `None` for a table outside any catalog.
+    pub fn call(&self, table: &Table) -> Option<String> {
+        let quoted = |name: &str| {
+            let is_plain = name.starts_with(|first: char| first.is_ascii_alphabetic())
+                && name
+                    .chars()
+                    .all(|character| character.is_ascii_alphanumeric() || character == '_');
+            if is_plain { name.to_owned() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
+        };
+        let (catalog, ident) = (quoted(table.catalog()?.name()), table.ident()?);
+        let levels = ident.namespace().levels().iter().map(String::as_str).chain([ident.name()]);
+        let name = levels.map(quoted).join(".").replace('\'', "''");
+        let more = match self {
+            Self::Compact { applies_deletes: true } => {
+                ", options => map('delete-file-threshold', '1', 'remove-dangling-deletes', 'true')"
+                    .to_owned()
+            }
+            Self::RemoveMetadata { older_than_ms } => {
+                let time =
+                    Datum::Long(older_than_ms.saturating_mul(1000)).display(&Type::Timestamptz);
+                format!(
+                    ", older_than => '{time}', location => '{}'",
+                    table.metadata_folder().replace('\'', "''")
+                )
+            }
+            _ => String::new(),
+        };
+        Some(format!("CALL {catalog}.system.{}(table => '{name}'{more})", self.procedure()))
+    }
 }

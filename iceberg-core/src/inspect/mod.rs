@@ -19,6 +19,8 @@ use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use itertools::Itertools;
 
 use self::columns::{Column, Columns, RowStream};
+#[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+pub(crate) use self::health::{Check, Remedy, diagnose};
 use self::partitions::PartitionType;
 use crate::expr::Predicate;
 use crate::manifest::{ManifestContent, ManifestEntry, ManifestFile, Metrics};
@@ -213,7 +215,10 @@ impl Inspection {
             SystemTable::AllDataFiles => files(Span::All, Some(Data)),
             SystemTable::AllDeleteFiles => files(Span::All, Some(Deletes)),
             SystemTable::Health => {
-                table!(health::columns(), stream::once(health::checks(Arc::clone(subject))).boxed())
+                table!(
+                    health::columns(),
+                    stream::once(health::checks(Arc::clone(subject), None)).boxed()
+                )
             }
             SystemTable::PositionDeletes => {
                 let columns =

@@ -8,9 +8,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::retention::Retention;
 use super::unlisted_metadata::UnlistedMetadata;
-use crate::clock::now_ms;
 use crate::commit::Draft;
 use crate::manifest::FileContent;
+use crate::materialized_view::Bookmarks;
 use crate::ownership::reach::{self, IfMissing};
 use crate::ownership::{DeletableRoots, check_collectable};
 use crate::spec::{Snapshot, TableMetadata};
@@ -86,7 +86,19 @@ impl Garbage {
 }
 
 /// Removes the branches, tags and snapshots that retention lets go, then deletes the files that no snapshot reaches any more.
+///
+/// The snapshots that materialized views in the table's catalog need for their next refresh stay.
 pub async fn expire_snapshots(table: &Table, options: ExpireOptions) -> Result<Expired> {
+    expire_sparing(table, options, None).await
+}
+
+/// The same, with those snapshots if they are known.
+#[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+pub(crate) async fn expire_sparing(
+    table: &Table,
+    options: ExpireOptions,
+    bookmarks: Option<&Bookmarks>,
+) -> Result<Expired> {
     check_collectable(table, "expire snapshots")?;
     if options.retain_last == Some(0) {
         return Err(Error::invalid("retain_last must be at least 1"));
@@ -97,7 +109,7 @@ pub async fn expire_snapshots(table: &Table, options: ExpireOptions) -> Result<E
     versions.truncate(SURVEYED_VERSIONS);
     UnlistedMetadata::read(table, &versions, "expire snapshots").await?;
 
-    let retention = Retention { options: options.clone(), now_ms: now_ms() };
+    let retention = Retention::new(table, options.clone(), bookmarks).await?;
     let (before, after) = if options.dry_run {
         let mut draft = Draft::new(TableMetadata::clone(table.metadata()));
         retention.apply(table, &mut draft).await?;

@@ -15,6 +15,8 @@ mod table_path;
 mod unlisted_metadata;
 
 pub use self::check::{Problem, ProblemKind, check_table};
+#[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+pub(crate) use self::expire::expire_sparing;
 pub use self::expire::{ExpireOptions, Expired, expire_snapshots};
 pub use self::manifests::{RewriteManifestsOptions, RewrittenManifests, rewrite_manifests};
 #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
@@ -23,6 +25,6 @@ pub use self::orphans::{OrphanOptions, PrefixMismatch, remove_orphan_files};
 #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
 pub(crate) use self::overwrite::check_overwritable;
 pub use self::purge::drop_and_purge;
-pub(crate) use self::retention::count_expirable;
+pub(crate) use self::retention::{count_expirable, max_snapshot_age_ms};
 pub use self::table_path::{RewrittenTablePath, TablePathOptions, rewrite_table_path};
 pub use crate::ownership::claim_files;

@@ -8,6 +8,7 @@ use super::ExpireOptions;
 use crate::clock::now_ms;
 use crate::commit::{Draft, TableUpdate, keys};
 use crate::manifest::ManifestContent;
+use crate::materialized_view::Bookmarks;
 use crate::ownership::reach::{self, IfMissing};
 use crate::spec::{MAIN_BRANCH, RefKind, TableMetadata};
 use crate::transaction::{Attempt, Step};
@@ -17,8 +18,9 @@ const DEFAULT_MAX_SNAPSHOT_AGE_MS: i64 = 5 * 86_400_000;
 
 #[derive(Clone)]
 pub(super) struct Retention {
-    pub(super) options: ExpireOptions,
-    pub(super) now_ms: i64,
+    options: ExpireOptions,
+    now_ms: i64,
+    bookmarks: Bookmarks,
 }
 
 #[async_trait]
@@ -30,6 +32,26 @@ impl Step for Retention {
 }
 
 impl Retention {
+    /// Unless `bookmarks` are known, they are looked for only if there is something to expire.
+    pub(super) async fn new(
+        table: &Table,
+        options: ExpireOptions,
+        bookmarks: Option<&Bookmarks>,
+    ) -> Result<Self> {
+        let retention =
+            Self { options, now_ms: now_ms(), bookmarks: bookmarks.cloned().unwrap_or_default() };
+        Ok(match bookmarks.is_none() && retention.count(table.metadata())? > 0 {
+            true => Self { bookmarks: Bookmarks::beside(table).await, ..retention },
+            false => retention,
+        })
+    }
+
+    fn count(&self, table: &TableMetadata) -> Result<usize> {
+        let mut draft = Draft::new(table.clone());
+        self.remove_expired(&mut draft)?;
+        Ok(table.snapshots().len() - draft.metadata().snapshots().len())
+    }
+
     /// Removes from `draft`, which holds the metadata of `table`, whatever has expired.
     pub(super) async fn apply(&self, table: &Table, draft: &mut Draft) -> Result<()> {
         self.remove_expired(draft)?;
@@ -66,9 +88,8 @@ impl Retention {
 
     fn expired_snapshots(&self, table: &TableMetadata) -> Result<Vec<i64>> {
         let before = |age: i64| self.now_ms.saturating_sub(age);
-        let default_age =
-            table.property(keys::MAX_SNAPSHOT_AGE)?.unwrap_or(DEFAULT_MAX_SNAPSHOT_AGE_MS);
-        let default_cutoff = self.options.older_than_ms.unwrap_or(before(default_age));
+        let default_cutoff =
+            self.options.older_than_ms.unwrap_or(before(max_snapshot_age_ms(table)?));
         let default_count =
             self.options.retain_last.or(table.property(keys::MIN_SNAPSHOTS_TO_KEEP)?).unwrap_or(1);
 
@@ -96,6 +117,8 @@ impl Retention {
                 .map(|snapshot| snapshot.id),
         );
 
+        retained.extend(self.bookmarks.snapshots_of(table));
+
         for id in &self.options.snapshot_ids {
             table
                 .snapshot(*id)
@@ -116,11 +139,20 @@ impl Retention {
     }
 }
 
-/// How many snapshots an expiry with default options would remove now.
-pub(crate) fn count_expirable(table: &TableMetadata) -> Result<usize> {
-    let mut draft = Draft::new(table.clone());
-    Retention { options: ExpireOptions::default(), now_ms: now_ms() }.remove_expired(&mut draft)?;
-    Ok(table.snapshots().len() - draft.metadata().snapshots().len())
+pub(crate) fn max_snapshot_age_ms(table: &TableMetadata) -> Result<i64> {
+    Ok(table.property(keys::MAX_SNAPSHOT_AGE)?.unwrap_or(DEFAULT_MAX_SNAPSHOT_AGE_MS))
+}
+
+/// How many snapshots an expiry with default options would remove now, and how many more it would but for materialized views.
+pub(crate) async fn count_expirable(
+    table: &Table,
+    bookmarks: Option<&Bookmarks>,
+) -> Result<(usize, usize)> {
+    let retention = Retention::new(table, ExpireOptions::default(), bookmarks).await?;
+    let expirable = retention.count(table.metadata())?;
+    let past_retention =
+        Retention { bookmarks: Bookmarks::default(), ..retention }.count(table.metadata())?;
+    Ok((expirable, past_retention - expirable))
 }
 
 async fn remove_unused_definitions(table: &Table, draft: &mut Draft) -> Result<()> {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::rows::{RowReader, Side};
+use super::rows::{RowReader, Side, has_other_keys};
 use crate::columnar::Layout;
 use crate::expr::{Predicate, Rows};
 use crate::manifest::{
@@ -55,6 +55,35 @@ impl SnapshotChanges {
     /// Whether the commit both removed data files and added some.
     pub fn replaces_files(&self) -> bool {
         [0, 1].iter().all(|&side| self.files.iter().any(|change| change[side].is_none()))
+    }
+
+    /// Whether no row can have gone.
+    pub fn only_adds_files(&self) -> bool {
+        self.files.iter().all(|[before, _]| before.is_none())
+    }
+
+    /// About how many rows both sides read.
+    pub fn rows_to_read(&self) -> u64 {
+        let by_position = |task: &FileScanTask| -> u64 {
+            let deletes = task.deletes.iter().map(|entry| &entry.file);
+            deletes
+                .filter(|file| file.content == FileContent::PositionDeletes)
+                .map(|file| file.record_count)
+                .fold(0, u64::saturating_add)
+        };
+        let rows = self.files.iter().map(|change| match change {
+            [Some(before), Some(after)] if has_other_keys(after, before) => {
+                before.file().record_count
+            }
+            [Some(before), Some(after)] => by_position(after)
+                .abs_diff(by_position(before))
+                .min(before.file().record_count)
+                .max(1),
+            [before, after] => {
+                before.iter().chain(after).map(|task| task.file().record_count).sum()
+            }
+        });
+        rows.fold(0, u64::saturating_add)
     }
 
     /// The rows that were live before the commit, and no longer are.
@@ -169,6 +198,26 @@ impl Table {
         SnapshotChanges::new(self, schema, self.changed_files(snapshot, filter).await?.into())
     }
 
+    /// The same for all that differs between two snapshots. With no `start`, every row is new.
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) async fn changes_between(
+        &self,
+        start: Option<&Snapshot>,
+        end: &Snapshot,
+        schema: &Schema,
+        filter: &Predicate,
+    ) -> Result<SnapshotChanges> {
+        let before = match start {
+            Some(start) => self.manifests(start).await?,
+            None => Arc::default(),
+        };
+        SnapshotChanges::new(
+            self,
+            schema,
+            self.files_changed_since(&before, end, filter).await?.into(),
+        )
+    }
+
     async fn changed_files(
         &self,
         snapshot: &Snapshot,
@@ -189,15 +238,24 @@ impl Table {
                 )));
             }
         };
+        self.files_changed_since(&before, snapshot, filter).await
+    }
+
+    async fn files_changed_since(
+        &self,
+        before: &[ManifestFile],
+        snapshot: &Snapshot,
+        filter: &Predicate,
+    ) -> Result<Vec<FileChange>> {
         let after = self.manifests(snapshot).await?;
         let [removed, added] =
-            self.difference(&before, &after, ManifestContent::Data, filter).await?;
-        let deletes = self.difference(&before, &after, ManifestContent::Deletes, filter).await?;
+            self.difference(before, &after, ManifestContent::Data, filter).await?;
+        let deletes = self.difference(before, &after, ManifestContent::Deletes, filter).await?;
         let mut touched = self.files_reached_by(deletes, &after, filter).await?;
         let is_new: HashSet<_> = added.iter().map(identity).collect();
         touched.retain(|entry| !is_new.contains(&identity(entry)));
 
-        let old = self.delete_index(&before, removed.iter().chain(&touched).collect()).await?;
+        let old = self.delete_index(before, removed.iter().chain(&touched).collect()).await?;
         let new = self.delete_index(&after, added.iter().chain(&touched).collect()).await?;
         let task = |index: &DeleteIndex, entry: &ManifestEntry| {
             Ok::<_, Error>(Some(FileScanTask {

@@ -188,7 +188,7 @@ impl Deletes {
 }
 
 /// Whether `task` has an equality delete file that `than` lacks.
-fn has_other_keys(task: &FileScanTask, than: &FileScanTask) -> bool {
+pub(super) fn has_other_keys(task: &FileScanTask, than: &FileScanTask) -> bool {
     let known: HashSet<_> = than.deletes.iter().map(|delete| &delete.file.path).collect();
     task.deletes.iter().any(|delete| {
         delete.file.content == FileContent::EqualityDeletes && !known.contains(&delete.file.path)

@@ -16,6 +16,20 @@ pub struct FileScanTask {
 }
 
 impl FileScanTask {
+    /// For reading back a file that is not committed yet.
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn of_new_file(file: DataFile) -> Self {
+        let status = crate::manifest::EntryStatus::Added;
+        let entry = ManifestEntry {
+            status,
+            snapshot_id: 0,
+            sequence_number: 0,
+            file_sequence_number: None,
+            file,
+        };
+        Self { entry, deletes: Vec::new(), rows: Rows::All }
+    }
+
     /// The data file.
     pub fn file(&self) -> &DataFile {
         &self.entry.file

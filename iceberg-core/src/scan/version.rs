@@ -62,6 +62,7 @@ impl Table {
     }
 
     /// Tells the enclosing transaction, if any, that it depends on the rows of `version` that match `filter`.
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
     pub(crate) fn note_read_at(&self, version: &Version, filter: &Predicate) {
         self.note_read(|| {
             let last_commit = self.metadata().snapshot_log().last().map(|entry| entry.timestamp_ms);

@@ -406,7 +406,8 @@ impl Storage {
     #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
     pub(crate) async fn create_folder(&self, folder: &str) -> Result<()> {
         let Some(path) = local_path(&self.actual_location(folder)) else { return Ok(()) };
-        let failure = |cause: std::io::Error| Error::Invalid(format!("cannot create {folder}: {cause}"));
+        let failure =
+            |cause: std::io::Error| Error::Invalid(format!("cannot create {folder}: {cause}"));
         tokio::fs::create_dir_all(path).await.map_err(failure)
     }
 

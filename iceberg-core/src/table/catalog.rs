@@ -224,3 +224,33 @@ pub(crate) fn no_transactions(catalog: &str) -> Error {
 pub(crate) fn no_views(catalog: &str) -> Error {
     Error::Unsupported(format!("a view in catalog {catalog}"))
 }
+
+/// The namespaces at every depth below `top`, sorted.
+#[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+pub(crate) async fn all_namespaces(
+    catalog: &dyn Catalog,
+    top: Option<&Namespace>,
+) -> Result<Vec<Namespace>> {
+    let (mut all, mut pending) = (Vec::new(), vec![top.cloned()]);
+    while let Some(parent) = pending.pop() {
+        let mut children = match catalog.list_namespaces(parent.as_ref()).await {
+            // The last two are how a catalog without nested namespaces refuses.
+            Err(Error::NotFound { .. } | Error::Invalid(_) | Error::Unsupported(_))
+                if parent.is_some() =>
+            {
+                Vec::new()
+            }
+            children => children?,
+        };
+        // A server that ignores the parent would otherwise be asked for ever.
+        children.retain(|child| {
+            parent
+                .as_ref()
+                .is_none_or(|parent| child != parent && child.levels().starts_with(parent.levels()))
+        });
+        pending.extend(children.iter().cloned().map(Some));
+        all.append(&mut children);
+    }
+    all.sort();
+    Ok(all)
+}

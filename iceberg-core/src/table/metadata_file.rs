@@ -82,6 +82,12 @@ impl TableMetadata {
     pub(crate) fn deletes_old_versions(&self) -> bool {
         matches!(self.property(keys::DELETE_AFTER_COMMIT), Ok(Some(true)))
     }
+
+    /// False where `gc.enabled` forbids deleting its files.
+    #[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+    pub(crate) fn collects_garbage(&self) -> bool {
+        !matches!(self.property(keys::GC_ENABLED), Ok(Some(false)))
+    }
 }
 
 pub(crate) fn is_gzipped(metadata: &TableMetadata) -> bool {

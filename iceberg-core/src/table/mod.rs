@@ -15,6 +15,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
+#[cfg_attr(feature = "internal", visibility::make(pub), doc(hidden))]
+pub(crate) use self::catalog::all_namespaces;
 pub use self::catalog::{Adoption, Catalog};
 pub(crate) use self::catalog::{no_adoption, no_transactions, no_views};
 #[cfg(feature = "internal")]

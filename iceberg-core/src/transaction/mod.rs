@@ -105,6 +105,19 @@ impl Transaction {
         self.steps.insert(0, Box::new(unchanged::RowsUnchanged(read)));
     }
 
+    /// Makes the commit fail unless the table that it is played onto passes `check`.
+    pub(crate) fn require(
+        &mut self,
+        check: impl Fn(&TableMetadata) -> Result<()> + Send + Sync + 'static,
+    ) {
+        self.steps.insert(0, Box::new(Edit(move |draft: &mut Draft| check(draft.metadata()))));
+    }
+
+    /// The table as it was before.
+    pub(crate) fn base(&self) -> &Table {
+        &self.base
+    }
+
     /// The table with the changes so far to its definition and properties, for writing files that fit it.
     pub fn table(&self) -> &Table {
         &self.preview
@@ -180,7 +193,7 @@ impl Transaction {
     }
 
     /// Adds a step, after trying it so that a mistake is reported at once.
-    fn edit(
+    pub(crate) fn edit(
         &mut self,
         edit: impl Fn(&mut Draft) -> Result<()> + Send + Sync + 'static,
     ) -> Result<()> {

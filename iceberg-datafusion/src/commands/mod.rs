@@ -5,4 +5,7 @@ mod compaction;
 pub(crate) mod copy;
 pub(crate) mod ddl;
 pub(crate) mod dml;
+pub(crate) mod materialized;
+mod plans;
 pub(crate) mod procedures;
+mod spool;

@@ -1,11 +1,12 @@
 //! What one statement sees while it is planned and run.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::common::{DFSchema, ScalarValue, TableReference, plan_err};
+use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::execution::memory_pool::MemoryLimit;
@@ -15,9 +16,11 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, Query, TableFactor};
+use datafusion::sql::sqlparser::tokenizer::Span;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use iceberg_core::Table;
+use iceberg_core::catalog::Namespace;
 use icesql_functions::{Dialect, time_zone};
 use icesql_rules::{type_resolution, value_sizes};
 use parking_lot::Mutex;
@@ -26,7 +29,7 @@ use tracing::Instrument;
 
 use super::bind::Binder;
 use super::context_provider::{self, Planner};
-use super::lookup::{self, Found};
+use super::lookup::{self, Found, FullName};
 use super::relations::{Relation, Source};
 use super::{
     CurrentNamespace, Parameters, Sources, TemporaryViews, Variables, relations, versions,
@@ -36,6 +39,7 @@ use crate::names;
 use crate::provider::pinned::PinnedTables;
 use crate::provider::read_only::ReadOnly;
 use crate::provider::transaction::Transaction;
+use crate::provider::wap::Wap;
 use crate::syntax::parse;
 
 const MAX_VALUE_BYTES: usize = 512 << 20;
@@ -81,6 +85,8 @@ struct Attempt {
     /// By name and depth, so that a view only ever waits for deeper ones.
     views: Mutex<HashMap<(String, usize), PlannedView>>,
     reads_once: AtomicBool,
+    /// All that gives each view its meaning, as text.
+    views_read: Mutex<BTreeSet<String>>,
 }
 
 type PlannedView = Arc<OnceCell<LogicalPlan>>;
@@ -219,6 +225,49 @@ impl StatementContext {
         let mut inner = Self { parameters: Parameters::default(), ..self.at(place) };
         inner.views.push(name);
         Ok(inner)
+    }
+
+    /// Where the short names in a view's query lead.
+    pub(crate) fn place_of_view(
+        &self,
+        name: &FullName,
+        catalog: Option<&str>,
+        namespace: &Namespace,
+    ) -> Result<CurrentNamespace> {
+        // Each engine has its own alias for a catalog, so one that is not attached here means the view's own.
+        let named =
+            catalog.map(|catalog| self.sources().catalog(&names::exact(catalog, Span::empty())));
+        let catalog = named.transpose()?.flatten().unwrap_or_else(|| name.catalog.clone());
+        let namespace =
+            if namespace.levels().is_empty() { name.ident.namespace() } else { namespace };
+        Ok(CurrentNamespace { catalog: Some(catalog), namespace: namespace.clone() })
+    }
+
+    /// The context for a materialized view's query, which must mean the same whichever session refreshes it.
+    pub(crate) fn in_materialized_view(
+        &self,
+        name: String,
+        place: CurrentNamespace,
+        zone: &str,
+    ) -> Result<Self> {
+        let mut state = SessionState::clone(&self.state);
+        state.config_mut().set_extension(Arc::new(Wap::default()));
+        let options = state.config_mut().options_mut();
+        options.execution.time_zone = Some(zone.to_owned());
+        options.sql_parser.default_null_ordering =
+            ConfigOptions::default().sql_parser.default_null_ordering;
+        icesql_rules::use_optional_rewrites(options);
+        Self { state: Arc::new(state), attempt: Arc::default(), ..self.clone() }
+            .in_view(name, place)
+    }
+
+    pub(super) fn note_view_read(&self, definition: String) {
+        self.attempt.views_read.lock().insert(definition);
+    }
+
+    /// The definitions of the views that have been planned.
+    pub(crate) fn views_read(&self) -> BTreeSet<String> {
+        self.attempt.views_read.lock().clone()
     }
 
     /// Holds the plan of the view that this context is in, which is made once however often it is named.

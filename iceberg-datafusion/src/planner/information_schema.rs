@@ -1,4 +1,4 @@
-//! `information_schema`: one catalog's namespaces, tables, views and columns, read when it is scanned.
+//! `information_schema`: one catalog's namespaces, tables, views, columns and health, read when it is scanned.
 
 use std::sync::Arc;
 
@@ -18,8 +18,11 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::sql::sqlparser::ast::Ident;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use iceberg_core::catalog::{Catalog, TableIdent};
+use iceberg_core::inspect::{Check, diagnose};
+use iceberg_core::materialized_view::Bookmarks;
 use iceberg_core::spec::{Schema, Type};
 use iceberg_core::{Error, Table};
+use tokio::sync::OnceCell;
 
 use super::StatementContext;
 use crate::error::external;
@@ -36,13 +39,15 @@ enum Kind {
     Tables,
     Views,
     Columns,
+    Health,
 }
 
-const KINDS: [(&str, Kind); 4] = [
+const KINDS: [(&str, Kind); 5] = [
     ("schemata", Kind::Schemata),
     ("tables", Kind::Tables),
     ("views", Kind::Views),
     ("columns", Kind::Columns),
+    ("health", Kind::Health),
 ];
 
 /// The table that `[catalog.]information_schema.table` names, if `parts` has that form.
@@ -115,14 +120,20 @@ impl InformationTable {
             );
         }
         relations.retain(|(ident, _)| allows(filters, "table_name", ident.name()));
+        let bookmarks = &OnceCell::new();
         let loads: Vec<_> = relations
             .into_iter()
-            .map(|(ident, is_view)| self.rows_of(ident, is_view).boxed())
+            .map(|(ident, is_view)| self.rows_of(ident, is_view, bookmarks).boxed())
             .collect();
         futures::stream::iter(loads).buffered(CONCURRENT_LOADS).try_concat().await
     }
 
-    async fn rows_of(&self, ident: TableIdent, is_view: bool) -> Result<Vec<Row>> {
+    async fn rows_of(
+        &self,
+        ident: TableIdent,
+        is_view: bool,
+        bookmarks: &OnceCell<Bookmarks>,
+    ) -> Result<Vec<Row>> {
         let details = match (self.kind, is_view) {
             (Kind::Schemata | Kind::Tables, _) => {
                 Ok(vec![vec![if is_view { "VIEW" } else { "BASE TABLE" }.into()]])
@@ -138,6 +149,15 @@ impl InformationTable {
             (Kind::Columns, false) => Table::load(self.catalog.clone(), &ident)
                 .await
                 .map(|table| columns(table.metadata().schema())),
+            (Kind::Health, true) => Ok(Vec::new()),
+            (Kind::Health, false) => {
+                self.health(
+                    &ident,
+                    bookmarks.get_or_init(|| Bookmarks::in_catalog(&self.catalog)).await,
+                )
+                .boxed()
+                .await
+            }
         };
         let details = match details {
             // It was dropped after it was listed.
@@ -150,6 +170,33 @@ impl InformationTable {
             ident.name().into(),
         ];
         Ok(details.into_iter().map(|detail| [name.clone(), detail].concat()).collect())
+    }
+
+    /// A table that cannot be read has one row, which says why.
+    async fn health(&self, ident: &TableIdent, bookmarks: &Bookmarks) -> Result<Vec<Row>, Error> {
+        let rows = async {
+            let table = Table::load(self.catalog.clone(), ident).await?;
+            let row = |check: Check| {
+                vec![
+                    check.topic.into(),
+                    check.needs_attention.into(),
+                    check.count.cast_signed().into(),
+                    check.detail.into(),
+                    ScalarValue::Utf8(check.remedy.call(&table)),
+                ]
+            };
+            Ok(diagnose(&table, Some(bookmarks)).await?.into_iter().map(row).collect())
+        };
+        rows.await.or_else(|error| match error {
+            Error::NotFound { kind: "table", .. } => Err(error),
+            _ => Ok(vec![vec![
+                "unreadable".into(),
+                true.into(),
+                ScalarValue::Int64(None),
+                error.to_string().into(),
+                ScalarValue::Utf8(None),
+            ]]),
+        })
     }
 }
 
@@ -200,6 +247,13 @@ impl TableProvider for InformationTable {
             }
             Kind::Tables => vec![text("table_type")],
             Kind::Views => vec![text("view_definition"), text("dialect")],
+            Kind::Health => vec![
+                text("topic"),
+                Field::new("needs_attention", DataType::Boolean, true),
+                number("count"),
+                text("detail"),
+                text("remedy"),
+            ],
             Kind::Columns => vec![
                 text("column_name"),
                 number("ordinal_position"),

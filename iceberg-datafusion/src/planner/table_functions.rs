@@ -123,7 +123,7 @@ async fn incremental(
 }
 
 /// A scan name that no other has. The arguments would do, but they may hold secrets.
-pub(super) fn unique_name(function: &str) -> TableReference {
+pub(crate) fn unique_name(function: &str) -> TableReference {
     static NEXT: AtomicU64 = AtomicU64::new(1);
     TableReference::bare(format!("{function}#{}", NEXT.fetch_add(1, Ordering::Relaxed)))
 }

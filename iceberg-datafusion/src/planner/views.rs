@@ -4,16 +4,15 @@ use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::{plan_datafusion_err, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, cast};
-use datafusion::sql::sqlparser::tokenizer::Span;
 use iceberg_core::catalog::View;
 use iceberg_core::columnar;
+use iceberg_core::materialized_view::columns_digest;
 use icesql_functions::Dialect;
 use itertools::Itertools;
 
+use super::StatementContext;
 use super::lookup::FullName;
-use super::{CurrentNamespace, StatementContext};
 use crate::error::iceberg_error;
-use crate::names;
 use crate::provider::write::assign;
 use crate::sql_error::SqlError;
 use crate::syntax::{parse, render};
@@ -24,17 +23,22 @@ pub(super) async fn plan(
     view: &View,
     name: &FullName,
 ) -> Result<LogicalPlan> {
-    // Each engine has its own alias for a catalog, so one that is not attached here means the view's own.
-    let named = view
-        .default_catalog()
-        .map(|catalog| context.sources().catalog(&names::exact(catalog, Span::empty())));
-    let catalog = named.transpose()?.flatten().unwrap_or_else(|| name.catalog.clone());
-    let namespace =
-        Some(view.default_namespace()).filter(|namespace| !namespace.levels().is_empty());
-    let place = CurrentNamespace {
-        catalog: Some(catalog),
-        namespace: namespace.unwrap_or(name.ident.namespace()).clone(),
-    };
+    let place = context.place_of_view(name, view.default_catalog(), view.default_namespace())?;
+    let queries = view.representations().collect_vec();
+    let columns = columns_digest(view.schema().fields());
+    let by_name =
+        [render::VIEW_COLUMNS, render::SPARK_VIEW_COLUMNS].map(|key| view.properties().get(key));
+    context.note_view_read(
+        serde_json::json!([
+            name.ident.to_string(),
+            view.default_catalog(),
+            place.namespace.levels(),
+            queries,
+            columns,
+            by_name
+        ])
+        .to_string(),
+    );
     let context = context.in_view(name.quoted(), place)?;
     context.planned_view().get_or_try_init(|| plan_sql(&context, view, name)).await.cloned()
 }

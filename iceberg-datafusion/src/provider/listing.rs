@@ -37,19 +37,7 @@ pub(crate) async fn namespaces_under(
     catalog: &dyn Catalog,
     top: Option<&Namespace>,
 ) -> Result<Vec<Namespace>> {
-    let (mut all, mut pending) = (Vec::new(), namespaces(catalog, top).await?);
-    pending.retain(|child| {
-        top.is_none_or(|top| child != top && child.levels().starts_with(top.levels()))
-    });
-    while let Some(parent) = pending.pop() {
-        // A server that ignores the parent would otherwise be asked for ever.
-        let is_child =
-            |child: &Namespace| *child != parent && child.levels().starts_with(parent.levels());
-        pending.extend(namespaces(catalog, Some(&parent)).await?.into_iter().filter(is_child));
-        all.push(parent);
-    }
-    all.sort();
-    Ok(all)
+    iceberg_core::all_namespaces(catalog, top).await.map_err(external)
 }
 
 /// The tables in a namespace.

@@ -13,7 +13,7 @@ use datafusion::execution::memory_pool::MemoryLimit;
 const ALL_WRITERS: usize = 2 << 30;
 const ONE_WRITER: usize = 128 << 20;
 /// Without a limit, larger sources wait on disk.
-const ALL_MERGE_SOURCES: usize = 1 << 30;
+const ALL_SPOOLS: usize = 1 << 30;
 
 const FILE_LIST: usize = 64 << 20;
 
@@ -21,7 +21,7 @@ const FILE_LIST: usize = 64 << 20;
 #[derive(Debug, Default)]
 pub(crate) struct MemoryBudget {
     writers: Arc<AtomicUsize>,
-    merge_source_bytes: Arc<AtomicUsize>,
+    spooled_bytes: Arc<AtomicUsize>,
 }
 
 impl MemoryBudget {
@@ -79,14 +79,14 @@ impl Claim {
             .min(ALL_WRITERS)
     }
 
-    /// The place of one MERGE's source, which holds nothing yet.
-    pub(crate) fn of_merge_source(context: &TaskContext) -> Self {
-        Self::new(context, |budget| &budget.merge_source_bytes)
+    /// The place of rows that a statement reads ahead, such as a MERGE's source. It holds nothing yet.
+    pub(crate) fn of_spool(context: &TaskContext) -> Self {
+        Self::new(context, |budget| &budget.spooled_bytes)
     }
 
-    /// Records that the source holds this many bytes, and tells whether it may.
+    /// Records that it holds this many bytes, and tells whether it may.
     pub(crate) fn may_hold(&mut self, bytes: usize) -> bool {
-        self.resize(bytes) <= self.limit.map_or(ALL_MERGE_SOURCES, |limit| limit / 4)
+        self.resize(bytes) <= self.limit.map_or(ALL_SPOOLS, |limit| limit / 4)
     }
 }
 
@@ -128,7 +128,7 @@ mod tests {
 
     #[test]
     fn merge_sources_share_a_quarter() -> datafusion::error::Result<()> {
-        let [mut first, mut second] = statements()?.each_ref().map(Claim::of_merge_source);
+        let [mut first, mut second] = statements()?.each_ref().map(Claim::of_spool);
         assert!(first.may_hold(200) && second.may_hold(100));
         assert!(!second.may_hold(101));
         drop(first);

@@ -12,6 +12,7 @@ pub(crate) mod system;
 pub(crate) mod table;
 pub(crate) mod transaction;
 pub(crate) mod transforms;
+pub(crate) mod turns;
 pub(crate) mod wap;
 pub(crate) mod write;
 

@@ -134,6 +134,16 @@ impl PinnedTables {
         Ok(versions.entry(key).or_insert(table).clone())
     }
 
+    /// Lets the rest of the statement see a version that it has committed itself.
+    pub(crate) fn advance(&self, table: &Table) {
+        let origin = Key::origin_of(table);
+        let mut versions = self.versions.lock();
+        versions
+            .values_mut()
+            .filter(|own| Key::origin_of(own) == origin)
+            .for_each(|own| *own = table.clone());
+    }
+
     /// Records that the statement's outcome may depend on any row of `table`.
     pub(crate) fn note_read(&self, table: &Table) {
         self.read.lock().insert(table.metadata().uuid());

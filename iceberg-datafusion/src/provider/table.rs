@@ -88,6 +88,11 @@ impl IcebergTableProvider {
         Self { tasks: Some(tasks.into()), follows_commits: false, ..self }
     }
 
+    /// The same columns, as they were at a snapshot.
+    pub(crate) fn of_snapshot(&self, id: i64) -> Self {
+        Self { version: Version::Snapshot(id), follows_commits: false, ..self.clone() }
+    }
+
     /// The same table, whose structs lack these fields.
     pub(crate) fn without_nested(&self, ids: &[iceberg_core::spec::FieldId]) -> Result<Self> {
         let schema = Arc::new(self.schema.without_nested(ids).map_err(external)?);

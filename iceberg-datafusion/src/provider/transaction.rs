@@ -9,8 +9,11 @@ use iceberg_core::catalog::{Catalog, TableIdent, View};
 use iceberg_core::transaction::{
     self as table_changes, CatalogSnapshot, CatalogTransaction, NewFiles,
 };
+use iceberg_core::uuid::Uuid;
 use iceberg_core::{Error, Result, Table};
 use parking_lot::Mutex;
+
+use super::turns::{self, Turn};
 
 /// The name of the catalog, in memory, that holds a session's temporary tables.
 pub(crate) const TEMPORARY: &str = "$temporary";
@@ -21,6 +24,8 @@ pub(crate) struct Transaction {
     scope: Scope,
     /// Tables that no catalog holds, by how they were named.
     by_path: Mutex<HashMap<String, Table>>,
+    /// Those of an explicit transaction, by table.
+    turns: Mutex<HashMap<Uuid, Turn>>,
 }
 
 #[derive(Debug)]
@@ -66,7 +71,7 @@ impl Transaction {
     }
 
     fn new(scope: Scope) -> Arc<Self> {
-        Arc::new(Self { scope, by_path: Mutex::default() })
+        Arc::new(Self { scope, by_path: Mutex::default(), turns: Mutex::default() })
     }
 
     pub(crate) fn is_explicit(&self) -> bool {
@@ -144,6 +149,16 @@ impl Transaction {
         loaded
     }
 
+    /// Keeps unattended compaction off a table while the result is held or, in an explicit transaction, until that ends.
+    pub(crate) async fn take_turn(&self, table: &Table) -> Option<Turn> {
+        let uuid = table.metadata().uuid();
+        if self.turns.lock().contains_key(&uuid) {
+            return None;
+        }
+        let turn = turns::of_writer(table).await;
+        if self.is_explicit() { self.turns.lock().insert(uuid, turn) } else { Some(turn) }
+    }
+
     /// Takes a statement's changes to a table, with the files that they add, and gives the table as it then is.
     pub(crate) async fn apply(
         &self,
@@ -166,6 +181,7 @@ impl Transaction {
     /// Ends an explicit transaction, whatever the outcome.
     pub(crate) async fn commit(&self) -> Result<()> {
         let Scope::Explicit { shared, temporary } = &self.scope else { return Ok(()) };
+        let _turns = std::mem::take(&mut *self.turns.lock());
         let committed = async {
             if shared.has_changes()
                 && let Err(error) = self.check_tables_by_path().await
@@ -186,6 +202,7 @@ impl Transaction {
 
     /// Deletes the files that an explicit transaction has written.
     pub(crate) async fn rollback(&self) {
+        self.turns.lock().clear();
         if let Scope::Explicit { shared, temporary } = &self.scope {
             shared.rollback().await;
             temporary.rollback().await;

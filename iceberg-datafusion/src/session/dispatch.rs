@@ -22,7 +22,7 @@ use super::memory::LimitedPool;
 use super::prepared::Prepared;
 use super::{IcebergSession, Outcome};
 use crate::commands::copy::{self, Copied};
-use crate::commands::{analyze, ddl, dml, procedures};
+use crate::commands::{analyze, ddl, dml, materialized, procedures};
 use crate::error::ErrorKind;
 use crate::planner::{CurrentNamespace, Parameters, StatementContext, lookup};
 use crate::syntax::ast::ddl::Ddl;
@@ -57,6 +57,9 @@ pub(super) fn execute<'a>(
             }
             Statement::Call(call) => {
                 procedures::call(context, call.clone()).boxed().await.map(rows)
+            }
+            Statement::Refresh(statement) => {
+                materialized::execute(context, statement).boxed().await.map(rows)
             }
             Statement::CopyTo(statement) => {
                 match copy::copy_to(context, statement.clone()).boxed().await? {
@@ -159,6 +162,7 @@ pub(super) fn describe<'a>(
             Statement::Show(statement) => {
                 return Ok(Some(ddl::show(context, statement.clone()).boxed().await?.schema()));
             }
+            Statement::Refresh(statement) => return materialized::describe(statement).map(Some),
             Statement::Call(call) => return procedures::describe(context, call).map(Some),
             Statement::Execute { name, arguments }
                 if let Some(prepared) = session.0.prepared.get(name) =>

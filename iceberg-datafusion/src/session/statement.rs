@@ -113,8 +113,12 @@ impl Statement {
                     | Ddl::DropNamespace { .. }
                     | Ddl::AlterView { .. }
                     | Ddl::DropTable { purge: true, .. }
+                    | Ddl::DropMaterializedView { purge: true, .. }
             ),
             ast::Statement::Execute { .. } => self.effective_tag() != "SELECT",
+            ast::Statement::Refresh(refresh) => {
+                matches!(refresh, ast::Refresh::One { explains: false, .. })
+            }
             tree => matches!(tree, ast::Statement::Dml(_)),
         }
     }

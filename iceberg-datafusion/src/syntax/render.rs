@@ -1,6 +1,7 @@
 //! Tables and views as the SQL that would create them.
 
 use iceberg_core::catalog::View;
+use iceberg_core::materialized_view::{self, Definition};
 use iceberg_core::spec::{
     Datum, Field, FieldId, Geospatial, NullOrder, PartitionField, Properties, Schema,
     SortDirection, TableMetadata, Transform, Type,
@@ -164,16 +165,11 @@ pub(crate) fn create_table(name: &str, metadata: &TableMetadata) -> String {
             comment(field)
         )
     };
+    let columns = metadata.schema().fields().iter().map(definition).format(",");
     let mut sql = format!(
-        "CREATE TABLE {name} ({})\nUSING iceberg",
-        metadata.schema().fields().iter().map(definition).format(",")
+        "CREATE TABLE {name} ({columns})\nUSING iceberg{}",
+        layout(metadata, table_properties(metadata))
     );
-    let partitioning = partitioning(metadata);
-    if !partitioning.is_empty() {
-        sql += &format!("\nPARTITIONED BY ({})", partitioning.join(", "));
-    }
-    sql += &format!("\nLOCATION {}", literal(metadata.location()));
-    sql += &comment_and_properties(table_properties(metadata));
     if let Some(order) = sort_order(metadata) {
         // LOCALLY leaves the distribution mode as the properties have it.
         sql += &format!(";\nALTER TABLE {name} WRITE LOCALLY ORDERED BY {order}");
@@ -184,18 +180,48 @@ pub(crate) fn create_table(name: &str, metadata: &TableMetadata) -> String {
     sql
 }
 
+fn layout(metadata: &TableMetadata, properties: Properties) -> String {
+    let partitioning = partitioning(metadata);
+    let partitioning = if partitioning.is_empty() {
+        String::new()
+    } else {
+        format!("\nPARTITIONED BY ({})", partitioning.join(", "))
+    };
+    format!(
+        "{partitioning}\nLOCATION {}{}",
+        literal(metadata.location()),
+        comment_and_properties(properties)
+    )
+}
+
+pub(crate) fn create_materialized_view(
+    name: &str,
+    metadata: &TableMetadata,
+    definition: &Definition,
+) -> String {
+    let mut properties = table_properties(metadata);
+    properties.retain(|key, _| !key.starts_with(materialized_view::PREFIX));
+    let sql = in_dialect(&definition.dialect, &definition.sql);
+    format!("CREATE MATERIALIZED VIEW {name}{}\nAS {sql}", layout(metadata, properties))
+}
+
+fn in_dialect(dialect: &str, sql: &str) -> String {
+    match Dialect::named(dialect) {
+        Some(Dialect::Icesql) => sql.to_owned(),
+        _ => format!("-- in the dialect {}\n{sql}", quote(dialect).replace('\n', " ")),
+    }
+}
+
 pub(crate) fn create_view(name: &str, view: &View) -> String {
     let columns = view
         .schema()
         .fields()
         .iter()
         .map(|field| format!("\n  {}{}", quote(field.name()), comment(field)));
-    let sql = match view_queries(view).first() {
-        Some((name, dialect, sql)) if *dialect != Some(Dialect::Icesql) => {
-            format!("-- in the dialect {}\n{sql}", quote(name).replace('\n', " "))
-        }
-        first => first.map_or("", |(_, _, sql)| *sql).to_owned(),
-    };
+    let sql = view_queries(view)
+        .first()
+        .map(|(dialect, _, sql)| in_dialect(dialect, sql))
+        .unwrap_or_default();
     format!(
         "CREATE VIEW {name} ({}){}\nAS {sql}",
         columns.format(","),

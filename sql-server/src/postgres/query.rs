@@ -44,7 +44,7 @@ impl Query {
         tokens: &[Located],
         origin: Origin,
     ) -> Result<Self> {
-        let respelled = catalog::respell(sql, tokens)?;
+        let respelled = catalog::respell(sql, tokens, client.session.dialect())?;
         let origin = origin.filter(|_| respelled.sql.len() == sql.len());
         let dialect =
             if respelled.names_pg_catalog { Dialect::default() } else { client.session.dialect() };
@@ -79,7 +79,10 @@ impl Query {
 
     /// Its columns, if it gives rows.
     pub(super) async fn columns(&self) -> Result<Option<Vec<Column>>> {
-        if !matches!(self.statement.effective_tag(), "SELECT" | "SHOW" | "EXPLAIN" | "CALL") {
+        if !matches!(
+            self.statement.effective_tag(),
+            "SELECT" | "SHOW" | "EXPLAIN" | "CALL" | "REFRESH MATERIALIZED VIEW"
+        ) {
             return Ok(None);
         }
         let unknown = || {
@@ -123,6 +126,10 @@ impl Query {
             )),
             Outcome::Bytes(bytes) => Executed::Bytes(bytes),
             Outcome::Changed(rows) => Executed::Changed(tag, rows),
+            // It tells how the view will be refreshed.
+            Outcome::Done(message) if tag == "CREATE MATERIALIZED VIEW" => {
+                Executed::Noted(tag, message)
+            }
             _ => Executed::Done(match tag {
                 "CREATE NAMESPACE" => "CREATE SCHEMA",
                 "ALTER NAMESPACE" => "ALTER SCHEMA",
@@ -153,6 +160,8 @@ pub(super) enum Executed {
     Changed(&'static str, u64),
     /// Its tag.
     Done(&'static str),
+    /// Its tag, and a notice.
+    Noted(&'static str, String),
 }
 
 fn locate(error: SqlError, origin: &Origin) -> PgError {

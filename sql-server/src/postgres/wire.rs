@@ -146,6 +146,10 @@ impl Wire {
         self.send(NoticeResponse::new(PgError::new(code, message).fields("WARNING")))
     }
 
+    pub(super) fn notify(&mut self, message: &str) -> Result<()> {
+        self.send(NoticeResponse::new(PgError::new("00000", message).fields("NOTICE")))
+    }
+
     /// If it is dropped, the output keeps what was not written.
     pub(super) async fn flush(&mut self) -> Result<()> {
         let was_large = self.output.len() > BUFFER_BYTES;

@@ -40,6 +40,14 @@ pub(crate) struct ServeArgs {
     #[arg(long, value_name = "LOCATION")]
     pub(crate) allow_folder: Vec<String>,
 
+    /// Compact, expire and tidy every table this often, as CALL system.maintain() does
+    #[arg(long, value_name = "TIME", value_parser = duration, conflicts_with = "read_only")]
+    pub(crate) maintain_every: Option<Duration>,
+
+    /// Refresh every materialized view this often
+    #[arg(long, value_name = "TIME", value_parser = duration, conflicts_with = "read_only")]
+    pub(crate) refresh_every: Option<Duration>,
+
     /// What to print on standard error: info has each statement and request, debug also the work inside
     #[arg(long, value_name = "LEVEL", default_value = "info", ignore_case = true, value_parser = log_level())]
     pub(crate) log_level: LevelFilter,

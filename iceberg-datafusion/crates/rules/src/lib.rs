@@ -6,7 +6,8 @@
 //! | [`decorrelate`] | Turns subqueries into joins |
 //! | [`simplify`], `pushdown` | Simplify expressions, and move conditions toward the scans |
 //! | `shared_ctes`, `shifted_sums` | Compute once what a query repeats |
-//! | `joins`, `decimal`, `limits`, `filter`, `yielding` | Physical rules, for speed |
+//! | `joins`, `decimal`, `limits`, `filter` | Physical rules, for speed |
+//! | `yielding`, `detached` | Let a long join be cancelled |
 //! | `window`, `aggregate`, `hash_join`, `sort` | Operators in place of DataFusion's, built from `execution` |
 //!
 //! `selection` chooses which of DataFusion's own rules run beside them.
@@ -16,6 +17,7 @@
 mod aggregate;
 mod decimal;
 pub mod decorrelate;
+mod detached;
 mod estimate;
 mod execution;
 mod expressions;
@@ -46,6 +48,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use icesql_workarounds::rules::{self, LogicalRule, PhysicalRule};
 
+pub use self::options::use_optional_rewrites;
 pub use self::shared_ctes::MAY_BE_SHARED;
 
 type Plan = Arc<dyn ExecutionPlan>;

@@ -18,3 +18,8 @@ impl ConfigExtension for Options {
 pub(super) fn rewrites_are_on(config: &ConfigOptions) -> bool {
     config.extensions.get::<Options>().is_none_or(|options| options.optional_rewrites)
 }
+
+/// Undoes `SET icesql.optional_rewrites = false`.
+pub fn use_optional_rewrites(config: &mut ConfigOptions) {
+    config.extensions.insert(Options::default());
+}

@@ -59,5 +59,8 @@ fn wrap(node: Plan, allowed: usize) -> Result<Plan> {
         stacker::maybe_grow(1 << 20, 8 << 20, || wrap(input, allowed)).map(Transformed::yes)
     };
     let node = node.map_children(wrap_input).data()?;
+    if let Some(join) = node.downcast_ref().map(super::detached::detached).transpose()?.flatten() {
+        return Ok(join);
+    }
     Ok(if multiplies { Arc::new(CooperativeExec::new(node)) } else { node })
 }

@@ -18,8 +18,13 @@ const FIGURES: usize = 27;
 /// The lines of a deeper operator lose their start, so that there is room for its name.
 const MAX_INDENT: usize = 36;
 /// Operators that only pass batches from thread to thread.
-const PLUMBING: [&str; 4] =
-    ["CoalesceBatchesExec", "CoalescePartitionsExec", "CooperativeExec", "RepartitionExec"];
+const PLUMBING: [&str; 5] = [
+    "CoalesceBatchesExec",
+    "CoalescePartitionsExec",
+    "CooperativeExec",
+    "DetachedExec",
+    "RepartitionExec",
+];
 
 pub(super) fn draw(root: &dyn ExecutionPlan) -> String {
     let mut lines = vec![["rows".to_owned(), "time".to_owned(), "operator".to_owned()]];

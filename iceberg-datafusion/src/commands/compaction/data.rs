@@ -7,11 +7,12 @@ use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::ident;
-use futures::{FutureExt, StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use iceberg_core::expr::Predicate;
 use iceberg_core::manifest::DataFile;
 use iceberg_core::scan::FileScanTask;
 use iceberg_core::spec::{FormatVersion, Operation};
+use iceberg_core::transaction::SnapshotChange;
 use iceberg_core::{Table, write};
 use icesql_common::progress::counted;
 use itertools::Itertools;
@@ -44,9 +45,9 @@ impl Group for Vec<FileScanTask> {
     }
 }
 
-struct Rewrite {
-    state: SessionState,
-    branch: Branch,
+pub(super) struct Rewrite {
+    pub(super) state: SessionState,
+    pub(super) branch: Branch,
     strategy: Strategy,
     policy: Policy,
     spec_id: i32,
@@ -63,24 +64,8 @@ pub(crate) async fn rewrite(
     strategy: Strategy,
     mut options: Options,
 ) -> Result<Report> {
-    let metadata = table.metadata();
-    let mut policy =
-        Policy::read(&mut options, write::target_file_size(metadata).map_err(external)?)?;
-    policy.concurrency = policy.concurrency.min(state.config().target_partitions());
     let sweeps = options.flag("remove-dangling-deletes", false)?;
-    let rewrite = Arc::new(Rewrite {
-        state: reading_whole_files(state, 1),
-        branch: Branch::new(&PinnedTables::of(state).transaction, table, None)?,
-        strategy,
-        policy,
-        spec_id: options.number("output-spec-id", 0..)?.unwrap_or(metadata.spec().id()),
-        delete_file_threshold: options.number("delete-file-threshold", 0..)?.unwrap_or(usize::MAX),
-        delete_ratio_threshold: options.number("delete-ratio-threshold", 0.0..=1.0)?.unwrap_or(0.3),
-        keeps_sequence_number: options.flag("use-starting-sequence-number", true)?,
-    });
-    options.finish()?;
-    metadata.spec_by_id(rewrite.spec_id).map_err(external)?;
-
+    let rewrite = Rewrite::new(state, table, strategy, options)?;
     let groups = rewrite.groups(rewrite.branch.files(filter).await?);
     let (mut report, mut failures) = (Report::default(), 0);
     let mut commits = rewrite.policy.commits(&groups).collect_vec();
@@ -104,8 +89,37 @@ pub(crate) async fn rewrite(
 }
 
 impl Rewrite {
+    pub(super) fn new(
+        state: &SessionState,
+        table: &Table,
+        strategy: Strategy,
+        mut options: Options,
+    ) -> Result<Arc<Self>> {
+        let metadata = table.metadata();
+        let mut policy =
+            Policy::read(&mut options, write::target_file_size(metadata).map_err(external)?)?;
+        policy.concurrency = policy.concurrency.min(state.config().target_partitions());
+        let rewrite = Self {
+            state: reading_whole_files(state, 1),
+            branch: Branch::new(&PinnedTables::of(state).transaction, table, None)?,
+            strategy,
+            policy,
+            spec_id: options.number("output-spec-id", 0..)?.unwrap_or(metadata.spec().id()),
+            delete_file_threshold: options
+                .number("delete-file-threshold", 0..)?
+                .unwrap_or(usize::MAX),
+            delete_ratio_threshold: options
+                .number("delete-ratio-threshold", 0.0..=1.0)?
+                .unwrap_or(0.3),
+            keeps_sequence_number: options.flag("use-starting-sequence-number", true)?,
+        };
+        options.finish()?;
+        metadata.spec_by_id(rewrite.spec_id).map_err(external)?;
+        Ok(Arc::new(rewrite))
+    }
+
     /// Groups the files worth rewriting by partition. Those of other specs form one, as their rows may go anywhere.
-    fn groups(&self, mut tasks: Vec<FileScanTask>) -> Vec<Vec<FileScanTask>> {
+    pub(super) fn groups(&self, mut tasks: Vec<FileScanTask>) -> Vec<Vec<FileScanTask>> {
         let policy = &self.policy;
         tasks.retain(|task| {
             policy.rewrite_all
@@ -137,7 +151,7 @@ impl Rewrite {
     }
 
     /// Whether a file is to be rewritten whatever its size: for its spec, or for its deletes.
-    fn must_move(&self, task: &FileScanTask) -> bool {
+    pub(super) fn must_move(&self, task: &FileScanTask) -> bool {
         let deletes = task.deletes().iter().map(|entry| entry.file());
         let deleted: u64 =
             deletes.filter(|delete| is_file_scoped(delete)).map(DataFile::record_count).sum();
@@ -177,41 +191,73 @@ impl Rewrite {
 
     /// Rewrites some groups in one snapshot. Returns how many data files it adds, and delete files it removes.
     async fn replace(self: &Arc<Self>, groups: &[Vec<FileScanTask>]) -> Result<(usize, u64)> {
-        let table = &self.branch.table;
-        let mut destination = Destination::new(table)?.moving_rows();
+        let (destination, added) = self.write_groups(groups).await?;
+        let (removed, added) =
+            (groups.iter().flatten().map(|task| task.file().clone()), added.concat());
+        let count = added.len();
+        let committed =
+            self.branch.apply(self.change(&self.branch, removed, added), &destination).await?;
+        Ok((count, Self::removed_deletes(&self.branch, &committed)))
+    }
+
+    /// Gives the new files of each group.
+    pub(super) async fn write_groups(
+        self: &Arc<Self>,
+        groups: &[Vec<FileScanTask>],
+    ) -> Result<(Destination, Vec<Vec<DataFile>>)> {
+        let mut destination = Destination::new(&self.branch.table)?.moving_rows();
         destination.options.spec_id = Some(self.spec_id);
         destination.sharers = self.policy.at_once(groups);
-        let spawn = |group: Vec<_>| {
-            SpawnedTask::spawn(Arc::clone(self).write(destination.clone(), group).boxed())
+        let spawn = |(at, group): (usize, Vec<_>)| {
+            SpawnedTask::spawn(
+                Arc::clone(self)
+                    .write(destination.clone(), group)
+                    .map_ok(move |files| (at, files))
+                    .boxed(),
+            )
         };
-        let jobs =
-            futures::stream::iter(groups.to_vec()).map(spawn).buffer_unordered(destination.sharers);
+        let jobs = futures::stream::iter(groups.to_vec())
+            .enumerate()
+            .map(spawn)
+            .buffer_unordered(destination.sharers);
         let added = counted("file groups rewritten", jobs)
             .map(|job| job.map_err(|cause| DataFusionError::ExecutionJoin(cause.into()))?)
-            .try_concat()
+            .try_collect::<BTreeMap<_, _>>()
             .boxed();
-        let added: Vec<DataFile> = destination.new_files.discard_on_error(added.await).await?;
+        let added = destination.new_files.discard_on_error(added.await).await?;
+        Ok((destination, added.into_values().collect()))
+    }
 
-        let count = added.len();
-        let removed = groups.iter().flatten().map(|task| task.file().clone());
-        let mut change = self
-            .branch
+    /// The change to `branch`, which may be a later version than the one that was read.
+    pub(super) fn change(
+        &self,
+        branch: &Branch,
+        removed: impl IntoIterator<Item = DataFile>,
+        added: impl IntoIterator<Item = DataFile>,
+    ) -> SnapshotChange {
+        let change = branch
             .change(Operation::Replace)
             .remove_files(removed)
             .add_files(added)
             .drop_dangling_deletes();
-        if let Some(read) = table.metadata().current_snapshot()
-            && self.keeps_sequence_number
-            && table.metadata().format_version() > FormatVersion::V1
-        {
-            change = change.with_data_sequence_number(read.sequence_number());
+        let table = self.branch.table.metadata();
+        match table.current_snapshot() {
+            Some(read)
+                if self.keeps_sequence_number && table.format_version() > FormatVersion::V1 =>
+            {
+                change.with_data_sequence_number(read.sequence_number())
+            }
+            _ => change,
         }
-        let committed = self.branch.apply(change, &destination).await?;
+    }
+
+    /// How many delete files a commit to `branch` has removed.
+    pub(super) fn removed_deletes(branch: &Branch, committed: &Table) -> u64 {
         let new = committed
             .metadata()
             .current_snapshot()
-            .filter(|new| table.metadata().snapshot(new.id()).is_none());
-        Ok((count, new.and_then(|new| new.summary_count("removed-delete-files")).unwrap_or(0)))
+            .filter(|new| branch.table.metadata().snapshot(new.id()).is_none());
+        new.and_then(|new| new.summary_count("removed-delete-files")).unwrap_or(0)
     }
 
     async fn write(

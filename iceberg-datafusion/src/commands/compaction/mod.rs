@@ -3,8 +3,10 @@
 pub(crate) mod data;
 pub(crate) mod deletes;
 mod groups;
+mod moves;
 mod options;
 mod order;
+pub(crate) mod unattended;
 
 pub(crate) use self::options::Options;
 pub(crate) use self::order::Strategy;

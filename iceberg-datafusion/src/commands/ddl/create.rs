@@ -1,4 +1,4 @@
-//! CREATE TABLE and REPLACE TABLE, with or without a query.
+//! CREATE TABLE and REPLACE TABLE, with or without a query, and CREATE MATERIALIZED VIEW.
 
 use datafusion::common::plan_err;
 use datafusion::error::Result;
@@ -8,16 +8,17 @@ use futures::FutureExt;
 use iceberg_core::commit::TableCreation;
 use iceberg_core::spec::{Field, FormatVersion, Properties, Schema};
 use iceberg_core::transaction::Transaction;
-use iceberg_core::{Error, Table, columnar};
+use iceberg_core::{Error, Table, columnar, materialized_view};
 use itertools::Itertools;
 
 use super::{columns, like};
-use crate::commands::dml;
+use crate::commands::{dml, materialized};
 use crate::error::{ErrorKind, error_at, external};
 use crate::names;
 use crate::planner::StatementContext;
 use crate::planner::lookup::{self, Found};
 use crate::provider::wap::Wap;
+use crate::provider::write::refuse_materialized_view;
 use crate::syntax::ast::ddl::{ColumnType, CreateTable, Mode};
 
 pub(super) async fn table(context: &StatementContext, statement: CreateTable) -> Result<String> {
@@ -43,9 +44,11 @@ async fn attempt(context: &StatementContext, statement: CreateTable) -> Result<S
         columns,
         partitioning,
         location,
-        properties,
+        mut properties,
         query,
+        definition,
     } = statement;
+    let kind = if definition.is_some() { "materialized view" } else { "table" };
     let parts = names::parts(&name);
     if temporary && location.is_some() {
         return plan_err!("a temporary table belongs to the session, so it takes no LOCATION");
@@ -72,9 +75,26 @@ async fn attempt(context: &StatementContext, statement: CreateTable) -> Result<S
         (None, _) => None,
     };
 
-    let plan = match query {
-        Some(query) => Some(context.plan_query(*query).await?),
-        None => None,
+    let view = match (definition, &existing) {
+        (Some(_), Some(table)) if !materialized_view::is_view(table.metadata()) => {
+            return Err(error_at(
+                names::span(&parts),
+                format!("{} is a table, not a materialized view", name.quoted()),
+            ));
+        }
+        (Some(sql), _) => {
+            let definition = materialized::define(context, &name, sql);
+            properties.extend(definition.properties());
+            let query = materialized::Query::plan(context, &name, &definition).boxed().await?;
+            existing.iter().try_for_each(|table| query.check_apart_from(table))?;
+            Some(query)
+        }
+        (None, _) => existing.iter().try_for_each(refuse_materialized_view).map(|()| None)?,
+    };
+    let plan = match (&view, query) {
+        (Some(view), _) => Some(view.plan.clone()),
+        (None, Some(query)) => Some(context.plan_query(*query).await?),
+        (None, None) => None,
     };
     let fields = match &plan {
         Some(plan) if columns.is_empty() => {
@@ -120,6 +140,10 @@ async fn attempt(context: &StatementContext, statement: CreateTable) -> Result<S
     let with_rows = |rows: u64| format!(" with {rows} row{}", if rows == 1 { "" } else { "s" });
     let table = transaction.table().clone();
     let done = async {
+        if let Some(view) = &view {
+            let (rows, _) = view.fill(transaction).boxed().await?;
+            return Ok(format!("{}; it will be refreshed {}", with_rows(rows), view.outlook()));
+        }
         if (plan.is_some() || existing.is_some()) && existing.iter().chain([&table]).any(|table| is_audited(context, table)) {
             return plan_err!(
                 "this would change the main branch of {} unaudited; RESET spark.wap.branch and spark.wap.id first",
@@ -141,7 +165,7 @@ async fn attempt(context: &StatementContext, statement: CreateTable) -> Result<S
         table.abandon().await;
     }
     match done {
-        Ok(rows) => Ok(format!("{verb} table {}{rows}", name.quoted())),
+        Ok(rows) => Ok(format!("{verb} {kind} {}{rows}", name.quoted())),
         // Somebody else was quicker.
         Err(error) if mode == Mode::CreateIfAbsent && is_lost_race(&error) => exists(),
         Err(error) => Err(error),
@@ -169,7 +193,7 @@ fn format_version(properties: &Properties, existing: Option<&Table>) -> FormatVe
 
 /// The columns that hold a query's rows. That these rows have no nulls says nothing of later ones,
 /// so all are optional.
-pub(super) fn fields_of(plan: &LogicalPlan, version: FormatVersion) -> Result<Vec<Field>> {
+pub(crate) fn fields_of(plan: &LogicalPlan, version: FormatVersion) -> Result<Vec<Field>> {
     let fields = plan.schema().fields();
     if let Some(name) = fields.iter().map(|field| field.name()).duplicates().next() {
         return plan_err!(

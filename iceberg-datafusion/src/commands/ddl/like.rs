@@ -4,7 +4,7 @@ use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::ObjectName;
 use iceberg_core::TableRead;
 use iceberg_core::commit::{PartitionTerm, SortTerm, TableCreation};
-use iceberg_core::spec::{FormatVersion, Schema, Transform};
+use iceberg_core::spec::{FormatVersion, Schema, TableMetadata, Transform};
 
 use super::create;
 use crate::error::external;
@@ -31,8 +31,27 @@ pub(super) async fn creation(
     };
     table.note_read(|| Some(TableRead::Definition));
     let (metadata, schema) = (table.metadata(), table.metadata().schema());
-    let path =
-        |id| Some(schema.path(id)?.iter().map(|field| field.name().to_owned()).collect::<Vec<_>>());
+    let version = ("format-version".to_owned(), i64::from(metadata.format_version()).to_string());
+    let creation = TableCreation::new(Schema::clone(schema)).with_properties([version].into());
+    Ok((Schema::clone(schema), laid_out_like(metadata, creation, with_partitioning)))
+}
+
+/// Adds a table's sort order, and perhaps its partitioning, by the names of their columns.
+pub(crate) fn laid_out_like(
+    metadata: &TableMetadata,
+    creation: TableCreation,
+    with_partitioning: bool,
+) -> TableCreation {
+    let path = |id| {
+        Some(
+            metadata
+                .schema()
+                .path(id)?
+                .iter()
+                .map(|field| field.name().to_owned())
+                .collect::<Vec<_>>(),
+        )
+    };
     let order = metadata.sort_order().fields().iter().filter_map(|key| {
         Some(SortTerm::new(
             path(key.source_id())?,
@@ -41,10 +60,6 @@ pub(super) async fn creation(
             key.null_order(),
         ))
     });
-    let version = ("format-version".to_owned(), i64::from(metadata.format_version()).to_string());
-    let creation = TableCreation::new(Schema::clone(schema))
-        .with_sort_order(order.collect())
-        .with_properties([version].into());
     let live = metadata
         .spec()
         .fields()
@@ -56,5 +71,5 @@ pub(super) async fn creation(
                 .with_name(field.name()),
         )
     });
-    Ok((Schema::clone(schema), terms.fold(creation, TableCreation::with_partition_field)))
+    terms.fold(creation.with_sort_order(order.collect()), TableCreation::with_partition_field)
 }

@@ -15,8 +15,10 @@ use datafusion::logical_expr::TableType;
 use datafusion::sql::sqlparser::ast::{Ident, ObjectName};
 use iceberg_core::catalog::{Catalog, Namespace, TableIdent};
 use iceberg_core::spec::Properties;
-use iceberg_core::{Error, Table, maintenance};
+use iceberg_core::{Error, Table, maintenance, materialized_view};
 
+pub(crate) use self::create::fields_of;
+pub(crate) use self::like::laid_out_like;
 pub(crate) use self::show::show;
 pub(crate) use self::temporary_views::replace as replace_temporary_view;
 use crate::error::{ErrorKind, error_at, external, hinted, locate};
@@ -24,7 +26,8 @@ use crate::names;
 use crate::planner::lookup::{self, Found, FullName};
 use crate::planner::{CurrentNamespace, StatementContext};
 use crate::provider::listing;
-use crate::syntax::ast::ddl::{Alter, Ddl};
+use crate::provider::write::refuse_materialized_view;
+use crate::syntax::ast::ddl::{Alter, ColumnChange, Ddl};
 
 /// Runs a DDL statement, and says what it did.
 pub(crate) async fn execute(context: &StatementContext, statement: Ddl) -> Result<String> {
@@ -97,6 +100,11 @@ pub(crate) async fn execute(context: &StatementContext, statement: Ddl) -> Resul
                     _ => Ok(()),
                 })?;
             }
+            if let Alter::Columns(changes) = change.as_ref()
+                && !changes.iter().all(|(_, change)| matches!(change, ColumnChange::SetComment(_)))
+            {
+                refuse_materialized_view(&table)?;
+            }
             alter::table(context, &table, *change).await?;
             format!("Altered table {name}")
         }
@@ -105,6 +113,25 @@ pub(crate) async fn execute(context: &StatementContext, statement: Ddl) -> Resul
         }
         Ddl::DropTable { name, if_exists, purge } => {
             drop_table(context, &names::parts(&name), if_exists, purge).await?
+        }
+        Ddl::DropMaterializedView { name, if_exists, purge } => {
+            let parts = names::parts(&name);
+            match lookup::find(context, &parts).await? {
+                Some(Found::Table { table, suffix: None, .. })
+                    if materialized_view::is_view(table.metadata()) =>
+                {
+                    drop_table(context, &parts, if_exists, purge).await?;
+                    format!("Dropped materialized view {name}")
+                }
+                Some(_) => {
+                    return Err(error_at(
+                        names::span(&parts),
+                        format!("{name} is not a materialized view"),
+                    ));
+                }
+                None if if_exists => format!("There is no materialized view {name}"),
+                None => return Err(lookup::missing(context, "materialized view", &parts).await),
+            }
         }
         Ddl::CreateView(view) => views::create(context, *view).await?,
         Ddl::AlterView { name, set, remove } => {

@@ -8,9 +8,11 @@ use datafusion::sql::sqlparser::ast::{Ident, ObjectName};
 use glob::{MatchOptions, Pattern};
 use iceberg_core::TableRead;
 use iceberg_core::catalog::Namespace;
+use iceberg_core::materialized_view::Definition;
 
 use super::{describe, summarize};
-use crate::error::error_at;
+use crate::commands::materialized;
+use crate::error::{error_at, external};
 use crate::names;
 use crate::planner::lookup::{self, Found};
 use crate::planner::{StatementContext, functions};
@@ -22,13 +24,16 @@ use crate::syntax::render;
 /// Runs a SHOW or DESCRIBE statement.
 pub(crate) async fn show(context: &StatementContext, statement: Show) -> Result<RecordBatch> {
     match statement {
-        Show::List { what, within, pattern } => {
-            let within = within.as_ref().map(names::parts).unwrap_or_default();
+        Show::List { what, within: written, pattern } => {
+            let within = written.as_ref().map(names::parts).unwrap_or_default();
             let wanted =
                 |name: &str| pattern.as_deref().is_none_or(|pattern| is_like(name, pattern));
             let (column, found) = match what {
                 Listed::Catalogs => ("catalog", context.sources().catalog_names()),
                 Listed::Namespaces => ("namespace", namespaces(context, &within).await?),
+                Listed::MaterializedViews => {
+                    return materialized::list(context, written.as_ref(), &wanted).await;
+                }
                 Listed::Tables | Listed::Views => {
                     return relations(context, what, &within, &wanted).await;
                 }
@@ -74,7 +79,13 @@ pub(crate) async fn show(context: &StatementContext, statement: Show) -> Result<
             let sql = match definition(context, &name).await? {
                 Found::View { view, name } => render::create_view(&name.quoted(), &view),
                 Found::Table { table, name, .. } => {
-                    render::create_table(&describe::quoted(&name), table.metadata())
+                    let (name, metadata) = (describe::quoted(&name), table.metadata());
+                    match Definition::of(&table).map_err(external)? {
+                        Some(definition) => {
+                            render::create_materialized_view(&name, metadata, &definition)
+                        }
+                        None => render::create_table(&name, metadata),
+                    }
                 }
                 Found::Other { .. } => return Err(not_iceberg(&name)),
             };

@@ -102,7 +102,7 @@ pub(super) fn numbered(columns: Vec<Expr>) -> Vec<Expr> {
         .collect()
 }
 
-pub(super) fn null_of(field: &Field) -> Result<Expr> {
+pub(crate) fn null_of(field: &Field) -> Result<Expr> {
     Ok(lit(ScalarValue::try_new_null(&type_to_arrow(field.ty(), Layout::Views))?))
 }
 
@@ -236,6 +236,36 @@ impl Changes {
         files.added.extend(self.destination.finish(&state.task_ctx(), written).await?);
         Ok(files)
     }
+}
+
+/// Writes the files for a `query` of [`Input::Changes`] to the files `scanned`, in the mode of the table's `MERGE`.
+///
+/// If that is not set, small files are rewritten and large ones get deletes. Gives the number of rows, unless there are none.
+pub(crate) async fn prepare_changes(
+    state: &SessionState,
+    branch: &Branch,
+    query: LogicalPlan,
+    scanned: Vec<FileScanTask>,
+    destination: Destination,
+) -> Result<Option<(u64, SnapshotChange)>> {
+    const SMALL_BYTES: u64 = 1 << 20;
+    let table = branch.table.metadata();
+    let mut settings = Settings::of(table, "merge")?;
+    settings.merge_on_read |= !table.properties().contains_key("write.merge.mode")
+        && table.format_version() > FormatVersion::V1
+        && scanned.iter().map(|task| task.file().file_size_in_bytes()).sum::<u64>() > SMALL_BYTES;
+    let (dropped, filter) = (Vec::new(), Predicate::always());
+    let changes = Changes {
+        query,
+        _source_memory: None,
+        repeats: false,
+        scanned,
+        dropped,
+        filter,
+        settings,
+        destination,
+    };
+    changes.prepare(state, branch).boxed().await
 }
 
 /// Whether a delete file holds positions in just one data file.

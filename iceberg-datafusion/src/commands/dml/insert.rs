@@ -145,14 +145,8 @@ pub(crate) async fn create_as(
     mut transaction: Transaction,
     query: LogicalPlan,
 ) -> Result<u64> {
-    let state = context.state();
     let destination = Destination::new(transaction.table())?;
-    let given = query.schema().iter().map(|column| Some(Expr::from(column))).collect();
-    let rows = table_rows(context, destination.table.metadata().schema().fields(), given, query)?;
-    let files = async {
-        destination.finish(&state.task_ctx(), write(state, &rows, &destination).await?).await
-    };
-    let files = destination.new_files.discard_on_error(files.await).await?;
+    let files = write_query(context, &destination, query).await?;
     let count = files.iter().map(DataFile::record_count).sum();
     if context.pinned().has_read(&destination.table) {
         transaction.require_unchanged_rows();
@@ -166,6 +160,21 @@ pub(crate) async fn create_as(
         .await
         .map_err(external)?;
     Ok(count)
+}
+
+/// Writes the rows of `query`, whose columns are the table's in order.
+pub(crate) async fn write_query(
+    context: &StatementContext,
+    destination: &Destination,
+    query: LogicalPlan,
+) -> Result<Vec<DataFile>> {
+    let state = context.state();
+    let given = query.schema().iter().map(|column| Some(Expr::from(column))).collect();
+    let rows = table_rows(context, destination.table.metadata().schema().fields(), given, query)?;
+    let files = async {
+        destination.finish(&state.task_ctx(), write(state, &rows, destination).await?).await
+    };
+    destination.new_files.discard_on_error(files.await).await
 }
 
 async fn write(

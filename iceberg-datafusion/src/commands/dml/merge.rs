@@ -16,13 +16,16 @@ use iceberg_core::spec::{Field, MetadataColumn};
 use itertools::Itertools;
 
 use super::changes::{self, Changes, Settings};
-use super::merge_source::{self, Key};
 use super::new_row;
 use super::target::{TargetRows, condition, is_subquery};
+use crate::commands::spool;
 use crate::planner::lossy_text::Lineage;
 use crate::provider::write::Destination;
 use crate::syntax::ast::{Merge, MergeAction, MergeClause, MergeKind, Verb};
 use crate::syntax::parse;
+
+/// Up to this many distinct keys prune one by one, which buckets need. More prune by their range.
+const MAX_LISTED_KEYS: usize = 10_000;
 
 /// True in every source row, so null where the join found none.
 const IN_SOURCE: &str = "$in_source";
@@ -93,9 +96,12 @@ pub(super) async fn plan(
     let mut matchable = vec![on.clone()];
     let mut claim = None;
     if !keys.is_empty() {
-        let read = merge_source::read(context.state(), source, keys).await?;
+        let (of_target, of_source): (Vec<_>, _) = keys.into_iter().unzip();
+        let read = spool::read(context.state(), source, of_source, MAX_LISTED_KEYS).await?;
         (source, claim) = (read.plan, Some(read.claim));
-        matchable.extend(read.conditions);
+        matchable.extend(
+            read.keys.into_iter().zip(of_target).map(|(values, key)| values.condition(key)),
+        );
     }
     let filter = match conjunction(matchable).filter(|_| !keeps_target) {
         Some(matchable) => target.file_filter(&matchable)?,
@@ -225,7 +231,7 @@ async fn plan_clause(
 }
 
 /// The equalities between a column of the target and an expression over the source.
-fn keys(on: &Expr, source: &DFSchema, target: &DFSchema) -> Result<Vec<Key>> {
+fn keys(on: &Expr, source: &DFSchema, target: &DFSchema) -> Result<Vec<(Expr, Expr)>> {
     let mut keys = Vec::new();
     for part in split_conjunction(on) {
         let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = part else { continue };
@@ -249,7 +255,7 @@ fn keys(on: &Expr, source: &DFSchema, target: &DFSchema) -> Result<Vec<Key>> {
             .filter(|common| !common.is_floating() && !common.is_nested() && !common.is_null())
         {
             let source = of_source.as_ref().clone().cast_to(&data_type, source)?;
-            keys.push(Key { target: of_target.as_ref().clone(), source, data_type });
+            keys.push((of_target.as_ref().clone(), source));
         }
     }
     Ok(keys)

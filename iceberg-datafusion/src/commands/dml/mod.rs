@@ -9,7 +9,6 @@ mod delete_update;
 mod evolution;
 mod insert;
 mod merge;
-mod merge_source;
 mod new_row;
 mod registered;
 mod rerun;
@@ -24,17 +23,18 @@ use iceberg_core::expr::Predicate;
 use iceberg_core::spec::Operation;
 
 use self::changes::Changes;
-pub(crate) use self::changes::{deleted_positions, is_file_scoped};
+pub(crate) use self::changes::{deleted_positions, is_file_scoped, null_of, prepare_changes};
 #[cfg(feature = "cluster")]
 pub(crate) use self::copy_on_write::Unchanged;
-pub(crate) use self::insert::create_as;
+pub(crate) use self::insert::{create_as, write_query};
+pub(crate) use self::new_row::stored;
 pub(crate) use self::rerun::rerun_on_conflict;
 pub(crate) use self::target::{condition, file_filter};
 use crate::names;
 use crate::planner::StatementContext;
 use crate::planner::lookup::{self, Found};
 use crate::provider::write::{Branch, Destination};
-use crate::syntax::ast::Dml;
+use crate::syntax::ast::{Dml, Insert};
 
 /// Runs a statement, again after each conflict with another writer, and returns the number of rows it changed.
 pub(crate) fn execute<'a>(
@@ -117,6 +117,10 @@ async fn attempt(context: &StatementContext, statement: &Dml) -> Result<u64> {
     }
     let target = context.target(statement.table()).await?;
     let branch = Branch::for_rows(context.state(), &target.table, target.branch.as_deref())?;
+    let _turn = match statement {
+        Dml::Insert(Insert { overwrite: false, .. }) => None,
+        _ => context.transaction().take_turn(&target.table).await,
+    };
     let (branch, source) = evolution::evolve(context, branch, statement).boxed().await?;
     match plan(context, &target, &branch, statement, source, true).await? {
         Plan::Insert(insert) => insert.run(context.state(), &branch).boxed().await,

@@ -32,7 +32,7 @@ pub(super) fn position(fields: &[Field], name: &Ident) -> Result<usize> {
 }
 
 /// `value` as the type of `field`. In Spark's dialect, text and instants are made as its casts make them.
-pub(super) fn stored(
+pub(crate) fn stored(
     context: &StatementContext,
     mut value: Expr,
     schema: &DFSchema,

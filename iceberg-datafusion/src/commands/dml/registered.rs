@@ -13,7 +13,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlanBuilder};
 use datafusion::physical_plan::collect;
 
 use super::new_row;
-use crate::error::{ErrorKind, error_at};
+use crate::error::{ErrorKind, error_at, hinted};
 use crate::planner::StatementContext;
 use crate::planner::lossy_text::Lineage;
 use crate::syntax::ast::{Dml, Insert, InsertColumns};
@@ -27,6 +27,15 @@ pub(super) async fn insert(
     provider: Arc<dyn TableProvider>,
 ) -> Result<u64> {
     let span = names::span(&names::parts(statement.table()));
+    if provider.get_logical_plan().is_some() {
+        let message =
+            format!("{} belongs to this session, and can only be read", statement.table());
+        return Err(hinted(
+            span,
+            message,
+            Some("to mean a catalog's table, write its namespace too".to_owned()),
+        ));
+    }
     // DataFusion can lose the condition of a DELETE or UPDATE, so its tables get only the plainest INSERT.
     let Dml::Insert(Insert {
         table: _,

@@ -42,6 +42,7 @@ impl Procedure for AddFiles {
         arguments: &Arguments,
     ) -> Result<Vec<ArrayRef>> {
         let table = arguments.table(context, "table").await?;
+        crate::provider::write::refuse_materialized_view(&table)?;
         let source = Source::named(context, arguments, "source_table").await?;
         context.sources().check_allowed(&source.files().location())?;
         let everything = BTreeMap::new();

@@ -4,6 +4,7 @@ mod add_files;
 mod changelog_view;
 mod claim_files;
 mod file_source;
+mod maintain;
 mod maintenance;
 mod migrate;
 mod register_table;
@@ -42,6 +43,7 @@ const ALL: &[&dyn Callable] = &[
     &changelog_view::CreateChangelogView,
     &maintenance::ExpireSnapshots,
     &snapshots::FastForward,
+    &maintain::Maintain,
     &migrate::Migrate,
     &snapshots::PublishChanges,
     &register_table::RegisterTable,

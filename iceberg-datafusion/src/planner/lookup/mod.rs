@@ -405,3 +405,28 @@ async fn spell_namespace(catalog: &Arc<dyn Catalog>, levels: &[Ident]) -> Result
     }
     Ok(Namespace::new(spelled))
 }
+
+/// A namespace and those inside it. With no name, or that of a catalog, all of a catalog's.
+pub(crate) async fn namespaces_within(
+    context: &StatementContext,
+    parts: Option<&[Ident]>,
+) -> Result<(Arc<dyn Catalog>, Vec<Namespace>)> {
+    let (catalog, top) = match parts {
+        None => (context.current().require_catalog()?, None),
+        Some([name])
+            if let Some(catalog) = context.sources().catalog(name)?
+                && !listing::has_namespace(
+                    context.current().require_catalog()?.as_ref(),
+                    &Namespace::new([&name.value]),
+                )
+                .await? =>
+        {
+            (catalog, None)
+        }
+        Some(parts) => {
+            require_namespace(context, parts).await.map(|(catalog, top)| (catalog, Some(top)))?
+        }
+    };
+    let inner = listing::namespaces_under(catalog.as_ref(), top.as_ref()).await?;
+    Ok((catalog, top.into_iter().chain(inner).collect()))
+}

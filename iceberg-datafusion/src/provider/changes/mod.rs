@@ -1,5 +1,6 @@
 //! The rows that changed between snapshots: `table_appends`, `table_changes`, `t.changes` and changelog views.
 
+mod delta;
 mod net;
 mod read;
 
@@ -21,6 +22,7 @@ use iceberg_core::columnar::{Layout, field_to_arrow};
 use iceberg_core::scan::Version;
 use iceberg_core::spec::{FieldId, Operation, Schema, Snapshot};
 
+pub(crate) use self::delta::{Delta, SIGN};
 use self::read::ChangeReader;
 use super::convert::to_predicate;
 use crate::IcebergTableProvider;

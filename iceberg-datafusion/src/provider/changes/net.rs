@@ -33,7 +33,7 @@ const ROW_OVERHEAD: usize = 96;
 /// More passes than two to this power would take too long to be of use.
 const MAX_SPLITS: u32 = 8;
 
-const INSERT: &str = "INSERT";
+pub(super) const INSERT: &str = "INSERT";
 const DELETE: &str = "DELETE";
 const UPDATE_BEFORE: &str = "UPDATE_BEFORE";
 const UPDATE_AFTER: &str = "UPDATE_AFTER";
@@ -87,7 +87,7 @@ async fn unless_empty(batches: Batches) -> Result<Option<Batches>> {
     Ok(first.map(|first| stream::iter([Ok(first)]).chain(batches).boxed()))
 }
 
-fn all_as(change_type: &'static str, batches: Batches) -> Changes {
+pub(super) fn all_as(change_type: &'static str, batches: Batches) -> Changes {
     let label = move |batch: RecordBatch| Changed {
         columns: batch.columns().to_vec(),
         types: vec![change_type; batch.num_rows()],

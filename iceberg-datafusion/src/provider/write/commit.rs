@@ -30,7 +30,7 @@ use iceberg_core::transaction::{self as table_changes, RefChange, RefMode, Snaps
 use icesql_workarounds::tree::only_child;
 
 use super::{Destination, Input, WriteExec, Written};
-use crate::error::external;
+use crate::error::{ErrorKind, external};
 use crate::provider::pinned::PinnedTables;
 use crate::provider::transaction::Transaction;
 use crate::provider::wap::Wap;
@@ -84,6 +84,7 @@ impl Branch {
 
     /// The same for a statement that changes rows, which write-audit-publish may send elsewhere.
     pub(crate) fn for_rows(state: &dyn Session, table: &Table, name: Option<&str>) -> Result<Self> {
+        refuse_materialized_view(table)?;
         let (wap, transaction) = (Wap::of(state, table)?, &PinnedTables::of(state).transaction);
         match (wap.branch.as_deref(), name) {
             (None, _) => {
@@ -103,6 +104,11 @@ impl Branch {
                 ..Self::new(transaction, table, None)?
             }),
         }
+    }
+
+    /// The same branch in another version of the table.
+    pub(crate) fn at(&self, table: Table) -> Self {
+        Self { table, ..self.clone() }
     }
 
     /// The branch whose rows the statement reads.
@@ -181,6 +187,14 @@ impl Branch {
         }
         changes.add(change);
         self.transaction.apply(changes, Some(&destination.new_files)).await.map_err(external)
+    }
+}
+
+/// Fails for a table whose rows and columns are those of a query.
+pub(crate) fn refuse_materialized_view(table: &Table) -> Result<()> {
+    match iceberg_core::materialized_view::is_view(table.metadata()) {
+        true => Err(ErrorKind::ReadOnly.error(format!("{} is a materialized view, which only REFRESH and CREATE OR REPLACE MATERIALIZED VIEW change", table.name()))),
+        false => Ok(()),
     }
 }
 

@@ -26,7 +26,9 @@ use iceberg_core::write::{DataWriter, ROW_LINEAGE, WriteOptions, write_position_
 use roaring::RoaringTreemap;
 
 pub(crate) use self::assign::{Assign, assign, column_defaults, default_value};
-pub(crate) use self::commit::{Branch, Placement, insert_into, operation};
+pub(crate) use self::commit::{
+    Branch, Placement, insert_into, operation, refuse_materialized_view,
+};
 use self::exec::WriteExec;
 pub(crate) use self::messages::Written;
 #[cfg(feature = "cluster")]

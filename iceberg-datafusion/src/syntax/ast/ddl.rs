@@ -18,6 +18,7 @@ pub(crate) enum Ddl {
     AlterView { name: ObjectName, set: Properties, remove: Vec<String> },
     RenameView { name: ObjectName, to: ObjectName },
     DropView { name: ObjectName, if_exists: bool },
+    DropMaterializedView { name: ObjectName, if_exists: bool, purge: bool },
 }
 
 /// What to do if the thing to create does or does not exist.
@@ -41,6 +42,8 @@ pub(crate) struct CreateTable {
     pub(crate) location: Option<String>,
     pub(crate) properties: Properties,
     pub(crate) query: Option<Box<Query>>,
+    /// For a materialized view, its query as it was written.
+    pub(crate) definition: Option<String>,
 }
 
 #[derive(Clone)]
@@ -164,4 +167,5 @@ pub(crate) enum Listed {
     Namespaces,
     Tables,
     Views,
+    MaterializedViews,
 }

@@ -22,6 +22,7 @@ pub(crate) enum Statement {
     Ddl(Ddl),
     Show(Show),
     Call(Call),
+    Refresh(Refresh),
     CopyTo(CopyTo),
     Use(Use),
     Set(Setting),
@@ -103,6 +104,12 @@ impl Statement {
             Self::Ddl(Ddl::CreateNamespace { .. }) => "CREATE NAMESPACE",
             Self::Ddl(Ddl::AlterNamespace { .. }) => "ALTER NAMESPACE",
             Self::Ddl(Ddl::DropNamespace { .. }) => "DROP NAMESPACE",
+            Self::Refresh(Refresh::One { explains: true, .. }) => "EXPLAIN",
+            Self::Refresh(_) => "REFRESH MATERIALIZED VIEW",
+            Self::Ddl(Ddl::CreateTable(table)) if table.definition.is_some() => {
+                "CREATE MATERIALIZED VIEW"
+            }
+            Self::Ddl(Ddl::DropMaterializedView { .. }) => "DROP MATERIALIZED VIEW",
             Self::Ddl(Ddl::CreateTable(table)) if table.mode == Mode::Replace => "REPLACE TABLE",
             Self::Ddl(Ddl::CreateTable(_)) => "CREATE TABLE",
             Self::Ddl(Ddl::AlterTable { .. } | Ddl::RenameTable { .. }) => "ALTER TABLE",
@@ -125,6 +132,13 @@ impl Statement {
             Self::Deallocate(_) => "DEALLOCATE",
         }
     }
+}
+
+/// `[EXPLAIN] REFRESH MATERIALIZED VIEW name [FULL]`, or `REFRESH MATERIALIZED VIEWS [IN namespace]`.
+#[derive(Clone)]
+pub(crate) enum Refresh {
+    One { name: ObjectName, in_full: bool, explains: bool },
+    All { within: Option<ObjectName> },
 }
 
 /// What `USE` makes current.

@@ -138,6 +138,8 @@ fn any_statement(outer: &mut DFParser<'_>, sql: &str, dialect: Dialect) -> Resul
         Ok(Statement::Ddl(ddl))
     } else if let Some(show) = ddl::show(parser)? {
         Ok(Statement::Show(show))
+    } else if let Some(refresh) = ddl::refresh(parser)? {
+        Ok(Statement::Refresh(refresh))
     } else if parser.eat("CALL") {
         let procedure = parser.name()?;
         Ok(Statement::Call(Call { procedure, arguments: parser.list(argument)? }))

@@ -121,6 +121,7 @@ impl Words for Parser<'_> {
     fn string(&mut self) -> Result<String> {
         let text = match &self.peek_token_ref().token {
             Token::SingleQuotedString(text) | Token::EscapedStringLiteral(text) => text.clone(),
+            Token::DollarQuotedString(text) => text.value.clone(),
             Token::Word(word) if word.quote_style == Some('"') => word.value.clone(),
             _ => return self.unexpected("a string in single quotes"),
         };

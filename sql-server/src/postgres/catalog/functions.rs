@@ -80,6 +80,7 @@ const FUNCTIONS: &[(&str, &str, Run)] = &[
     // No lock can be taken.
     ("pg_advisory_unlock_all", "text", |_| some("")),
     ("quote_ident", "text", |call| Ok(call.text(0).map(quote_ident))),
+    ("format", "text", |call| call.text(0).map(|pattern| format(call, pattern)).transpose()),
     ("format_type", "text", |call| Ok(format_type(call))),
     ("pg_get_expr", "text", |call| Ok(call.text(0).map(str::to_owned))),
     ("pg_table_is_visible", "bool", |call| Ok(is_visible(call).map(|it| it.to_string()))),
@@ -141,6 +142,31 @@ fn current_setting(call: &Call<'_>) -> Result<Option<String>> {
         Err(_) if call.text(1).and_then(flag) == Some(true) => Ok(None),
         value => some(value?),
     }
+}
+
+fn format(call: &Call<'_>, pattern: &str) -> Result<String> {
+    let (mut text, mut rest, mut arguments) =
+        (String::new(), pattern, call.arguments.iter().skip(1));
+    while let Some((plain, after)) = rest.split_once('%') {
+        let kind = after.chars().next();
+        let value = match (kind, (kind != Some('%')).then(|| arguments.next()).flatten()) {
+            (Some('%'), _) => "%".to_owned(),
+            (Some('s'), Some(value)) => value.unwrap_or_default().to_owned(),
+            (Some('I'), Some(Some(name))) => quote_ident(name),
+            (Some('L'), Some(value)) => {
+                value.map_or("NULL".to_owned(), |text| format!("'{}'", text.replace('\'', "''")))
+            }
+            _ => {
+                return Err(PgError::new(
+                    code::BAD_SETTING,
+                    "format takes %s, %I and %L, each with an argument",
+                ));
+            }
+        };
+        text.extend([plain, &value]);
+        rest = &after[1..];
+    }
+    Ok(text + rest)
 }
 
 fn format_type(call: &Call<'_>) -> Option<String> {

@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use iceberg_datafusion::Dialect;
 use iceberg_datafusion::datafusion::sql::sqlparser::tokenizer::Token;
 use itertools::Itertools;
 
 use super::{functions, rewrite, table};
-use crate::postgres::error::Result;
+use crate::postgres::error::{PgError, Result, code};
 use crate::postgres::types::split_array;
 use crate::postgres::words::{Located, is_word};
 
@@ -32,14 +33,18 @@ pub(in crate::postgres) struct Respelled<'a> {
     pub(in crate::postgres) needs_rewriting: bool,
 }
 
-pub(in crate::postgres) fn respell<'a>(sql: &'a str, tokens: &[Located]) -> Result<Respelled<'a>> {
+pub(in crate::postgres) fn respell<'a>(
+    sql: &'a str,
+    tokens: &[Located],
+    dialect: Dialect,
+) -> Result<Respelled<'a>> {
     if sql.split_whitespace().eq(FIELDS_OF_TYPES.split(' ')) {
         let sql = "SELECT attrelid, attname, atttypid FROM pg_attribute WHERE false".into();
         return Ok(Respelled { sql, names_pg_catalog: true, needs_rewriting: true });
     }
     let (mut text, mut done, mut at) = (String::new(), 0, 0);
     while at < tokens.len() {
-        match edit(sql, tokens, at)? {
+        match edit(sql, tokens, at, dialect)? {
             Some((replaced, new)) => {
                 let bytes =
                     tokens[replaced.start].1.start.max(done)..tokens[replaced.end - 1].1.end;
@@ -74,7 +79,12 @@ pub(in crate::postgres) fn respell<'a>(sql: &'a str, tokens: &[Located]) -> Resu
 }
 
 /// The tokens to replace from `at` on, and their new text.
-fn edit(sql: &str, tokens: &[Located], at: usize) -> Result<Option<(Range<usize>, String)>> {
+fn edit(
+    sql: &str,
+    tokens: &[Located],
+    at: usize,
+    dialect: Dialect,
+) -> Result<Option<(Range<usize>, String)>> {
     let token = |distance: isize| {
         at.checked_add_signed(distance)
             .and_then(|at| tokens.get(at))
@@ -94,6 +104,16 @@ fn edit(sql: &str, tokens: &[Located], at: usize) -> Result<Option<(Range<usize>
             && *token(5) == Token::RParen =>
         {
             replace(6, &sql[tokens[at + 4].1.clone()])
+        }
+        // Without digits it would hold only whole numbers, where PostgreSQL's holds any.
+        word if is_word(word, "NUMERIC") || is_word(word, "DECIMAL") => {
+            is_bare_column_type(tokens, at).then(|| replace(1, "DECIMAL(38, 10)")).flatten()
+        }
+        Token::Caret if dialect == Dialect::Icesql => {
+            return Err(PgError::new(
+                code::UNSUPPORTED,
+                "^ is a power to PostgreSQL and the bitwise XOR to icesql, so the server refuses it; write power(x, y)",
+            ));
         }
         // Text is always ordered by its bytes.
         word if is_word(word, "COLLATE") => {
@@ -129,4 +149,20 @@ fn edit(sql: &str, tokens: &[Located], at: usize) -> Result<Option<(Range<usize>
         }
         _ => None,
     })
+}
+
+/// Whether the word at `at` is a type without arguments, in a column of `CREATE TABLE` or `ALTER TABLE`.
+fn is_bare_column_type(tokens: &[Located], at: usize) -> bool {
+    let is_any = |token: &Token, words: &[&str]| words.iter().any(|word| is_word(token, word));
+    let ends =
+        tokens.get(at + 1).is_none_or(|(next, _)| !matches!(next, Token::LParen | Token::Period));
+    let [(verb, _), .., (before, _), (name @ Token::Word(_), _)] = &tokens[..at] else {
+        return false;
+    };
+    let starts_column = matches!(before, Token::LParen | Token::Comma)
+        || is_any(before, &["ADD", "COLUMN", "EXISTS"]);
+    is_any(verb, &["CREATE", "ALTER", "REPLACE"])
+        && ends
+        && (is_word(name, "TYPE") || starts_column && !is_any(name, &["COLUMN"]))
+        && !tokens[..at].iter().any(|(token, _)| is_any(token, &["SELECT", "FROM"]))
 }

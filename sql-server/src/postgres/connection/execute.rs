@@ -148,6 +148,9 @@ impl Connection<'_> {
             None => match self.supervisor.run(async move { query.execute().await }).await? {
                 Executed::Rows(rows) => rows,
                 Executed::Bytes(bytes) => return self.copy_file_out(bytes).await.map(Some),
+                Executed::Noted(tag, message) => {
+                    return self.wire().notify(&message).map(|()| Some(tag.to_owned()));
+                }
                 Executed::Changed("INSERT", rows) => return Ok(Some(format!("INSERT 0 {rows}"))),
                 Executed::Changed(tag @ "TRUNCATE TABLE", _) | Executed::Done(tag) => {
                     return Ok(Some(tag.to_owned()));

@@ -118,7 +118,13 @@ impl Reader {
         if !self.read_text(style, &mut header, &mut 1)? {
             return Ok(());
         }
-        self.check_count(header.fields.len())?;
+        let advice = |error: PgError| {
+            malformed(format!(
+                "{}; it must be the first line, with no title above it",
+                error.message
+            ))
+        };
+        self.check_count(header.fields.len()).map_err(advice)?;
         let name = |field: &Option<Range<usize>>| {
             String::from_utf8_lossy(&header.bytes[field.clone().unwrap_or_default()])
                 .trim()

@@ -125,7 +125,16 @@ fn from_text(
     } else {
         scalar.sql_name.to_owned()
     };
-    let invalid = |text: &str| bad_text(text, &name);
+    let advice = match scalar.kind {
+        Kind::Date | Kind::Timestamp | Kind::Timestamptz => {
+            "; write the year first, as in 2026-01-31"
+        }
+        Kind::Numeric | Kind::Float4 | Kind::Float8 => {
+            "; it must fit, and have a point before its fraction"
+        }
+        _ => "",
+    };
+    let invalid = |text: &str| bad_text(text, &format!("{name}{advice}"));
     match scalar.kind {
         Kind::Bool => Ok(Arc::new(BooleanArray::from(each(texts, |text| {
             flag(text).ok_or_else(|| invalid(text))
@@ -140,11 +149,11 @@ fn from_text(
         })?),
         kind => {
             let parse = |texts: &[Option<&str>]| {
-                parse::scalars(
-                    texts.iter().map(|text| text.map(|text| time::as_postgres_reads(text, kind))),
-                    data_type,
-                    zone,
-                )
+                let texts: Vec<_> = texts
+                    .iter()
+                    .map(|text| text.map(|text| time::as_postgres_reads(text, kind)))
+                    .collect();
+                parse::scalars(texts.iter().map(Option::as_deref), data_type, zone)
             };
             parse(texts).ok_or_else(|| {
                 invalid(

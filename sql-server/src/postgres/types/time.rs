@@ -1,5 +1,6 @@
 //! Dates, times and intervals. PostgreSQL counts from the year 2000, in microseconds; finer digits are cut off.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use bytes::{BufMut, BytesMut};
@@ -206,8 +207,26 @@ pub(super) fn from_binary(
     })
 }
 
+/// The text in ISO's form, if its date is spelled in another way that has only one meaning.
+pub(super) fn as_postgres_reads(text: &str, kind: Kind) -> Cow<'_, str> {
+    const SPELLINGS: [&str; 7] =
+        ["%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%B %d %Y", "%B %d, %Y", "%d-%B-%Y", "%d %B %Y"];
+    let is_iso = matches!(text.as_bytes(), [_, _, _, _, b'-', _, _, b'-', _, b'0'..=b'9', ..]);
+    let has_date = matches!(kind, Kind::Date | Kind::Timestamp | Kind::Timestamptz);
+    let read = |spelling: &&str| {
+        let (date, rest) = chrono::NaiveDate::parse_and_remainder(text.trim(), spelling).ok()?;
+        // A year of two digits could be a day.
+        (chrono::Datelike::year(&date) >= 1000 && (rest.is_empty() || rest.starts_with([' ', 'T'])))
+            .then(|| format!("{date}{rest}"))
+    };
+    match (has_date && !is_iso).then(|| SPELLINGS.iter().find_map(read)).flatten() {
+        Some(iso) => without_offset(&iso, kind).to_owned().into(),
+        None => without_offset(text, kind).into(),
+    }
+}
+
 /// PostgreSQL passes over an offset in a value that has no zone, and pgjdbc always sends one.
-pub(super) fn as_postgres_reads(text: &str, kind: Kind) -> &str {
+fn without_offset(text: &str, kind: Kind) -> &str {
     let start = match kind {
         Kind::Date | Kind::Timestamp => "2000-01-01".len(),
         Kind::Time => "00:00".len(),

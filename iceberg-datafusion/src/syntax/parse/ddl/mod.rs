@@ -13,6 +13,7 @@ pub(crate) use self::columns::data_type_in;
 use super::Words;
 use crate::error::error_at;
 use crate::sql_error::Offsets;
+use crate::syntax::ast::Refresh;
 use crate::syntax::ast::ddl::{
     CreateTable, CreateView, Ddl, Listed, Mode, PartitionField, Show, Term,
 };
@@ -43,6 +44,11 @@ pub(crate) fn ddl(parser: &mut Parser<'_>, sql: &str) -> Result<Option<Ddl>> {
                 )?))));
             }
         }
+        if mode != Mode::Replace && parser.eat(&format!("{verb} MATERIALIZED VIEW")) {
+            return Ok(Some(Ddl::CreateTable(Box::new(create_materialized_view(
+                parser, mode, sql,
+            )?))));
+        }
         for (noun, temporary) in [("VIEW", false), ("TEMP VIEW", true), ("TEMPORARY VIEW", true)] {
             if mode != Mode::Replace && parser.eat(&format!("{verb} {noun}")) {
                 return Ok(Some(Ddl::CreateView(Box::new(create_view(
@@ -68,6 +74,9 @@ pub(crate) fn ddl(parser: &mut Parser<'_>, sql: &str) -> Result<Option<Ddl>> {
     } else if parser.eat("DROP TABLE") {
         let (if_exists, name) = dropped(parser)?;
         Ddl::DropTable { if_exists, name, purge: parser.eat("PURGE") }
+    } else if parser.eat("DROP MATERIALIZED VIEW") {
+        let (if_exists, name) = dropped(parser)?;
+        Ddl::DropMaterializedView { if_exists, name, purge: parser.eat("PURGE") }
     } else if parser.eat("DROP VIEW") {
         let (if_exists, name) = dropped(parser)?;
         Ddl::DropView { if_exists, name }
@@ -196,7 +205,50 @@ fn create_table(parser: &mut Parser<'_>, mode: Mode, temporary: bool) -> Result<
         location,
         properties,
         query,
+        definition: None,
     })
+}
+
+fn create_materialized_view(parser: &mut Parser<'_>, mode: Mode, sql: &str) -> Result<CreateTable> {
+    let (mode, name) = (refine(parser, mode)?, parser.name()?);
+    let (mut partitioning, mut location, mut properties) = (Vec::new(), None, Properties::new());
+    while !parser.eat("AS") {
+        if partitioning.is_empty() && parser.eat("PARTITIONED BY") {
+            partitioning = parser.list(columns::partition_field)?;
+        } else if location.is_none() && parser.eat("LOCATION") {
+            location = Some(parser.string()?);
+        } else if !comment_or_properties(parser, &mut properties)? {
+            return parser.unexpected("PARTITIONED BY, LOCATION, COMMENT, TBLPROPERTIES, or AS and a query that names the columns");
+        }
+    }
+    let (query, definition) = query_as_written(parser, sql)?;
+    let (query, definition, columns) = (Some(query), Some(definition), Vec::new());
+    Ok(CreateTable {
+        name,
+        mode,
+        temporary: false,
+        like: None,
+        columns,
+        partitioning,
+        location,
+        properties,
+        query,
+        definition,
+    })
+}
+
+/// Parses the statement if it is a REFRESH.
+pub(crate) fn refresh(parser: &mut Parser<'_>) -> Result<Option<Refresh>> {
+    let explains = parser.sees("EXPLAIN REFRESH") && parser.eat("EXPLAIN");
+    Ok(Some(if parser.eat("REFRESH MATERIALIZED VIEW") {
+        Refresh::One { name: parser.name()?, in_full: parser.eat("FULL"), explains }
+    } else if explains {
+        return parser.unexpected("REFRESH MATERIALIZED VIEW and one view");
+    } else if parser.eat("REFRESH MATERIALIZED VIEWS") {
+        Refresh::All { within: parser.eat("IN").then(|| parser.name()).transpose()? }
+    } else {
+        return Ok(None);
+    }))
 }
 
 fn create_view(
@@ -243,6 +295,7 @@ pub(crate) fn show(parser: &mut Parser<'_>) -> Result<Option<Show>> {
         ("SHOW DATABASES", Listed::Namespaces),
         ("SHOW TABLES", Listed::Tables),
         ("SHOW VIEWS", Listed::Views),
+        ("SHOW MATERIALIZED VIEWS", Listed::MaterializedViews),
     ];
     Ok(Some(if let Some((_, what)) = listings.into_iter().find(|(phrase, _)| parser.eat(phrase)) {
         let within = (what != Listed::Catalogs && parser.eat_any(&["IN", "FROM"]))
@@ -277,7 +330,11 @@ pub(crate) fn show(parser: &mut Parser<'_>) -> Result<Option<Show>> {
             parser.expect_token(&Token::RParen)?;
         }
         Show::Properties { table, key }
-    } else if parser.eat_any(&["SHOW CREATE TABLE", "SHOW CREATE VIEW"]) {
+    } else if parser.eat_any(&[
+        "SHOW CREATE TABLE",
+        "SHOW CREATE VIEW",
+        "SHOW CREATE MATERIALIZED VIEW",
+    ]) {
         Show::Create(parser.name()?)
     } else if parser.eat_any(&["SHOW COLUMNS IN", "SHOW COLUMNS FROM"]) {
         Show::Columns(parser.name()?)

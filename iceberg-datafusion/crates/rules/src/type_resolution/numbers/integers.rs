@@ -4,8 +4,9 @@
 //! For a float it becomes `CAST(round_even(x) AS INT)`.
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::DFSchema;
-use datafusion::logical_expr::{Cast, Expr, TryCast, cast};
+use datafusion::common::{DFSchema, plan_err};
+use datafusion::error::Result;
+use datafusion::logical_expr::{BinaryExpr, Cast, Expr, Operator, TryCast, cast};
 use icesql_functions::float::ROUND_EVEN;
 
 use crate::type_resolution::type_of;
@@ -32,4 +33,28 @@ pub(super) fn rewrite(expr: &mut Expr, schema: &DFSchema) -> bool {
         _ => return false,
     };
     true
+}
+
+/// DataFusion would cut the fractions off, so that `1.05 ^ 2` gave 3.
+pub(super) fn check_bitwise(expr: &Expr, schema: &DFSchema) -> Result<()> {
+    use Operator::{BitwiseAnd, BitwiseOr, BitwiseShiftLeft, BitwiseShiftRight, BitwiseXor};
+    let Expr::BinaryExpr(BinaryExpr {
+        left,
+        op: op @ (BitwiseAnd | BitwiseOr | BitwiseXor | BitwiseShiftLeft | BitwiseShiftRight),
+        right,
+    }) = expr
+    else {
+        return Ok(());
+    };
+    let has_fractions = |operand: &Expr| match type_of(operand, schema) {
+        DataType::Decimal128(_, scale) => scale > 0,
+        other => other.is_floating(),
+    };
+    match op {
+        _ if !has_fractions(left) && !has_fractions(right) => Ok(()),
+        BitwiseXor => {
+            plan_err!("^ is the bitwise XOR, which takes integers; for a power, write power(x, y)")
+        }
+        _ => plan_err!("{op} works on bits, and so takes integers"),
+    }
 }

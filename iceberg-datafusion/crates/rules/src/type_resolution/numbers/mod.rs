@@ -31,6 +31,7 @@ pub(super) fn functions() -> impl Iterator<Item = datafusion::logical_expr::Scal
 
 /// Rewrites the top of an expression whose operands are resolved.
 pub(super) fn rewrite_expr(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    integers::check_bitwise(&expr, schema)?;
     let changed = decimals::rewrite(&mut expr, schema)?
         | comparisons::rewrite(&mut expr, schema)?
         | inner_nulls::rewrite(&mut expr, schema)?

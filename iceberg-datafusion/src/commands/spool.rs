@@ -1,4 +1,4 @@
-//! Reads the source of a MERGE once, before the target, so that its keys can rule out files.
+//! Reads rows once and keeps them, so that their keys can rule out the files of what they are joined to.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -21,65 +21,57 @@ use datafusion::physical_plan::{SpillManager, execute_stream};
 use futures::TryStreamExt;
 use icesql_common::{batch_size, compact};
 
-use super::changes::numbered;
+use super::plans::series;
+use crate::planner::table_functions::unique_name;
 use crate::provider::memory::Claim;
 
-/// Up to this many distinct keys prune one by one, which buckets need. More prune by their range.
-const MAX_LISTED_KEYS: usize = 10_000;
-
-/// An equality of the ON condition.
-pub(super) struct Key {
-    /// An expression over the target.
-    pub(super) target: Expr,
-    /// One of the same type over the source.
-    pub(super) source: Expr,
-    pub(super) data_type: DataType,
-}
-
-/// A source that has been read.
-pub(super) struct Source {
+/// Rows that have been read.
+pub(super) struct Spool {
     /// Gives the same rows again.
     pub(super) plan: LogicalPlan,
-    /// For each key, a condition on the target that every row with a match meets.
-    pub(super) conditions: Vec<Expr>,
+    pub(super) rows: u64,
+    pub(super) keys: Vec<KeyValues>,
     /// To be kept for as long as the plan.
     pub(super) claim: Claim,
 }
 
+/// Of each key, it notes up to `max_listed` distinct values, or else their range.
 pub(super) async fn read(
     state: &SessionState,
     source: LogicalPlan,
-    keys: Vec<Key>,
-) -> Result<Source> {
+    keys: Vec<Expr>,
+    max_listed: usize,
+) -> Result<Spool> {
     let columns = source.schema().columns();
-    let computed =
-        columns.iter().cloned().map(Expr::Column).chain(keys.iter().map(|key| key.source.clone()));
-    let plan = LogicalPlanBuilder::from(source).project(numbered(computed.collect()))?.build()?;
+    let computed = columns.iter().cloned().map(Expr::Column).chain(keys);
+    let plan = LogicalPlanBuilder::from(source).project(series("$", computed).0)?.build()?;
     let mut batches = execute_stream(state.create_physical_plan(&plan).await?, state.task_ctx())?;
     let own: Vec<usize> = (0..columns.len()).collect();
     let schema = Arc::new(batches.schema().project(&own)?);
 
     let runtime = state.runtime_env();
-    let mut claim = Claim::of_merge_source(&state.task_ctx());
-    let memory: MemoryReservation =
-        MemoryConsumer::new("MergeSource").register(&runtime.memory_pool);
+    let mut claim = Claim::of_spool(&state.task_ctx());
+    let memory: MemoryReservation = MemoryConsumer::new("Spool").register(&runtime.memory_pool);
     let spills = SpillManager::new(
         Arc::clone(runtime),
         SpillMetrics::new(&ExecutionPlanMetricsSet::new(), 0),
         schema.clone(),
     );
-    let (mut held, mut spill) = (Vec::new(), None);
-    let mut values: Vec<_> =
-        keys.iter().map(|key| KeyValues::new(&key.data_type)).collect::<Result<_>>()?;
+    let (mut held, mut spill, mut rows) = (Vec::new(), None, 0);
+    let mut values: Vec<_> = batches.schema().fields()[own.len()..]
+        .iter()
+        .map(|key| Tally::new(key.data_type()))
+        .collect::<Result<_>>()?;
     while let Some(batch) = batches.try_next().await? {
         for (values, key) in values.iter_mut().zip(&batch.columns()[own.len()..]) {
-            values.add(key)?;
+            values.add(key, max_listed)?;
         }
+        rows += batch.num_rows() as u64;
         let batch = compact(&batch.project(&own)?)?;
         memory.grow(batch_size(&batch));
         held.push(batch);
         if spill.is_none() && !claim.may_hold(memory.size()) {
-            spill = Some(spills.create_in_progress_file("the source of a MERGE")?);
+            spill = Some(spills.create_in_progress_file("rows that were read ahead")?);
         }
         if let Some(spill) = &mut spill {
             held.drain(..).try_for_each(|batch| spill.append_batch(&batch).map(drop))?;
@@ -100,46 +92,85 @@ pub(super) async fn read(
         schema.fields().iter().zip(columns).map(|(field, column)| {
             ident(field.name()).alias_qualified(column.relation, column.name)
         });
-    let plan = LogicalPlanBuilder::scan("$source", provider_as_source(table), None)?
+    let plan = LogicalPlanBuilder::scan(unique_name("$spool"), provider_as_source(table), None)?
         .project(named)?
         .build()?;
-    let conditions = keys.into_iter().zip(values).map(|(key, values)| values.condition(key.target));
-    Ok(Source { plan, conditions: conditions.collect::<Result<_>>()?, claim })
+    Ok(Spool {
+        plan,
+        rows,
+        keys: values.into_iter().map(Tally::finish).collect::<Result<_>>()?,
+        claim,
+    })
 }
 
-/// The values that the source has for a key, other than NULL.
-struct KeyValues {
-    /// Absent once there are too many.
-    listed: Option<HashSet<ScalarValue>>,
-    least: MinAccumulator,
-    most: MaxAccumulator,
+/// The values that the rows have for a key.
+#[derive(Clone)]
+pub(super) struct KeyValues {
+    /// Those other than NULL, unless they are too many.
+    listed: Option<Vec<ScalarValue>>,
+    range: [ScalarValue; 2],
+    pub(super) has_null: bool,
 }
 
 impl KeyValues {
+    pub(super) fn least(&self) -> &ScalarValue {
+        &self.range[0]
+    }
+
+    /// The type must keep their order.
+    pub(super) fn cast_to(&self, data_type: &DataType) -> Option<Self> {
+        let cast = |value: &ScalarValue| value.cast_to(data_type).ok();
+        let listed =
+            self.listed.as_ref().map(|listed| listed.iter().map(cast).collect::<Option<_>>());
+        let range = [cast(&self.range[0])?, cast(&self.range[1])?];
+        Some(Self {
+            listed: listed.map_or(Some(None), |listed| listed.map(Some))?,
+            range,
+            has_null: self.has_null,
+        })
+    }
+
+    /// Holds at least where `key` equals one of them.
+    pub(super) fn condition(self, key: Expr) -> Expr {
+        let [least, most] = self.range.map(lit);
+        match self.listed {
+            Some(listed) if listed.is_empty() => lit(false),
+            Some(listed) => key.in_list(listed.into_iter().map(lit).collect(), false),
+            None => key.between(least, most),
+        }
+    }
+}
+
+struct Tally {
+    listed: Option<HashSet<ScalarValue>>,
+    least: MinAccumulator,
+    most: MaxAccumulator,
+    has_null: bool,
+}
+
+impl Tally {
     fn new(data_type: &DataType) -> Result<Self> {
         let (least, most) =
             (MinAccumulator::try_new(data_type)?, MaxAccumulator::try_new(data_type)?);
-        Ok(Self { listed: Some(HashSet::new()), least, most })
+        Ok(Self { listed: Some(HashSet::new()), least, most, has_null: false })
     }
 
-    fn add(&mut self, values: &ArrayRef) -> Result<()> {
+    fn add(&mut self, values: &ArrayRef, max_listed: usize) -> Result<()> {
         self.least.update_batch(std::slice::from_ref(values))?;
         self.most.update_batch(std::slice::from_ref(values))?;
+        self.has_null |= values.logical_null_count() > 0;
         if let Some(listed) = &mut self.listed {
             for row in (0..values.len()).filter(|row| values.is_valid(*row)) {
                 listed.insert(ScalarValue::try_from_array(values, row)?);
             }
         }
-        self.listed.take_if(|listed| listed.len() > MAX_LISTED_KEYS);
+        self.listed.take_if(|listed| listed.len() > max_listed);
         Ok(())
     }
 
-    fn condition(mut self, key: Expr) -> Result<Expr> {
-        Ok(match self.listed {
-            Some(listed) if listed.is_empty() => lit(false),
-            Some(listed) => key.in_list(listed.into_iter().map(lit).collect(), false),
-            None => key.between(lit(self.least.evaluate()?), lit(self.most.evaluate()?)),
-        })
+    fn finish(mut self) -> Result<KeyValues> {
+        let range = [self.least.evaluate()?, self.most.evaluate()?];
+        Ok(KeyValues { listed: self.listed.map(Vec::from_iter), range, has_null: self.has_null })
     }
 }
 
