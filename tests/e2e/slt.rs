@@ -27,7 +27,7 @@ macro_rules! files {
 
 files! {
     aggregates arithmetic assignment binding casts changelog changes compaction conditions correlation ddl
-    delete_update dialects equality expressions functions geospatial grouping insert joins literals maintenance merge migration
-    names nested operators plans postgres prepared schema_evolution serializability shapes structs subqueries
+    delete_update dialects equality expressions functions geospatial grouping insert joins literals maintenance materialized_views
+    merge migration names nested operators plans postgres prepared schema_evolution serializability shapes structs subqueries
     system_tables temporary time_travel time_zones times transactions transforms upstream_fixes variables views wap
 }

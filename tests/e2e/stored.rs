@@ -238,3 +238,22 @@ async fn views_keep_their_dialects() {
         ["3.5|20|text|3|10"]
     );
 }
+
+#[tokio::test]
+async fn materialized_views_go_on_from_their_last_refresh() {
+    let warehouse = copy("materialized");
+    assert_eq!(
+        warehouse.run("FROM shop.totals ORDER BY 1").await,
+        ["2026-01-01|1|0.5", "2026-01-02|2|2.5"]
+    );
+    let script = "CALL system.adopt_warehouse();
+        CALL system.expire_snapshots('shop.sales', older_than => TIMESTAMP '2999-01-01');
+        REFRESH MATERIALIZED VIEWS";
+    let reports = warehouse.run(script).await;
+    assert_eq!(
+        Vec::from_iter(reports.iter().map(|row| row.split('|').next().unwrap())),
+        ["incremental"; 2]
+    );
+    assert_eq!(warehouse.run("FROM shop.totals").await, ["2026-01-02|3|4.5"]);
+    assert_eq!(warehouse.run("FROM overall").await, ["3"]);
+}

@@ -43,10 +43,13 @@ class Icesql:
         for key, value in properties.items():
             self.command += ["--conf", f"{catalog}.{key}={value}"]
 
-    def run(self, sql: str) -> None:
-        done = subprocess.run([*self.command, "-c", sql], capture_output=True, text=True, check=False)
+    def run(self, sql: str) -> str:
+        """Gives the results as CSV."""
+        command = [*self.command, "--format", "csv", "-c", sql]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
         if done.returncode:
             raise AssertionError(f"{sql}\n{done.stderr}")
+        return done.stdout
 
     def rows(self, sql: str) -> Rows:
         with tempfile.TemporaryDirectory() as folder:

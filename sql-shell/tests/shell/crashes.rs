@@ -44,6 +44,7 @@ fn a_killed_process_loses_nothing() {
             let run = Run::from(child.wait_with_output().unwrap());
             assert_eq!(run.status, None, "it ended by itself: {}", run.stderr);
             ledger.check(acknowledged, true);
+            ledger.check_view();
         }
     }
     println!("{} kills", kills * setups.len());

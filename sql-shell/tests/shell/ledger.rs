@@ -16,6 +16,8 @@ pub fn setups() -> Vec<(&'static str, String)> {
 }
 
 const TRIM: &str = "'write.metadata.delete-after-commit.enabled' = 'true', 'write.metadata.previous-versions-max' = '3'";
+const TOTALS: &str = "SELECT id % 2 AS odd, count(*) AS ids, sum(n) AS n FROM t GROUP BY 1";
+const REFRESH: &str = "REFRESH MATERIALIZED VIEW totals";
 const ACKNOWLEDGED: &str = "acknowledged";
 
 pub struct Ledger {
@@ -31,7 +33,8 @@ impl Ledger {
         let catalog = format!("c={scheme}{}", sandbox.path("warehouse").display());
         let ledger = Self { sandbox, catalog, step: 0, rows: BTreeMap::new() };
         let create = format!(
-            "CREATE TABLE t (id BIGINT, n BIGINT) PARTITIONED BY (bucket(2, id)) TBLPROPERTIES ({properties}, {TRIM})"
+            "CREATE TABLE t (id BIGINT, n BIGINT) PARTITIONED BY (bucket(2, id)) TBLPROPERTIES ({properties}, {TRIM});
+             CREATE MATERIALIZED VIEW totals TBLPROPERTIES ({properties}, {TRIM}) AS {TOTALS}"
         );
         ledger.run(&create).ok();
         ledger
@@ -73,11 +76,19 @@ impl Ledger {
         }
         assert_eq!(found, printed(&self.rows), "{} after {} statements", self.catalog, self.step);
     }
+
+    /// Checks that the next refresh neither misses a change nor repeats one, and need not start again.
+    pub fn check_view(&self) {
+        let report = self.run(REFRESH).ok();
+        assert!(!report.contains("full"), "{report}");
+        let found = self.run("CALL system.check_table('totals'); FROM totals ORDER BY 1").ok();
+        assert_eq!(found, self.run(&format!("{TOTALS} ORDER BY 1")).ok());
+    }
 }
 
 /// A statement, whose change is also made to `rows`.
 fn statement(step: i64, rows: &mut BTreeMap<i64, i64>) -> String {
-    match step % 7 {
+    match step % 9 {
         0 => {
             rows.extend((step..step + 4).map(|id| (id, 0)));
             format!("INSERT INTO t SELECT value, 0 FROM range({step}, {})", step + 4)
@@ -86,7 +97,8 @@ fn statement(step: i64, rows: &mut BTreeMap<i64, i64>) -> String {
             rows.values_mut().for_each(|n| *n += 1);
             "UPDATE t SET n = n + 1".into()
         }
-        2 => {
+        2 | 8 => REFRESH.into(),
+        3 => {
             for id in step..step + 4 {
                 *rows.entry(id).or_default() += 10;
             }
@@ -96,12 +108,12 @@ fn statement(step: i64, rows: &mut BTreeMap<i64, i64>) -> String {
                 step + 4
             )
         }
-        3 => {
+        4 => {
             rows.retain(|id, _| *id > step - 10 && *id != step);
             format!("DELETE FROM t WHERE id <= {} OR id = {step}", step - 10)
         }
-        4 => "CALL system.rewrite_data_files('t', options => map('rewrite-all', 'true'))".into(),
-        5 => "CALL system.expire_snapshots('t', older_than => now())".into(),
+        5 => "CALL system.rewrite_data_files('t', options => map('rewrite-all', 'true'))".into(),
+        6 => "CALL system.expire_snapshots('t', older_than => now())".into(),
         _ => {
             rows.values_mut().for_each(|n| *n += 100);
             "INSERT OVERWRITE t SELECT id, n + 100 FROM t".into()

@@ -36,6 +36,11 @@ const AHEAD: &str =
 const FORKED: &str = "ALTER TABLE t CREATE BRANCH side; INSERT INTO t VALUES (6, 'b', 60);
     INSERT INTO t.branch_side VALUES (5, 'a', 50)";
 const VIEW: &str = "CREATE VIEW v AS SELECT id FROM t";
+const MATERIALIZE: &str = "CREATE MATERIALIZED VIEW m TBLPROPERTIES ('commit.status-check.min-wait-ms' = '0', $properties)
+    AS SELECT part, sum(n) AS n FROM t GROUP BY part";
+const STALE: &str = "CREATE MATERIALIZED VIEW m TBLPROPERTIES ('commit.status-check.min-wait-ms' = '0', $properties)
+    AS SELECT part, sum(n) AS n FROM t GROUP BY part; UPDATE t SET n = 0 WHERE id = 2";
+const REFRESH: &str = "REFRESH MATERIALIZED VIEW m";
 const SECOND: &str = "CREATE TABLE u TBLPROPERTIES ('commit.status-check.min-wait-ms' = '0', $properties) AS SELECT * FROM t WHERE id = 4";
 const MOVE: &str =
     "BEGIN; INSERT INTO u SELECT * FROM t WHERE id = 2; DELETE FROM t WHERE id = 2; COMMIT";
@@ -59,9 +64,14 @@ fn cases(rows: &[Row]) -> Vec<Case> {
     rows.iter().flat_map(each).collect()
 }
 
-/// A statement that writes, one that deletes files, and one that ends the table.
+/// A statement that writes, a refresh, one that deletes files, and one that ends the table.
 pub fn few() -> Vec<Case> {
-    cases(&[(&[V3_VECTORS], "", MERGE), (&[V2], "", EXPIRE), (&[V2], "", "DROP TABLE t PURGE")])
+    cases(&[
+        (&[V3_VECTORS], "", MERGE),
+        (&[V2_DELETES], STALE, REFRESH),
+        (&[V2], "", EXPIRE),
+        (&[V2], "", "DROP TABLE t PURGE"),
+    ])
 }
 
 /// What every catalog can do.
@@ -99,6 +109,11 @@ pub fn common() -> Vec<Case> {
         (&[V2], "", BRANCH),
         (&[V2], BRANCH, "ALTER TABLE t REPLACE BRANCH side AS OF VERSION $oldest"),
         (&[V2], BRANCH, "ALTER TABLE t DROP BRANCH side"),
+        (&[V2], "", MATERIALIZE),
+        (MODES, STALE, REFRESH),
+        (&[V2], STALE, "REFRESH MATERIALIZED VIEW m FULL"),
+        (&[V2], STALE, "REFRESH MATERIALIZED VIEWS"),
+        (&[V2], MATERIALIZE, "DROP MATERIALIZED VIEW m PURGE"),
         (&[V2], "", "CREATE NAMESPACE db COMMENT 'new'"),
         (&[V2], "CREATE NAMESPACE db COMMENT 'old'", "ALTER NAMESPACE db SET PROPERTIES ('k' = 'v')"),
         (&[V2], "CREATE NAMESPACE db COMMENT 'old'", "DROP NAMESPACE db"),
@@ -114,6 +129,7 @@ pub fn common() -> Vec<Case> {
         (&[V2], "", "CALL system.create_changelog_view('t'); SELECT * FROM t_changes ORDER BY ALL"),
         (&[V2, V3_VECTORS], "DELETE FROM t WHERE id = 2", EXPIRE),
         (&[V2], AHEAD, "CALL system.fast_forward('t', 'main', 'side')"),
+        (DELETES, "", "CALL system.maintain()"),
         (&[V2], STAGED, "CALL system.publish_changes('t', wap_id => 'w')"),
         (&[V2], "", "CALL system.remove_orphan_files('t')"),
         (DELETES, "", "CALL system.rewrite_data_files('t', options => map('rewrite-all', 'true'))"),

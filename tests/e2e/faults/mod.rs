@@ -34,7 +34,12 @@ async fn try_fault(
     let outcome = run_script(&site.session(injector.clone()), &site.statement).await;
     let found = site.describe().await?;
     let (is_old, is_new) = (found == expected.old, found == expected.new);
+    let reports_fault = |result: &[Vec<String>]| result.concat().concat().contains("injected");
     let error = match outcome {
+        // A refresh starts again in full, and `maintain` goes on to the next table.
+        Ok(result) if reports_fault(&result) && (is_new || is_old && result[0][2] == "failed") => {
+            return Ok(true);
+        }
         // A procedure that commits may return a new id.
         Ok(result)
             if result != expected.result && (is_old || !site.statement.starts_with("CALL")) =>

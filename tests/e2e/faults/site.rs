@@ -130,7 +130,12 @@ impl Site {
 }
 
 fn definition(table: &Table) -> Vec<String> {
-    let json = serde_json::to_value(table.metadata()).unwrap();
+    let mut json = serde_json::to_value(table.metadata()).unwrap();
+    if let Some(state) = json["properties"].get_mut("icesql.materialized-view.state") {
+        *state =
+            serde_json::from_str::<serde_json::Value>(state.as_str().unwrap()).unwrap()["sources"]
+                .take();
+    }
     let keys = "format-version location schemas current-schema-id partition-specs default-spec-id \
                 sort-orders default-sort-order-id properties";
     let fields = keys.split(' ').map(|key| format!("{} {key} {}", table.name(), json[key]));

@@ -7,7 +7,7 @@
 //! | `ICESQL_HISTORIES` | A file to record the histories in, for `tests/interop/test_histories.py`. They are then shorter, and keep to what Spark supports |
 
 mod ddl;
-mod dice;
+pub mod dice;
 mod dml;
 mod filters;
 mod history;

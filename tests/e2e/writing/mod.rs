@@ -6,6 +6,7 @@ mod lineage;
 mod misfiled;
 mod rivals;
 mod stock_context;
+mod upkeep;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -15,7 +16,7 @@ use iceberg_datafusion::{IcebergSession, SessionOptions};
 use tests::{Warehouse, Watcher, watched};
 
 /// Each way of changing rows, as the properties of a table.
-fn write_modes() -> Vec<String> {
+pub fn write_modes() -> Vec<String> {
     let mode = |version, mode, granularity| {
         let modes = ["delete", "update", "merge"]
             .map(|statement| format!("'write.{statement}.mode' = '{mode}'"));

@@ -13,8 +13,9 @@ use tests::{Call, Warehouse, Watcher, cells};
 
 use super::{strays, watched_session, write_modes};
 
-/// Runs its next statement, last first, each time that a manifest list is about to be written.
+/// Runs its next statement, last first, each time that a file with `cue` in its path is about to be written.
 struct Rival {
+    cue: &'static str,
     session: IcebergSession,
     statements: Mutex<Vec<String>>,
 }
@@ -28,7 +29,7 @@ impl std::fmt::Debug for Rival {
 #[async_trait]
 impl Watcher for Rival {
     async fn before(&self, call: &Call) -> object_store::Result<()> {
-        if call.method == "PUT" && call.path.contains("/snap-") {
+        if call.method == "PUT" && call.path.contains(self.cue) {
             let next = self.statements.lock().unwrap().pop();
             if let Some(statement) = next {
                 act(&self.session, &statement).await;
@@ -70,6 +71,11 @@ pub struct Race {
 impl Race {
     /// A table `t` of two files, with the rows 1|10 and 2|20, and 3|30 and 4|40.
     pub async fn new(properties: &str) -> Self {
+        Self::at("/snap-", properties).await
+    }
+
+    /// The same, with a rival that acts at another file than the manifest list.
+    pub async fn at(cue: &'static str, properties: &str) -> Self {
         let warehouse = Warehouse::default();
         let script = format!(
             "CREATE TABLE t (id INT, n INT) TBLPROPERTIES ({properties});
@@ -77,6 +83,7 @@ impl Race {
         );
         warehouse.run(&script).await;
         let rival = Arc::new(Rival {
+            cue,
             session: warehouse.second_session(SessionOptions::default()),
             statements: Mutex::default(),
         });
@@ -97,7 +104,7 @@ impl Race {
 }
 
 /// Copy-on-write, delete files and deletion vectors.
-fn main_write_modes() -> [String; 3] {
+pub fn main_write_modes() -> [String; 3] {
     [1, 2, 5].map(|index| write_modes().swap_remove(index))
 }
 

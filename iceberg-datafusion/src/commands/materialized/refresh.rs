@@ -303,7 +303,7 @@ fn note(shape: &Shape, deltas: Option<&Deltas<'_>>, node: &LogicalPlan) -> Optio
         LogicalPlan::TableScan(scan) => {
             match deltas.map_or(0, |deltas| deltas.rows_to_read(Some(scan))) {
                 0 => "unchanged".to_owned(),
-                rows => format!("reads about {rows} rows for its changes"),
+                rows => format!("rows read for its changes: about {rows}"),
             }
         }
         LogicalPlan::Join(_) => {

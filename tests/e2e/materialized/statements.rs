@@ -1,0 +1,90 @@
+//! What the statements tell of a view, and what a refresh reads.
+
+use itertools::Itertools;
+use tests::{Warehouse, files_under};
+
+const SETUP: &str = "
+    CREATE TABLE t (day INT, n INT) PARTITIONED BY (day);
+    INSERT INTO t VALUES (1, 10), (1, 11), (2, 20), (2, 21), (3, 30);
+    CREATE MATERIALIZED VIEW v PARTITIONED BY (day) TBLPROPERTIES ('k' = 'v')
+    AS SELECT day, avg(n) AS mean, min(n) AS low FROM t GROUP BY day";
+
+#[tokio::test]
+async fn show_tells_how_stale_each_is() {
+    let warehouse = Warehouse::default();
+    let script = "CREATE MATERIALIZED VIEW above AS SELECT max(low) AS n FROM v;
+        CREATE MATERIALIZED VIEW dice AS SELECT random() AS n;
+        CREATE TABLE u AS SELECT 1 AS n;
+        CREATE MATERIALIZED VIEW orphan AS FROM u;
+        DROP TABLE u";
+    warehouse.run(&format!("{SETUP}; {script}")).await;
+    let show = async || {
+        let rows = warehouse.run("SHOW MATERIALIZED VIEWS").await;
+        let cells = rows.iter().map(|row| row.split('|').collect_vec());
+        cells
+            .map(|row| format!("{} {} {} {}", row[1], row[2], row[4], row[6] != "NULL"))
+            .collect_vec()
+    };
+    let others = ["dice volatile full false", "orphan broken full false"];
+    assert_eq!(
+        show().await,
+        ["above fresh incremental false", others[0], others[1], "v fresh incremental false"]
+    );
+    warehouse.run("DELETE FROM t WHERE n = 10").await;
+    assert_eq!(
+        show().await,
+        ["above stale incremental true", others[0], others[1], "v stale incremental true"]
+    );
+}
+
+#[tokio::test]
+async fn show_create_makes_the_same_view() {
+    let warehouse = Warehouse::default();
+    warehouse.run(SETUP).await;
+    let statement = warehouse.run("SHOW CREATE MATERIALIZED VIEW v").await.concat();
+    assert!(statement.contains("PARTITIONED BY") && !statement.contains("icesql."), "{statement}");
+    let script =
+        format!("DROP MATERIALIZED VIEW v PURGE; {statement}; SHOW CREATE MATERIALIZED VIEW v");
+    assert_eq!(warehouse.run(&script).await.concat(), statement);
+}
+
+#[tokio::test]
+async fn explain_changes_nothing() {
+    let warehouse = Warehouse::default();
+    warehouse.run(&format!("{SETUP}; INSERT INTO t VALUES (3, 31)")).await;
+    let before = files_under(warehouse.path());
+    let plan = warehouse.run("EXPLAIN REFRESH MATERIALIZED VIEW v").await;
+    assert_eq!(plan[0], "refresh|incremental: demo.default.t has 1 new commit");
+    assert!(plan[1].contains("rows read for its changes: about 1"), "{plan:?}");
+    assert_eq!(files_under(warehouse.path()), before);
+}
+
+#[tokio::test]
+async fn only_the_groups_that_changed_are_read() {
+    let warehouse = Warehouse::default();
+    warehouse.run(&format!("{SETUP}; DELETE FROM t WHERE n = 20")).await;
+    for table in ["t", "v"] {
+        for file in warehouse
+            .run(&format!("SELECT file_path FROM {table}.files WHERE partition.day <> 2"))
+            .await
+        {
+            std::fs::remove_file(file.trim_start_matches("file://")).unwrap();
+        }
+    }
+    // A new session has none of the files in its cache.
+    let session = warehouse.second_session(Default::default());
+    let report = tests::cells(&session, "REFRESH MATERIALIZED VIEW v").await.unwrap();
+    assert_eq!(report[0][0], "incremental");
+    assert_eq!(warehouse.run("SELECT * FROM v WHERE day = 2").await, ["2|21.0|21"]);
+}
+
+#[tokio::test]
+async fn a_view_that_another_engine_wrote_to_starts_again() {
+    let warehouse = Warehouse::default();
+    warehouse.run(SETUP).await;
+    warehouse.delete_by_key("v", "SELECT * FROM v WHERE day = 1", &["day"]).await;
+    assert_eq!(
+        warehouse.run("REFRESH MATERIALIZED VIEW v").await,
+        ["full|the view was changed other than by a refresh|3"]
+    );
+}
