@@ -67,7 +67,12 @@ def main() -> None:
         for number, (name, statements) in enumerate(CHANGES.items()):
             times = []
             for round in range(3 * number, 3 * number + 3):
-                values = {"round": round, "last": last, "start": round * last // 1000, "end": (round + 1) * last // 1000}
+                values = {
+                    "round": round,
+                    "last": last,
+                    "start": round * last // 1000,
+                    "end": (round + 1) * last // 1000,
+                }
                 db.sql("; ".join(statements).format(**values))
                 (ours, rows), (in_full, expected) = refresh(folder, "incremental"), refresh(folder, "full")
                 if rows != expected:

@@ -70,7 +70,9 @@ def stream_of(data: object) -> object:
         raise DataError(f"this {type(data).__name__} cannot be read as a table: {cause}") from None
     for field in rows.schema:
         if getattr(field.type, "extension_name", None) == "pandas.period":
-            raise DataError(f"column {field.name} holds periods, which have no SQL type; convert it with to_timestamp()")
+            raise DataError(
+                f"column {field.name} holds periods, which have no SQL type; convert it with to_timestamp()"
+            )
     return rows
 
 

@@ -75,7 +75,9 @@ impl Job {
         match self {
             Self::Maintain => tracing::warn!(catalog, %error, "maintenance failed"),
             Self::Refresh => {
-                tracing::warn!(catalog, "a refresh failed; {} tells why", self.statement())
+                let first = error.message().strip_prefix("cannot refresh ");
+                let view = first.and_then(|rest| rest.split_once(": ")).map(|(name, _)| name);
+                tracing::warn!(catalog, view, "a refresh failed; {} tells why", self.statement())
             }
         }
     }

@@ -107,5 +107,8 @@ def test_dates_in_other_spellings(db):
         copy.write("2024-1-2\n2024/01/02\n20240102\nJan 2 2024\nJanuary 2, 2024\n2-Jan-2024\n")
     assert db.execute("SELECT day::text, count(*) FROM t GROUP BY 1").fetchall() == [("2024-01-02", 6)]
     for ambiguous in ["1/2/2024", "01/02/03"]:
-        with pytest.raises(errors.DataError, match="write the year first"), db.cursor().copy("COPY t FROM STDIN") as copy:
+        with (
+            pytest.raises(errors.DataError, match="write the year first"),
+            db.cursor().copy("COPY t FROM STDIN") as copy,
+        ):
             copy.write(ambiguous)

@@ -89,7 +89,9 @@ def test_what_would_mean_something_else_than_in_postgresql(db):
     assert rows(db, "SELECT * FROM t") == [(Decimal("19.99"), Decimal("0.4"), Decimal("0.001"))]
     with pytest.raises(errors.FeatureNotSupported, match="power"):
         db.execute("SELECT 2 ^ 10")
-    assert rows(db, "SELECT format('%I.%I is %L, 100%% %s', 'a', 'B c', 'it''s', 1)") == [("""a."B c" is 'it''s', 100% 1""",)]
+    assert rows(db, "SELECT format('%I.%I is %L, 100%% %s', 'a', 'B c', 'it''s', 1)") == [
+        ("""a."B c" is 'it''s', 100% 1""",)
+    ]
 
 
 def test_columns_and_tags(db, trips):

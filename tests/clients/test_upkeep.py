@@ -64,6 +64,7 @@ def test_a_view_cannot_read_the_servers_files_when_it_is_refreshed(serve, tmp_pa
         update = {"requirements": [], "updates": [{"action": "set-properties", "updates": query}]}
         assert server.request("POST", "/v1/local/namespaces/default/tables/v", update)[0] == 200
         eventually(lambda: "a refresh failed" in server.log)
+        assert "local.default.v" in server.log
         assert db.execute("FROM v").fetchall() == [("plain",)]
 
 

@@ -11,7 +11,7 @@ use crate::ownership::reach;
 use crate::relocation::{Destination, Rewriter, Rewritten};
 use crate::spec::TableMetadata;
 use crate::storage::{Storage, absolute, canonical, file_name, relative_to};
-use crate::table::encode;
+use crate::table::encode_table;
 use crate::transaction::NewFiles;
 use crate::{Error, Result, Table};
 
@@ -202,7 +202,12 @@ pub async fn rewrite_table_path(
         if let Some(version) = reach::IfMissing::Skip.handle(read(file).await)? {
             let is_gzipped = file_name(file).contains(".gz");
             staging
-                .stage(None, file, "", encode(&rewriter.metadata(version.metadata())?, is_gzipped)?)
+                .stage(
+                    None,
+                    file,
+                    "",
+                    encode_table(&rewriter.metadata(version.metadata())?, is_gzipped)?,
+                )
                 .await?;
         }
     }

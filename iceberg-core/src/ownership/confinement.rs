@@ -13,7 +13,7 @@ use crate::ident::TableIdent;
 use crate::manifest::Metrics;
 use crate::spec::{Properties, Snapshot, TableMetadata};
 use crate::storage::{AllowedFolders, absolute, canonical, is_inside, without_secrets};
-use crate::table::{Catalog, DATA_PATHS, TableState, data_folder, encode, metadata_folder};
+use crate::table::{Catalog, DATA_PATHS, TableState, data_folder, encode_table, metadata_folder};
 use crate::{Error, Result, Table};
 
 /// Where a client may put the files of one catalog's tables: in its warehouse, or in an allowed folder.
@@ -116,7 +116,7 @@ impl Confinement {
         };
         if !commit.updates().iter().all(only_adds_rows) {
             // Nobody could mend a table whose metadata no longer loads.
-            TableMetadata::parse("the new metadata", &encode(&next, false)?)?;
+            TableMetadata::parse("the new metadata", &encode_table(&next, false)?)?;
         }
         let next = confinement.reading(next).await?;
         for update in commit.updates() {

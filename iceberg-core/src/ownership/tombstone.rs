@@ -83,7 +83,7 @@ impl Markers {
     }
 
     async fn save(&self, tombstone: &Tombstone) -> Result<()> {
-        self.storage.put(&self.tombstone_location(), encode(tombstone, false)?).await?;
+        self.storage.put(&self.tombstone_location(), encode(tombstone)?).await?;
         self.void_hint().await
     }
 

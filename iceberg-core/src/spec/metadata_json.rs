@@ -210,6 +210,24 @@ fn with_main(
 
 impl Serialize for TableMetadata {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.serialize_with(self.snapshots(), serializer)
+    }
+}
+
+impl TableMetadata {
+    /// What `Serialize` gives, but faster for a table of many snapshots.
+    pub(crate) fn to_json(&self) -> serde_json::Result<Vec<u8>> {
+        let snapshots = self.snapshots.as_json()?;
+        let mut json = Vec::with_capacity(snapshots.iter().map(|it| it.get().len() * 9 / 8).sum());
+        self.serialize_with(&snapshots, &mut serde_json::Serializer::new(&mut json))?;
+        Ok(json)
+    }
+
+    fn serialize_with<S: Serializer>(
+        &self,
+        snapshots: &[impl Serialize],
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("format-version", &self.format_version)?;
         if !self.uuid.is_nil() {
@@ -245,7 +263,7 @@ impl Serialize for TableMetadata {
             map.serialize_entry("encryption-keys", &self.encryption_keys)?;
         }
         map.serialize_entry("refs", &self.refs)?;
-        map.serialize_entry("snapshots", self.snapshots())?;
+        map.serialize_entry("snapshots", snapshots)?;
         map.serialize_entry("statistics", &self.statistics)?;
         map.serialize_entry("partition-statistics", &self.partition_statistics)?;
         map.serialize_entry("snapshot-log", &self.snapshot_log)?;

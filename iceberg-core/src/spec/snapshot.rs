@@ -1,9 +1,10 @@
 //! Snapshots, and the branches and tags that name them.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
 
 use super::Properties;
 use super::metadata_json::{any_id, any_optional_id};
@@ -127,10 +128,18 @@ impl Snapshot {
 }
 
 /// A table's snapshots in the order they were added, indexed by id.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Snapshots {
     list: Vec<Arc<Snapshot>>,
     positions: HashMap<i64, usize>,
+    /// Every commit writes them all, so the versions of a table share each one's JSON.
+    encoded: Vec<Arc<OnceLock<Box<RawValue>>>>,
+}
+
+impl PartialEq for Snapshots {
+    fn eq(&self, other: &Self) -> bool {
+        self.list == other.list
+    }
 }
 
 impl Snapshots {
@@ -145,6 +154,15 @@ impl Snapshots {
     pub(crate) fn push(&mut self, snapshot: Arc<Snapshot>) {
         self.positions.insert(snapshot.id, self.list.len());
         self.list.push(snapshot);
+        self.encoded.push(Arc::default());
+    }
+
+    pub(super) fn as_json(&self) -> serde_json::Result<Vec<&RawValue>> {
+        let each = self.list.iter().zip(&self.encoded).map(|(snapshot, json)| match json.get() {
+            Some(known) => Ok(&**known),
+            None => to_raw_value(snapshot).map(|new| &**json.get_or_init(|| new)),
+        });
+        each.collect()
     }
 
     pub(crate) fn retain(&mut self, mut keep: impl FnMut(&Snapshot) -> bool) {

@@ -1,7 +1,7 @@
 //! Metadata files: how they are named, encoded and cached.
 
 use std::fmt;
-use std::hash::{DefaultHasher, Hasher};
+use std::hash::BuildHasher;
 use std::io::Write;
 use std::sync::Arc;
 
@@ -97,19 +97,21 @@ pub(crate) fn is_gzipped(metadata: &TableMetadata) -> bool {
         .is_some_and(|codec| codec.eq_ignore_ascii_case("gzip"))
 }
 
-pub(crate) fn encode(metadata: &impl serde::Serialize, gzip: bool) -> Result<Bytes> {
-    let encode = || -> std::io::Result<Vec<u8>> {
-        let json = serde_json::to_vec(metadata)?;
-        if !gzip {
-            return Ok(json);
-        }
-        let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());
-        encoder.write_all(&json)?;
-        encoder.finish()
-    };
-    encode()
-        .map(Bytes::from)
-        .map_err(|cause| Error::Internal(format!("cannot encode metadata: {cause}")))
+pub(crate) fn encode(metadata: &impl serde::Serialize) -> Result<Bytes> {
+    serde_json::to_vec(metadata).map(Bytes::from).map_err(not_encoded)
+}
+
+pub(crate) fn encode_table(metadata: &TableMetadata, gzip: bool) -> Result<Bytes> {
+    let json = metadata.to_json().map_err(not_encoded)?;
+    if !gzip {
+        return Ok(json.into());
+    }
+    let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(&json).and_then(|()| encoder.finish()).map(Bytes::from).map_err(not_encoded)
+}
+
+fn not_encoded(cause: impl fmt::Display) -> Error {
+    Error::Internal(format!("cannot encode metadata: {cause}"))
 }
 
 #[derive(Clone)]
@@ -178,9 +180,7 @@ impl MetadataCache {
 }
 
 fn checksum(contents: &[u8]) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    hasher.write(contents);
-    hasher.finish()
+    foldhash::quality::FixedState::default().hash_one(contents)
 }
 
 impl fmt::Debug for MetadataCache {

@@ -33,7 +33,9 @@ pub use self::hive_table::HiveTable;
 pub(crate) use self::layout::{
     DATA_PATHS, data_folder, metadata_folder, resolved, swept_data_folders,
 };
-pub(crate) use self::metadata_file::{FileName, MetadataCache, encode, is_gzipped, read_version};
+pub(crate) use self::metadata_file::{
+    FileName, MetadataCache, encode, encode_table, is_gzipped, read_version,
+};
 pub(crate) use self::provisional::Provisional;
 use crate::commit::Commit;
 use crate::ident::TableIdent;

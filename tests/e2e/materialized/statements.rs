@@ -46,6 +46,10 @@ async fn show_create_makes_the_same_view() {
     let script =
         format!("DROP MATERIALIZED VIEW v PURGE; {statement}; SHOW CREATE MATERIALIZED VIEW v");
     assert_eq!(warehouse.run(&script).await.concat(), statement);
+
+    let script = "CREATE NAMESPACE db; USE db; SET TIME ZONE 'Asia/Tokyo'; SHOW CREATE MATERIALIZED VIEW default.v";
+    let notes = "-- after USE demo.default\n-- after SET TIME ZONE 'UTC'\n";
+    assert_eq!(warehouse.run(script).await.concat(), format!("{notes}{statement}"));
 }
 
 #[tokio::test]
@@ -86,5 +90,24 @@ async fn a_view_that_another_engine_wrote_to_starts_again() {
     assert_eq!(
         warehouse.run("REFRESH MATERIALIZED VIEW v").await,
         ["full|the view was changed other than by a refresh|3"]
+    );
+}
+
+#[tokio::test]
+async fn a_view_is_no_fresher_than_those_that_it_reads() {
+    let warehouse = Warehouse::default();
+    let script = "CREATE MATERIALIZED VIEW above AS SELECT max(low) AS n FROM v;
+        CREATE MATERIALIZED VIEW dice AS SELECT random() AS n;
+        CREATE MATERIALIZED VIEW doubled AS SELECT 2 * n AS n FROM dice;
+        CREATE MATERIALIZED VIEW one AS SELECT day FROM t LIMIT 1;
+        ALTER TABLE t RENAME COLUMN n TO m;
+        SHOW MATERIALIZED VIEWS";
+    let rows = warehouse.run(&format!("{SETUP}; {script}")).await;
+    let told = |at: usize| rows[at].split('|').skip(1).take(3).join(": ");
+    assert_eq!(told(0), "above: stale: it reads demo.default.v, which is broken");
+    assert_eq!(told(2), "doubled: volatile: it reads demo.default.dice, which is volatile");
+    assert_eq!(
+        told(3),
+        "one: fresh: no source has changed; it is refreshed in full, because it has a LIMIT"
     );
 }

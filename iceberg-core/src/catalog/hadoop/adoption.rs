@@ -3,7 +3,7 @@
 use super::{HadoopCatalog, sequential_version, version_file};
 use crate::catalog::{Catalog, TableIdent, adoption};
 use crate::spec::TableMetadata;
-use crate::table::{Adoption, encode, is_gzipped};
+use crate::table::{Adoption, encode_table, is_gzipped};
 use crate::{Error, Result};
 
 impl HadoopCatalog {
@@ -31,7 +31,7 @@ impl HadoopCatalog {
             (format!("{}/metadata", self.table_folder(name)?), is_gzipped(&state.metadata));
         let commit = |new: TableMetadata| async move {
             if !self
-                .create_version(&version_file(&folder, version, gzip), &encode(&new, gzip)?)
+                .create_version(&version_file(&folder, version, gzip), &encode_table(&new, gzip)?)
                 .await?
             {
                 return Err(Error::Conflict(format!("another writer has changed {name}")));

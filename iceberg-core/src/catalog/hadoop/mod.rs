@@ -18,8 +18,8 @@ use crate::ownership::{Markers, nested_tables};
 use crate::spec::{Properties, TableMetadata};
 use crate::storage::{Storage, absolute, canonical, file_name, has_folders, local_path, parent};
 use crate::table::{
-    Adoption, FileName, MetadataCache, TableState, encode, hint_location, is_gzipped, latest_in,
-    metadata_files, read_hint,
+    Adoption, FileName, MetadataCache, TableState, encode, encode_table, hint_location, is_gzipped,
+    latest_in, metadata_files, read_hint,
 };
 use crate::{Error, Result};
 
@@ -129,7 +129,7 @@ impl HadoopCatalog {
 
     async fn save_namespace(&self, folder: &str, properties: &Properties) -> Result<()> {
         let file = format!("{folder}/{NAMESPACE_FILE}");
-        let written = self.storage.put(&file, encode(properties, false)?).await;
+        let written = self.storage.put(&file, encode(properties)?).await;
         written.map_err(self.unless_refused())?;
         // Spark drops only an empty folder.
         if properties.is_empty() && has_folders(folder) {
@@ -452,7 +452,7 @@ impl Catalog for HadoopCatalog {
         let folder = self.table_folder(table)?;
         self.check_placement(&folder, &next)?;
         let folder = format!("{folder}/metadata");
-        let (file, contents) = (version_file(&folder, version, gzip), encode(&next, gzip)?);
+        let (file, contents) = (version_file(&folder, version, gzip), encode_table(&next, gzip)?);
         if !self.create_version(&file, &contents).await? {
             let conflict = Error::Conflict(format!(
                 "another writer has committed version {version} of {table}"

@@ -9,7 +9,9 @@ use crate::catalog::{Catalog, TableIdent, adoption};
 use crate::ident::Kind;
 use crate::spec::{Properties, TableMetadata};
 use crate::storage::{parent, relative_to};
-use crate::table::{Adoption, FileName, TableState, encode, is_gzipped, metadata_folder};
+use crate::table::{
+    Adoption, FileName, TableState, encode, encode_table, is_gzipped, metadata_folder,
+};
 use crate::{Error, Result};
 
 impl PointerCatalog {
@@ -68,7 +70,7 @@ impl PointerCatalog {
         self.swap_in(
             name,
             &Swap { from: Some(&pointer.file), to: &file, table: None },
-            encode(&view, false)?,
+            encode(&view)?,
         )
         .await?;
         Ok(Adoption::done(name, None))
@@ -80,7 +82,7 @@ impl PointerCatalog {
             let gzip = is_gzipped(&new);
             let file = FileName::unique_after(Some(&pointer.file), &metadata_folder(&new), gzip);
             let swap = Swap { from: Some(&pointer.file), to: &file, table: Some(&new) };
-            self.swap_in(name, &swap, encode(&new, gzip)?).await?;
+            self.swap_in(name, &swap, encode_table(&new, gzip)?).await?;
             self.update_hint(name, &TableState::new(new.into(), Some(file), self.storage.clone()))
                 .await;
             Ok(())

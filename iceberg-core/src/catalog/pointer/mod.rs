@@ -23,7 +23,7 @@ use crate::spec::{Properties, TableMetadata};
 use crate::storage::{Settings, Storage, absolute, canonical, local_path, parent};
 use crate::table::{
     Adoption, Atomicity, Entries, Entry, EntryChange, FileName, HiveTable, MetadataCache,
-    TableState, encode, is_gzipped, metadata_folder, no_adoption, read_version,
+    TableState, encode_table, is_gzipped, metadata_folder, no_adoption, read_version,
 };
 use crate::view::{ViewCommit, ViewState};
 use crate::{Error, Result};
@@ -180,7 +180,7 @@ impl PointerCatalog {
     ) -> Result<Option<TableState>> {
         let folder = metadata_folder(&next);
         let file = FileName::unique_after(from, &folder, is_gzipped(&next));
-        let contents = encode(&next, is_gzipped(&next))?;
+        let contents = encode_table(&next, is_gzipped(&next))?;
         if !self
             .write_and_swap(name, &Swap { from, to: &file, table: Some(&next) }, contents.clone())
             .await?

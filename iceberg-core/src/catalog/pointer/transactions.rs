@@ -12,7 +12,7 @@ use crate::ident::{Kind, TableIdent};
 use crate::ownership::{Markers, warn_unless_denied};
 use crate::storage::parent;
 use crate::table::{
-    Catalog, ContentChange, Entry, EntryChange, FileName, TableState, encode, is_gzipped,
+    Catalog, ContentChange, Entry, EntryChange, FileName, TableState, encode_table, is_gzipped,
     metadata_folder,
 };
 use crate::{Error, Result};
@@ -110,7 +110,7 @@ impl PointerCatalog {
         };
         let from = change.expected.as_ref().map(Entry::metadata_file);
         let file = FileName::unique_after(from, &metadata_folder(&next), is_gzipped(&next));
-        let contents = encode(&next, is_gzipped(&next))?;
+        let contents = encode_table(&next, is_gzipped(&next))?;
         let metadata = self.cache.insert(&file, &contents, next);
         Ok((TableState::new(metadata, Some(file), self.storage.clone()), contents))
     }

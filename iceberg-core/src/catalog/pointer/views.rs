@@ -48,7 +48,7 @@ impl PointerCatalog {
             let next = self.edited_view(view, base.as_ref(), edit).await?;
             let from = base.as_ref().map(|base| base.file.as_str());
             let swap = Swap { from, to: &next.metadata_location, table: None };
-            if self.write_and_swap(view, &swap, encode(&next.metadata, false)?).await? {
+            if self.write_and_swap(view, &swap, encode(&next.metadata)?).await? {
                 return Ok(next);
             }
         }
@@ -66,7 +66,7 @@ impl PointerCatalog {
             versions.iter().try_for_each(|version| metadata.advance(version).map(drop))
         };
         let next = self.edited_view(view, base, &add).await?;
-        Ok((next.metadata_location, encode(&next.metadata, false)?))
+        Ok((next.metadata_location, encode(&next.metadata)?))
     }
 
     async fn edited_view(

@@ -79,12 +79,13 @@ pub(crate) async fn show(context: &StatementContext, statement: Show) -> Result<
             let sql = match definition(context, &name).await? {
                 Found::View { view, name } => render::create_view(&name.quoted(), &view),
                 Found::Table { table, name, .. } => {
-                    let (name, metadata) = (describe::quoted(&name), table.metadata());
+                    let (quoted, metadata) = (describe::quoted(&name), table.metadata());
                     match Definition::of(&table).map_err(external)? {
                         Some(definition) => {
-                            render::create_materialized_view(&name, metadata, &definition)
+                            materialized::scope_note(context, &name, &definition)
+                                + &render::create_materialized_view(&quoted, metadata, &definition)
                         }
-                        None => render::create_table(&name, metadata),
+                        None => render::create_table(&quoted, metadata),
                     }
                 }
                 Found::Other { .. } => return Err(not_iceberg(&name)),

@@ -6,6 +6,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::Ident;
 use iceberg_core::Error;
 use iceberg_core::catalog::ViewDefinition;
+use iceberg_core::materialized_view;
 use iceberg_core::spec::{FormatVersion, Properties, Schema};
 use icesql_functions::Dialect;
 use itertools::Itertools;
@@ -118,6 +119,12 @@ async fn existing(context: &StatementContext, parts: &[Ident]) -> Result<FullNam
     let name = lookup::full_name(context, parts).await?;
     match lookup::exactly(context, name.clone()).await? {
         Some(Found::View { .. }) => Ok(name),
+        Some(Found::Table { table, .. }) if materialized_view::is_view(table.metadata()) => {
+            Err(error_at(
+                names::span(parts),
+                format!("{} is a materialized view; write MATERIALIZED VIEW", names::dotted(parts)),
+            ))
+        }
         Some(_) => Err(error_at(
             names::span(parts),
             format!("{} is a table, not a view", names::dotted(parts)),

@@ -153,14 +153,16 @@ pub(super) async fn staleness(
                 let Verdict { method, stale_since_ms } = Verdict::of(&table, &query);
                 let upstream = all
                     .iter()
-                    .filter(|it| it.status == "stale" && query.reads(it.table.metadata().uuid()))
+                    .filter(|it| it.status != "fresh" && query.reads(it.table.metadata().uuid()))
+                    .sorted_by_key(|it| it.status == "volatile")
                     .collect_vec();
                 (own.status, own.reason) = match (&method, &query.refresh, upstream.first()) {
                     (_, Refreshable::Always(why), _) => ("volatile", why.clone()),
-                    (Method::Fresh, _, None) => ("fresh", method.reason(&query)),
-                    (Method::Fresh, _, Some(source)) => {
-                        ("stale", format!("it reads {}, which is stale", source.table.name()))
-                    }
+                    (Method::Fresh, _, None) => ("fresh", method.reason_and_outlook(&query)),
+                    (Method::Fresh, _, Some(source)) => (
+                        if source.status == "volatile" { "volatile" } else { "stale" },
+                        format!("it reads {}, which is {}", source.table.name(), source.status),
+                    ),
                     _ => ("stale", method.reason(&query)),
                 };
                 own.stale_since_ms =

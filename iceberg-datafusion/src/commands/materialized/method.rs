@@ -100,6 +100,16 @@ impl Method {
             Self::Full(why) => why.clone(),
         }
     }
+
+    /// For a fresh view, also why its next refresh would be a full one.
+    pub(super) fn reason_and_outlook(&self, query: &Query) -> String {
+        match (self, &query.refresh) {
+            (Self::Fresh, Refreshable::WhenSourcesChange(_)) => {
+                format!("{}; it is refreshed {}", self.reason(query), query.outlook())
+            }
+            _ => self.reason(query),
+        }
+    }
 }
 
 /// The error says why the view's rows are of no use.

@@ -25,6 +25,7 @@ use datafusion::sql::sqlparser::ast::ObjectName;
 use futures::FutureExt;
 use iceberg_core::materialized_view::{Definition, Scope};
 use icesql_functions::time_zone;
+use itertools::Itertools;
 
 pub(crate) use self::query::Query;
 use self::refresh::{Report, View};
@@ -44,6 +45,22 @@ pub(crate) fn define(context: &StatementContext, name: &FullName, sql: String) -
         time_zone: time_zone(context.state().config_options()).to_string(),
     };
     Definition { sql, dialect: context.dialect().name().to_owned(), scope }
+}
+
+/// A comment that says what the session lacks for the query to mean the same in it. Empty if it lacks nothing.
+pub(crate) fn scope_note(context: &StatementContext, name: &FullName, view: &Definition) -> String {
+    let (own, here) = (&view.scope, define(context, name, String::new()).scope);
+    let mut settings = Vec::new();
+    if (&own.catalog, &own.namespace) != (&here.catalog, &here.namespace) {
+        let catalog = own.catalog.as_deref().unwrap_or(name.catalog.name());
+        let levels = [catalog].into_iter().chain(own.namespace.iter().map(String::as_str));
+        settings.push(format!("USE {}", levels.map(names::quote).join(".")));
+    }
+    if own.time_zone != here.time_zone {
+        settings.push(format!("SET TIME ZONE {}", names::literal(&own.time_zone)));
+    }
+    let note = |setting: String| format!("-- after {}\n", setting.replace(['\n', '\r'], " "));
+    settings.into_iter().map(note).collect()
 }
 
 pub(crate) async fn execute(

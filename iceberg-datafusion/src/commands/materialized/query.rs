@@ -189,8 +189,7 @@ impl Survey {
         } else if provider.is::<GenerateSeriesTable>() {
             self.series.push(format!("{provider:?}"));
         } else if !provider.is::<CteWorkTable>() {
-            self.volatility =
-                Some("it reads a file, a system table or a table function".to_owned());
+            self.volatility = Some("it reads a system table or a table function".to_owned());
         }
         Ok(())
     }

@@ -123,7 +123,7 @@ impl View {
                 .display_indent()
                 .to_string(),
         };
-        Ok([format!("{}: {}", method.name(), method.reason(&self.query)), plan])
+        Ok([format!("{}: {}", method.name(), method.reason_and_outlook(&self.query)), plan])
     }
 
     fn shape(&self) -> Option<&Shape> {

@@ -157,7 +157,9 @@ fn obstacle_in(node: &LogicalPlan, is_top: bool) -> Option<String> {
         }
         LogicalPlan::Join(join) => match join.join_type {
             JoinType::Full => "it has a full join",
-            JoinType::LeftMark | JoinType::RightMark => "it uses EXISTS or IN as a value",
+            JoinType::LeftMark | JoinType::RightMark => {
+                "it has EXISTS or IN under OR, or as a value"
+            }
             _ if join.null_aware => "it has NOT IN with a subquery",
             _ => return None,
         },
@@ -187,7 +189,7 @@ fn obstacle_in(node: &LogicalPlan, is_top: bool) -> Option<String> {
 
 fn must_be_last(call: String) -> String {
     format!(
-        "{call} is kept current only as a query's last step, with its keys among the view's columns"
+        "{call} needs each of its GROUP BY or PARTITION BY keys as a column of the view, and no join or grouping after it"
     )
 }
 

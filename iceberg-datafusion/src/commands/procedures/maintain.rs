@@ -150,7 +150,7 @@ impl Round<'_> {
                             0 => done(
                                 files > 0 || deletes > 0,
                                 format!(
-                                    "rewrote {rewritten} data files as {added}, and removed {deletes} delete files"
+                                    "data files: {rewritten} rewritten as {added}; delete files removed: {deletes}"
                                 ),
                             ),
                             left => Ok(Some((
@@ -174,7 +174,7 @@ impl Round<'_> {
                         .map_err(external)?;
                 done(
                     manifests.rewritten > 0,
-                    format!("rewrote {} manifests as {}", manifests.rewritten, manifests.added),
+                    format!("manifests: {} rewritten as {}", manifests.rewritten, manifests.added),
                 )
             }
             Remedy::Expire => {
@@ -188,7 +188,7 @@ impl Round<'_> {
                 done(
                     expired.snapshots > 0,
                     format!(
-                        "expired {} snapshots, and freed {} bytes",
+                        "snapshots expired: {}; bytes freed: {}",
                         expired.snapshots, expired.bytes
                     ),
                 )

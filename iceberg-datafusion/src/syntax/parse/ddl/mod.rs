@@ -65,7 +65,7 @@ pub(crate) fn ddl(parser: &mut Parser<'_>, sql: &str) -> Result<Option<Ddl>> {
         let (if_exists, name) = (parser.eat("IF EXISTS"), parser.name()?);
         let cascade = !parser.eat("RESTRICT") && parser.eat("CASCADE");
         Ddl::DropNamespace { name, if_exists, cascade }
-    } else if parser.eat("ALTER TABLE") {
+    } else if parser.eat_any(&["ALTER TABLE", "ALTER MATERIALIZED VIEW"]) {
         alter::table(parser)?
     } else if parser.eat("ALTER VIEW") {
         alter::view(parser, sql)?
@@ -241,6 +241,8 @@ fn create_materialized_view(parser: &mut Parser<'_>, mode: Mode, sql: &str) -> R
 pub(crate) fn refresh(parser: &mut Parser<'_>) -> Result<Option<Refresh>> {
     let explains = parser.sees("EXPLAIN REFRESH") && parser.eat("EXPLAIN");
     Ok(Some(if parser.eat("REFRESH MATERIALIZED VIEW") {
+        // As in PostgreSQL, it asks that readers need not wait, and they never do.
+        parser.eat("CONCURRENTLY");
         Refresh::One { name: parser.name()?, in_full: parser.eat("FULL"), explains }
     } else if explains {
         return parser.unexpected("REFRESH MATERIALIZED VIEW and one view");
