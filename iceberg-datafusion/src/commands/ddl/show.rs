@@ -82,7 +82,7 @@ pub(crate) async fn show(context: &StatementContext, statement: Show) -> Result<
                     let (quoted, metadata) = (describe::quoted(&name), table.metadata());
                     match Definition::of(&table).map_err(external)? {
                         Some(definition) => {
-                            materialized::scope_note(context, &name, &definition)
+                            materialized::scope_note(context, &table, &definition)
                                 + &render::create_materialized_view(&quoted, metadata, &definition)
                         }
                         None => render::create_table(&quoted, metadata),

@@ -23,6 +23,8 @@ use datafusion::error::Result;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast::ObjectName;
 use futures::FutureExt;
+use iceberg_core::Table;
+use iceberg_core::catalog::Catalog;
 use iceberg_core::materialized_view::{Definition, Scope};
 use icesql_functions::time_zone;
 use itertools::Itertools;
@@ -37,22 +39,28 @@ use crate::syntax::ast::Refresh;
 
 /// The definition of a view that the statement is about to create.
 pub(crate) fn define(context: &StatementContext, name: &FullName, sql: String) -> Definition {
-    let place = context.current();
-    let other_catalog = place.catalog.as_ref().filter(|_| !place.is_in(name.catalog.as_ref()));
-    let scope = Scope {
-        catalog: other_catalog.map(|catalog| catalog.name().to_owned()),
-        namespace: place.namespace.levels().to_vec(),
-        time_zone: time_zone(context.state().config_options()).to_string(),
-    };
+    let scope = scope(context, name.catalog.as_ref());
     Definition { sql, dialect: context.dialect().name().to_owned(), scope }
 }
 
+/// The session's, for a view in the catalog `home`.
+fn scope(context: &StatementContext, home: &dyn Catalog) -> Scope {
+    let place = context.current();
+    let other_catalog = place.catalog.as_ref().filter(|_| !place.is_in(home));
+    Scope {
+        catalog: other_catalog.map(|catalog| catalog.name().to_owned()),
+        namespace: place.namespace.levels().to_vec(),
+        time_zone: time_zone(context.state().config_options()).to_string(),
+    }
+}
+
 /// A comment that says what the session lacks for the query to mean the same in it. Empty if it lacks nothing.
-pub(crate) fn scope_note(context: &StatementContext, name: &FullName, view: &Definition) -> String {
-    let (own, here) = (&view.scope, define(context, name, String::new()).scope);
+pub(crate) fn scope_note(context: &StatementContext, table: &Table, view: &Definition) -> String {
+    let Some(home) = table.catalog() else { return String::new() };
+    let (own, here) = (&view.scope, scope(context, home.as_ref()));
     let mut settings = Vec::new();
     if (&own.catalog, &own.namespace) != (&here.catalog, &here.namespace) {
-        let catalog = own.catalog.as_deref().unwrap_or(name.catalog.name());
+        let catalog = own.catalog.as_deref().unwrap_or(home.name());
         let levels = [catalog].into_iter().chain(own.namespace.iter().map(String::as_str));
         settings.push(format!("USE {}", levels.map(names::quote).join(".")));
     }
