@@ -29,7 +29,6 @@ def main() -> None:
     properties = {"write.merge.mode": "merge-on-read"}
     if args.retention is not None:
         properties["history.expire.max-snapshot-age-ms"] = str(int(args.retention * 1000))
-        properties["write.metadata.delete-after-commit.enabled"] = "true"
     listed = ", ".join(f"'{key}' = '{value}'" for key, value in properties.items())
     keys, merged, times = random.Random(1), Counter[int](), []
     with served(args.binary, *flags) as (uri, _), psycopg.connect(uri, autocommit=True) as db:

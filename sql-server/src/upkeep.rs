@@ -34,7 +34,7 @@ pub(crate) async fn repeat(server: Arc<Shared>, job: Job, pause: Duration) {
                     tracing::error!(%panic, "this is a bug in icesql, please report it")
                 }
                 None => {
-                    while !gate.close() {
+                    while !gate.close() && !task.is_finished() {
                         tokio::time::sleep(COMMIT_POLL).await;
                     }
                     task.abort();
@@ -54,8 +54,8 @@ async fn run(
 ) -> Result<(), SqlError> {
     let mut catalogs = server.engine.catalogs();
     catalogs.sort_by_key(|catalog| catalog.name() != current.name());
-    let catalogs = catalogs.iter().map(|catalog| gate.guard(catalog)).collect();
-    let session = server.engine.confined_session(false, catalogs, server.allowed.clone())?;
+    let session =
+        server.engine.confined_session(false, &catalogs, server.allowed.clone(), &gate)?;
     if let Outcome::Rows(rows) = session.execute(job.statement()).await? {
         rows.try_collect::<Vec<_>>().await?.iter().for_each(|batch| job.log(batch));
     }

@@ -88,7 +88,8 @@ async fn execute(
     output: &mut Output,
     progress: &Progress,
 ) -> Result<()> {
-    match session.execute(sql).await? {
+    let statement = session.prepare(sql)?;
+    match statement.execute().await? {
         Outcome::Rows(rows) => print(rows, output, progress).await,
         Outcome::Bytes(mut pieces) => {
             while let Some(piece) = pieces.try_next().await? {
@@ -115,7 +116,11 @@ async fn execute(
                 RecordBatchStreamAdapter::new(count.schema(), futures::stream::iter([Ok(count)]));
             print(Box::pin(rows), output, progress).await
         }
-        Outcome::Done(message) if output.format == Format::Table && io::stderr().is_terminal() => {
+        // A view's message tells how it will be refreshed, which belongs in a script's log too.
+        Outcome::Done(message)
+            if output.format == Format::Table && io::stderr().is_terminal()
+                || statement.tag() == "CREATE MATERIALIZED VIEW" =>
+        {
             progress.hide();
             note(&text::escape_lines(&message));
             Ok(())

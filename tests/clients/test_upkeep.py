@@ -4,7 +4,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from server import eventually
+from psycopg import errors
+from server import PATIENCE, eventually
 
 VIEW = "CREATE MATERIALIZED VIEW total AS SELECT count(*) AS ids, sum(n) AS n FROM t"
 
@@ -51,7 +52,32 @@ def test_writers_lose_nothing_and_never_fail_beside_them(serve, version):
     assert "full refresh" not in server.log
     assert "failed" not in server.log
     server.process.terminate()
-    assert server.process.wait() == 0
+    assert server.process.wait(PATIENCE) == 0
+
+
+def stall_the_second_view(db):
+    """`total` is refreshed at once, and then `zz` without end."""
+    db.execute(f"CREATE TABLE t (id INT, n INT); {VIEW}")
+    db.execute("CREATE MATERIALIZED VIEW zz AS SELECT sum(a.id * b.id % 7) AS n FROM t a, t b WHERE a.id <> b.id")
+    db.execute("INSERT INTO t SELECT value % 1000, 1 FROM range(1000000)")
+
+
+def test_a_refresh_of_all_views_times_out_after_its_first_commit(serve):
+    with serve().connect() as db:
+        stall_the_second_view(db)
+        db.execute("SET statement_timeout = '5s'")
+        with pytest.raises(errors.QueryCanceled):
+            db.execute("REFRESH MATERIALIZED VIEWS")
+        assert db.execute("SELECT ids FROM total").fetchone() == (1_000_000,)
+
+
+def test_sigterm_ends_a_round_that_has_committed(serve):
+    server = serve("--refresh-every", "100ms")
+    with server.connect() as db:
+        stall_the_second_view(db)
+        eventually(lambda: db.execute("SELECT ids FROM total").fetchone() == (1_000_000,))
+    server.process.terminate()
+    assert server.process.wait(PATIENCE) == 0
 
 
 def test_a_view_cannot_read_the_servers_files_when_it_is_refreshed(serve, tmp_path):

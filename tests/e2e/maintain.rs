@@ -1,5 +1,7 @@
 //! `maintain`, and the catalog's health report.
 
+use std::path::PathBuf;
+
 use itertools::Itertools;
 use tests::{Warehouse, backdate, files_under};
 
@@ -112,26 +114,58 @@ async fn it_keeps_the_snapshots_that_a_view_needs_until_that_is_refreshed() {
     );
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn it_removes_metadata_files_that_have_left_the_log_once_they_are_old() {
-    let warehouse = Warehouse::default();
+/// A table of 62 versions, of which its log holds the last three.
+async fn revise(warehouse: &Warehouse, properties: &str) {
     scatter(
-        &warehouse,
+        warehouse,
         "t",
-        &format!("{SHORT_LIVED}, 'write.metadata.previous-versions-max' = '2'"),
+        &format!("'write.metadata.previous-versions-max' = '2'{properties}"),
         1,
     )
     .await;
-    for version in 0..105 {
+    for version in 0..60 {
         warehouse.run(&format!("ALTER TABLE t SET TBLPROPERTIES ('k' = '{version}')")).await;
     }
+}
+
+fn versions(warehouse: &Warehouse) -> Vec<PathBuf> {
+    let files = files_under(warehouse.path()).into_iter();
+    files.filter(|file| file.to_string_lossy().ends_with("metadata.json")).collect()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn it_removes_the_versions_that_have_left_the_log_and_no_other_file() {
+    let warehouse = Warehouse::default();
+    revise(&warehouse, "").await;
+    let first = warehouse.path().join(&versions(&warehouse)[0]);
+    let uncommitted =
+        first.with_file_name("00001-0e3c5a52-7d0e-4a52-9d0c-1f6f5b7f8a11.metadata.json");
+    std::fs::copy(first, &uncommitted).unwrap();
+    assert_eq!(actions(&warehouse, MAINTAIN).await, ["demo.default.t remove_old_metadata done"]);
+    assert_eq!((versions(&warehouse).len(), uncommitted.exists()), (4, true));
+    assert_eq!(actions(&warehouse, MAINTAIN).await, [""; 0]);
+    assert_eq!(warehouse.run("FROM t").await, ["0"]);
+    assert_eq!(warehouse.run("SELECT count(*) FROM t.metadata_log_entries").await, ["3"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn it_keeps_the_versions_of_a_table_that_asks_for_them() {
+    for property in ["write.metadata.delete-after-commit.enabled", "gc.enabled"] {
+        let warehouse = Warehouse::default();
+        revise(&warehouse, &format!(", '{property}' = 'false'")).await;
+        assert_eq!(actions(&warehouse, MAINTAIN).await, [""; 0]);
+        assert_eq!(versions(&warehouse).len(), 62);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn it_frees_the_name_of_a_numbered_version_only_after_a_day() {
+    let warehouse = Warehouse::default();
+    let folder = warehouse.path().join("hadoop");
+    warehouse.run(&format!("ATTACH 'hadoop:{}' AS h; USE h", folder.display())).await;
+    revise(&warehouse, "").await;
     assert_eq!(actions(&warehouse, MAINTAIN).await, [""; 0]);
     backdate(warehouse.path());
-    assert_eq!(actions(&warehouse, MAINTAIN).await, ["demo.default.t remove_orphan_files done"]);
-    let files = files_under(warehouse.path());
-    assert_eq!(
-        files.iter().filter(|file| file.to_string_lossy().ends_with("metadata.json")).count(),
-        3
-    );
+    assert_eq!(warehouse.run("CALL system.remove_old_metadata('t')").await.len(), 59);
     assert_eq!(warehouse.run("FROM t").await, ["0"]);
 }

@@ -31,6 +31,11 @@ impl CommitGate {
         state.is_closed
     }
 
+    /// For a statement of independent steps: what has passed stands, and the rest can be cancelled again.
+    pub fn end_step(&self) {
+        self.0.lock().passed = 0;
+    }
+
     /// Opens it for the next statement.
     pub fn reset(&self) {
         *self.0.lock() = State::default();

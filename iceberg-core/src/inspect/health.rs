@@ -8,14 +8,10 @@ use itertools::Itertools;
 
 use super::columns::{Column, booleans, longs, strings};
 use super::{Span, Subject};
-use crate::clock::now_ms;
-use crate::maintenance::{count_expirable, max_snapshot_age_ms};
+use crate::maintenance::{UnloggedVersions, count_expirable, keeps_old_versions};
 use crate::manifest::{FileContent, ManifestFile, Metrics};
 use crate::materialized_view::Bookmarks;
 use crate::scan::Version;
-use crate::spec::{Datum, Type};
-use crate::storage::{canonical, is_inside};
-use crate::table::metadata_files;
 use crate::transaction::Attempt;
 use crate::write::target_file_size;
 use crate::{Result, Table};
@@ -28,10 +24,8 @@ const DELETED_PERCENT: u64 = 10;
 const DELETE_FILES_PER_DATA_FILE: u64 = 2;
 /// Fewer spare manifests than this cost a scan next to nothing.
 const SPARE_MANIFESTS: u64 = 20;
-/// Removing old metadata files reads them all, so it waits until this many, and a quarter of them, can go.
-const OLD_METADATA_FILES: usize = 100;
-/// As for any other orphan file.
-const MIN_METADATA_AGE_MS: i64 = 3 * 86_400_000;
+/// Finding old metadata files takes reading one, so it waits until this many can go.
+const OLD_METADATA_FILES: usize = 50;
 
 /// One row of `health`.
 pub struct Check {
@@ -58,11 +52,8 @@ pub enum Remedy {
     RewriteManifests,
     /// Expiry by the table's retention.
     Expire,
-    /// Removing the orphans in the metadata folder.
-    RemoveMetadata {
-        /// In milliseconds from 1970.
-        older_than_ms: i64,
-    },
+    /// Removing the metadata files that have left the log.
+    RemoveMetadata,
 }
 
 pub(super) fn columns() -> Vec<Column<Check>> {
@@ -200,26 +191,22 @@ async fn snapshots(table: &Table, bookmarks: Option<&Bookmarks>) -> Result<Check
     })
 }
 
-/// `None` until a version has left the table's log, or if such versions lie where none is deleted.
+/// `None` until a version has left the table's log.
 async fn old_metadata(table: &Table) -> Result<Option<Check>> {
-    let (metadata, folder) = (table.metadata(), table.metadata_folder());
-    let log = metadata.metadata_log.len();
-    if log < metadata.logged_versions()?
-        || !is_inside(&canonical(&folder), &canonical(metadata.location()))
-    {
+    if table.metadata().metadata_log.len() < table.metadata().logged_versions()? {
         return Ok(None);
     }
-    let files = table.storage().or_unlisted(metadata_files(table.storage(), &folder).await)?;
-    let unlogged = files.len().saturating_sub(log + 1);
-    let older_than_ms =
-        now_ms().saturating_sub(max_snapshot_age_ms(metadata)?.max(MIN_METADATA_AGE_MS));
-    let old = files.iter().filter(|file| file.modified_ms < older_than_ms).count().min(unlogged);
-    Ok((unlogged > 0).then(|| Check {
+    let unlogged = UnloggedVersions::list(table).await?;
+    let count = unlogged.len();
+    let needs_attention = count >= OLD_METADATA_FILES
+        && !keeps_old_versions(table)?
+        && unlogged.removable(table).await?.len() >= OLD_METADATA_FILES;
+    Ok((count > 0).then(|| Check {
         topic: "metadata files",
-        needs_attention: old >= OLD_METADATA_FILES.max(unlogged / 4),
-        count: unlogged as u64,
-        detail: format!("{old} of {unlogged} metadata files that have left the log are past the table's retention"),
-        remedy: Remedy::RemoveMetadata { older_than_ms },
+        needs_attention,
+        count: count as u64,
+        detail: format!("{count} metadata files are not in the table's log"),
+        remedy: Remedy::RemoveMetadata,
     }))
 }
 
@@ -230,7 +217,7 @@ impl Remedy {
             Self::Compact { .. } => "rewrite_data_files",
             Self::RewriteManifests => "rewrite_manifests",
             Self::Expire => "expire_snapshots",
-            Self::RemoveMetadata { .. } => "remove_orphan_files",
+            Self::RemoveMetadata => "remove_old_metadata",
         }
     }
 
@@ -249,17 +236,8 @@ impl Remedy {
         let more = match self {
             Self::Compact { applies_deletes: true } => {
                 ", options => map('delete-file-threshold', '1', 'remove-dangling-deletes', 'true')"
-                    .to_owned()
             }
-            Self::RemoveMetadata { older_than_ms } => {
-                let time =
-                    Datum::Long(older_than_ms.saturating_mul(1000)).display(&Type::Timestamptz);
-                format!(
-                    ", older_than => '{time}', location => '{}'",
-                    table.metadata_folder().replace('\'', "''")
-                )
-            }
-            _ => String::new(),
+            _ => "",
         };
         Some(format!("CALL {catalog}.system.{}(table => '{name}'{more})", self.procedure()))
     }

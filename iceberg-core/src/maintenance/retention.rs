@@ -139,7 +139,7 @@ impl Retention {
     }
 }
 
-pub(crate) fn max_snapshot_age_ms(table: &TableMetadata) -> Result<i64> {
+fn max_snapshot_age_ms(table: &TableMetadata) -> Result<i64> {
     Ok(table.property(keys::MAX_SNAPSHOT_AGE)?.unwrap_or(DEFAULT_MAX_SNAPSHOT_AGE_MS))
 }
 

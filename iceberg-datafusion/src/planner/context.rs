@@ -20,7 +20,7 @@ use datafusion::sql::sqlparser::tokenizer::Span;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use iceberg_core::Table;
-use iceberg_core::catalog::Namespace;
+use iceberg_core::catalog::{CommitGate, Namespace};
 use icesql_functions::{Dialect, time_zone};
 use icesql_rules::{type_resolution, value_sizes};
 use parking_lot::Mutex;
@@ -183,6 +183,13 @@ impl StatementContext {
     /// The versions of the tables that this attempt sees, and which of them it has read.
     pub(crate) fn pinned(&self) -> &PinnedTables {
         &self.pinned
+    }
+
+    /// A server lets a statement that has committed run to its end. One of independent steps calls this after each.
+    pub(crate) fn end_step(&self) {
+        if let Some(gate) = self.state().config().get_extension::<CommitGate>() {
+            gate.end_step();
+        }
     }
 
     /// False in an explicit transaction, and once something is planned that may not give its rows twice.

@@ -145,16 +145,19 @@ impl Engine {
 
     /// A session for a server's client, with these catalogs in place of the engine's.
     ///
-    /// It reaches no file but those of their tables and of `allowed`, and can change no limit.
+    /// It reaches no file but those of their tables and of `allowed`, and can change no limit. Its commits pass `gate`.
     #[cfg(feature = "internal")]
     #[doc(hidden)]
     pub fn confined_session(
         &self,
         read_only: bool,
-        catalogs: Vec<Arc<dyn Catalog>>,
+        catalogs: &[Arc<dyn Catalog>],
         allowed: iceberg_core::storage::AllowedFolders,
+        gate: &iceberg_core::catalog::CommitGate,
     ) -> Result<IcebergSession, SqlError> {
+        let catalogs = catalogs.iter().map(|catalog| gate.guard(catalog)).collect();
         let session = self.new_session(read_only || self.0.options.read_only, catalogs)?;
+        session.context().state_ref().write().config_mut().set_extension(Arc::new(gate.clone()));
         session.0.attachments.write().sources.allowed = Some(allowed);
         Ok(session)
     }

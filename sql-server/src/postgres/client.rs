@@ -57,8 +57,7 @@ impl Client {
         user: Principal,
         database: &str,
     ) -> Result<Self> {
-        let mut catalogs: Vec<_> =
-            server.engine.catalogs().iter().map(|catalog| gate.guard(catalog)).collect();
+        let mut catalogs = server.engine.catalogs();
         let databases: Vec<_> = catalogs.iter().map(|catalog| catalog.name().to_owned()).collect();
         match databases.iter().position(|name| name == database) {
             Some(chosen) => catalogs[..=chosen].rotate_right(1),
@@ -71,8 +70,12 @@ impl Client {
                 return Err(PgError::fatal(code::NO_DATABASE, message));
             }
         }
-        let session =
-            server.engine.confined_session(user.read_only, catalogs, server.allowed.clone())?;
+        let session = server.engine.confined_session(
+            user.read_only,
+            &catalogs,
+            server.allowed.clone(),
+            gate,
+        )?;
         let settings = Mutex::new(Settings::new(&server.limits, &user));
         let state = State {
             id,

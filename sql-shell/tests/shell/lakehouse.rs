@@ -16,7 +16,9 @@ fn example(name: &str) -> String {
 #[test]
 fn each_day_reaches_gold_incrementally() {
     let sandbox = Sandbox::new();
-    sandbox.run(&["-f", &example("setup.sql")]).ok();
+    let setup = sandbox.run(&["-f", &example("setup.sql")]);
+    assert_eq!(setup.stderr.matches("it will be refreshed incrementally").count(), 2);
+    setup.ok();
     for (day, gold) in [
         ("monday", "JP,1,80.00\nNO,2,135.75\n"),
         ("tuesday", "BR,1,42.10\nJP,1,75.00\nNO,1,120.50\n"),

@@ -131,6 +131,7 @@ pub fn common() -> Vec<Case> {
         (&[V2], AHEAD, "CALL system.fast_forward('t', 'main', 'side')"),
         (DELETES, "", "CALL system.maintain()"),
         (&[V2], STAGED, "CALL system.publish_changes('t', wap_id => 'w')"),
+        (&[V2], "ALTER TABLE t SET TBLPROPERTIES ('write.metadata.previous-versions-max' = '1')", "CALL system.remove_old_metadata('t')"),
         (&[V2], "", "CALL system.remove_orphan_files('t')"),
         (DELETES, "", "CALL system.rewrite_data_files('t', options => map('rewrite-all', 'true'))"),
         (&[V2], "INSERT INTO t VALUES (5, 'a', 50)", "CALL system.rewrite_manifests('t')"),

@@ -113,7 +113,9 @@ async fn refresh_each(
             };
             view.refresh(false).boxed().await
         };
-        match refreshed.await {
+        let refreshed = refreshed.await;
+        context.end_step();
+        match refreshed {
             Ok((report, table)) => {
                 context.pinned().advance(&table);
                 changed.insert(uuid);

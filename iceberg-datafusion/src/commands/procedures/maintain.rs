@@ -7,7 +7,7 @@ use datafusion::arrow::datatypes::DataType::Utf8;
 use datafusion::error::Result;
 use futures::FutureExt;
 use iceberg_core::inspect::{Remedy, diagnose};
-use iceberg_core::maintenance::{self, ExpireOptions, OrphanOptions, RewriteManifestsOptions};
+use iceberg_core::maintenance::{self, ExpireOptions, RewriteManifestsOptions};
 use iceberg_core::materialized_view::Bookmarks;
 use iceberg_core::{Error, Table};
 
@@ -21,7 +21,7 @@ use crate::provider::listing;
 
 /// Each makes work for those after it.
 const ACTIONS: [&str; 4] =
-    ["rewrite_data_files", "rewrite_manifests", "expire_snapshots", "remove_orphan_files"];
+    ["rewrite_data_files", "rewrite_manifests", "expire_snapshots", "remove_old_metadata"];
 
 const GAVE_WAY: &str = "yielded";
 
@@ -108,7 +108,9 @@ impl Round<'_> {
                 .filter(|check| check.needs_attention && check.remedy.procedure() == action);
             // Of two that call for a compaction, the second does more.
             let Some(check) = calls_for_it.last() else { continue };
-            match self.apply(&table, &check.remedy).boxed().await {
+            let applied = self.apply(&table, &check.remedy).boxed().await;
+            self.context.end_step();
+            match applied {
                 Ok(None) => continue,
                 Ok(Some(_)) if self.is_dry => note(action, "planned", check.detail.clone()),
                 Ok(Some((status, detail))) => note(action, status, detail),
@@ -161,9 +163,7 @@ impl Round<'_> {
                     }
                 }
             }
-            Remedy::Expire | Remedy::RemoveMetadata { .. }
-                if !table.metadata().collects_garbage() =>
-            {
+            Remedy::Expire | Remedy::RemoveMetadata if !table.metadata().collects_garbage() => {
                 Ok(None)
             }
             _ if self.is_dry => planned,
@@ -193,15 +193,12 @@ impl Round<'_> {
                     ),
                 )
             }
-            Remedy::RemoveMetadata { older_than_ms } => {
-                let mut options = OrphanOptions::default();
-                (options.location, options.older_than_ms) =
-                    (Some(table.metadata_folder()), Some(*older_than_ms));
-                let files =
-                    maintenance::remove_orphan_files(table, options).await.map_err(external)?;
+            Remedy::RemoveMetadata => {
+                let files = maintenance::remove_old_metadata(table).await.map_err(external)?;
+                let bytes: u64 = files.iter().map(|file| file.size).sum();
                 done(
                     !files.is_empty(),
-                    format!("deleted {} files in the metadata folder", files.len()),
+                    format!("metadata files deleted: {}; bytes freed: {bytes}", files.len()),
                 )
             }
         }

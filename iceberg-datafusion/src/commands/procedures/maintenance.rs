@@ -100,6 +100,32 @@ impl Procedure for ExpireSnapshots {
     }
 }
 
+pub(super) struct RemoveOldMetadata;
+
+impl Procedure for RemoveOldMetadata {
+    fn name(&self) -> &'static str {
+        "remove_old_metadata"
+    }
+
+    fn parameters(&self) -> &'static [Parameter] {
+        const { &[TABLE] }
+    }
+
+    fn columns(&self) -> Columns {
+        const { &[("metadata_file_location", Utf8)] }
+    }
+
+    async fn call(
+        &self,
+        context: &StatementContext,
+        arguments: &Arguments,
+    ) -> Result<Vec<ArrayRef>> {
+        let table = arguments.table(context, "table").await?;
+        let files = maintenance::remove_old_metadata(&table).await.map_err(external)?;
+        Ok(vec![texts(files.iter().map(|file| file.location.as_str()))])
+    }
+}
+
 pub(super) struct RemoveOrphanFiles;
 
 impl Procedure for RemoveOrphanFiles {

@@ -47,6 +47,7 @@ const ALL: &[&dyn Callable] = &[
     &migrate::Migrate,
     &snapshots::PublishChanges,
     &register_table::RegisterTable,
+    &maintenance::RemoveOldMetadata,
     &maintenance::RemoveOrphanFiles,
     &rewrite_files::RewriteDataFiles,
     &maintenance::RewriteManifests,
