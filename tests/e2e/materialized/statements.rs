@@ -99,7 +99,8 @@ async fn a_view_is_no_fresher_than_those_that_it_reads() {
     let script = "CREATE MATERIALIZED VIEW above AS SELECT max(low) AS n FROM v;
         CREATE MATERIALIZED VIEW dice AS SELECT random() AS n;
         CREATE MATERIALIZED VIEW doubled AS SELECT 2 * n AS n FROM dice;
-        CREATE MATERIALIZED VIEW one AS SELECT day FROM t LIMIT 1;
+        CREATE TABLE other AS SELECT 1 AS n;
+        CREATE MATERIALIZED VIEW one AS SELECT n FROM other LIMIT 1;
         ALTER TABLE t RENAME COLUMN n TO m;
         SHOW MATERIALIZED VIEWS";
     let rows = warehouse.run(&format!("{SETUP}; {script}")).await;

@@ -135,7 +135,7 @@ fn histories(view: &Table, query: &Query) -> Result<Vec<History>, String> {
             return Err(format!("{name} is another table than at the last refresh"));
         }
         if last.columns != now.columns {
-            return Err(format!("the columns that it reads of {name} have changed"));
+            return Err(format!("the columns of {name} have changed"));
         }
         match commits_after(table, source.snapshot.as_ref(), last.snapshot_id) {
             Some(commits) => Ok(History { start: last.snapshot_id, commits }),
