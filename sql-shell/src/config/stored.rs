@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 use iceberg_core::spec::Properties;
 use sql_server::User;
 
-use super::Source;
-use super::yaml::{self, Setting};
+use super::{Source, yaml};
 use crate::error::{Error, Result};
 use crate::text;
 
@@ -74,13 +73,17 @@ impl Settings {
             |cause: &dyn std::fmt::Display| Error::Usage(format!("{}: {cause}", path.display()));
         let text = text::read_file(path).map_err(|error| invalid(&error))?;
         let mut file = Self::default();
-        for setting in yaml::settings(&text).map_err(|error| invalid(&error))? {
-            if !file.add(&setting) && (unknown == Unknown::Refuse || setting.0[0] == "catalog") {
+        for (keys, value) in yaml::settings(&text).map_err(|error| invalid(&error))? {
+            let Some(value) = value else {
+                // Leaving out a blank `read-only` would let the user write.
+                if unknown == Unknown::Refuse && keys[0] == "users" && keys.len() > 1 {
+                    return Err(invalid(&format!("{} has no value", keys.join("."))));
+                }
+                continue;
+            };
+            if !file.add(&keys, &value) && (unknown == Unknown::Refuse || keys[0] == "catalog") {
                 let expected = "expected default-catalog, or catalog, then a name, then its properties; or users, then a name, then password or read-only";
-                return Err(invalid(&format!(
-                    "unknown setting {}; {expected}",
-                    setting.0.join(".")
-                )));
+                return Err(invalid(&format!("unknown setting {}; {expected}", keys.join("."))));
             }
         }
         self.default_catalog = file.default_catalog.or(self.default_catalog.take());
@@ -95,25 +98,25 @@ impl Settings {
         for (name, value) in std::env::vars_os() {
             let name = name.to_string_lossy().to_lowercase();
             let Some(name) = name.strip_prefix(prefix) else { continue };
-            let path = name.split("__").map(|part| part.replace('_', "-")).collect();
-            self.add(&(path, value.to_string_lossy().into_owned()));
+            let keys: Vec<_> = name.split("__").map(|part| part.replace('_', "-")).collect();
+            self.add(&keys, &value.to_string_lossy());
         }
     }
 
-    fn add(&mut self, (path, value): &Setting) -> bool {
-        match &path[..] {
-            [key] if key == "default-catalog" => self.default_catalog = Some(value.clone()),
+    fn add(&mut self, keys: &[String], value: &str) -> bool {
+        match keys {
+            [key] if key == "default-catalog" => self.default_catalog = Some(value.to_owned()),
             [section, name, key @ ..] if section == "catalog" && !key.is_empty() => {
                 // A variable's name cannot tell `my_lake` from `my-lake`.
                 let known = self.catalogs.keys().find(|known| known.replace('_', "-") == *name);
                 let name =
                     known.filter(|_| !self.catalogs.contains_key(name)).unwrap_or(name).clone();
-                self.catalogs.entry(name).or_default().insert(key.join("."), value.clone());
+                self.catalogs.entry(name).or_default().insert(key.join("."), value.to_owned());
             }
             [section, name, key]
                 if section == "users" && ["password", "read-only"].contains(&key.as_str()) =>
             {
-                self.users.entry(name.clone()).or_default().insert(key.clone(), value.clone());
+                self.users.entry(name.clone()).or_default().insert(key.clone(), value.to_owned());
             }
             _ => return false,
         }

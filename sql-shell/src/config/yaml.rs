@@ -4,11 +4,11 @@
 use std::fmt;
 
 use serde::Deserialize;
-use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, Visitor};
+use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, Visitor};
 use serde_norway::{Mapping, Value};
 
-/// The lower-case keys that lead to a value, and the value.
-pub(super) type Setting = (Vec<String>, String);
+/// The lower-case keys that lead to a value, and the value unless it is left blank.
+pub(super) type Setting = (Vec<String>, Option<String>);
 
 pub(super) fn settings(text: &str) -> Result<Vec<Setting>, serde_norway::Error> {
     // The first reading tells mappings from scalars, so that the second can ask for each scalar's own text.
@@ -36,16 +36,17 @@ impl<'de> DeserializeSeed<'de> for Node<'_> {
         let Self { shape, path, found } = self;
         match shape {
             Value::Mapping(shape) => return reader.deserialize_map(Entries { shape, path, found }),
-            Value::Sequence(_) => found.push((path, Vec::<String>::deserialize(reader)?.join(","))),
-            Value::Null => drop(IgnoredAny::deserialize(reader)?),
+            Value::Sequence(_) => {
+                found.push((path, Some(Vec::<String>::deserialize(reader)?.join(","))))
+            }
             Value::Tagged(_) => {
                 return Err(Error::custom(format!(
                     "put the value of {} in quotes, as it starts with !",
                     path.join(".")
                 )));
             }
-            Value::Bool(_) | Value::Number(_) | Value::String(_) => {
-                found.push((path, String::deserialize(reader)?))
+            Value::Null | Value::Bool(_) | Value::Number(_) | Value::String(_) => {
+                found.push((path, Option::deserialize(reader)?))
             }
         }
         Ok(())

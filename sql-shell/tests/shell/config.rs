@@ -63,6 +63,8 @@ fn a_faulty_file_is_named_without_its_values() {
         ("catalog:\n  a:\n    token: hunter2\n    token: hunter2\n", "duplicate"),
         ("catalog:\n  a:\n    token: !hunter2\n", "in quotes"),
         ("hunter2", "key: value"),
+        ("users:\n  a:\n    password: hunter2\n    read-only:\n", "users.a.read-only has no value"),
+        ("users:\n  a:\n    password:\n", "users.a.password has no value"),
     ];
     for (text, message) in cases {
         let sandbox = Sandbox::new();
