@@ -5,6 +5,7 @@ mod compaction;
 pub(crate) mod copy;
 pub(crate) mod ddl;
 pub(crate) mod dml;
+mod key_values;
 pub(crate) mod materialized;
 mod plans;
 pub(crate) mod procedures;

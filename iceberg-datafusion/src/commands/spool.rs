@@ -1,19 +1,15 @@
 //! Reads rows once and keeps them, so that their keys can rule out the files of what they are joined to.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef};
-use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::TableProvider;
 use datafusion::catalog::streaming::StreamingTable;
-use datafusion::common::ScalarValue;
 use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, SessionState, SpillFile, TaskContext};
-use datafusion::functions_aggregate::min_max::{MaxAccumulator, MinAccumulator};
-use datafusion::logical_expr::{Accumulator, Expr, LogicalPlan, LogicalPlanBuilder, ident, lit};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, SpillMetrics};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::PartitionStream;
@@ -21,6 +17,7 @@ use datafusion::physical_plan::{SpillManager, execute_stream};
 use futures::TryStreamExt;
 use icesql_common::{batch_size, compact};
 
+use super::key_values::{KeyValues, Tally};
 use super::plans::series;
 use crate::planner::table_functions::unique_name;
 use crate::provider::memory::Claim;
@@ -35,7 +32,7 @@ pub(super) struct Spool {
     pub(super) claim: Claim,
 }
 
-/// Of each key, it notes up to `max_listed` distinct values, or else their range.
+/// Of each key, it notes up to `max_listed` distinct values, or else their ranges.
 pub(super) async fn read(
     state: &SessionState,
     source: LogicalPlan,
@@ -101,77 +98,6 @@ pub(super) async fn read(
         keys: values.into_iter().map(Tally::finish).collect::<Result<_>>()?,
         claim,
     })
-}
-
-/// The values that the rows have for a key.
-#[derive(Clone)]
-pub(super) struct KeyValues {
-    /// Those other than NULL, unless they are too many.
-    listed: Option<Vec<ScalarValue>>,
-    range: [ScalarValue; 2],
-    pub(super) has_null: bool,
-}
-
-impl KeyValues {
-    pub(super) fn least(&self) -> &ScalarValue {
-        &self.range[0]
-    }
-
-    /// The type must keep their order.
-    pub(super) fn cast_to(&self, data_type: &DataType) -> Option<Self> {
-        let cast = |value: &ScalarValue| value.cast_to(data_type).ok();
-        let listed =
-            self.listed.as_ref().map(|listed| listed.iter().map(cast).collect::<Option<_>>());
-        let range = [cast(&self.range[0])?, cast(&self.range[1])?];
-        Some(Self {
-            listed: listed.map_or(Some(None), |listed| listed.map(Some))?,
-            range,
-            has_null: self.has_null,
-        })
-    }
-
-    /// Holds at least where `key` equals one of them.
-    pub(super) fn condition(self, key: Expr) -> Expr {
-        let [least, most] = self.range.map(lit);
-        match self.listed {
-            Some(listed) if listed.is_empty() => lit(false),
-            Some(listed) => key.in_list(listed.into_iter().map(lit).collect(), false),
-            None => key.between(least, most),
-        }
-    }
-}
-
-struct Tally {
-    listed: Option<HashSet<ScalarValue>>,
-    least: MinAccumulator,
-    most: MaxAccumulator,
-    has_null: bool,
-}
-
-impl Tally {
-    fn new(data_type: &DataType) -> Result<Self> {
-        let (least, most) =
-            (MinAccumulator::try_new(data_type)?, MaxAccumulator::try_new(data_type)?);
-        Ok(Self { listed: Some(HashSet::new()), least, most, has_null: false })
-    }
-
-    fn add(&mut self, values: &ArrayRef, max_listed: usize) -> Result<()> {
-        self.least.update_batch(std::slice::from_ref(values))?;
-        self.most.update_batch(std::slice::from_ref(values))?;
-        self.has_null |= values.logical_null_count() > 0;
-        if let Some(listed) = &mut self.listed {
-            for row in (0..values.len()).filter(|row| values.is_valid(*row)) {
-                listed.insert(ScalarValue::try_from_array(values, row)?);
-            }
-        }
-        self.listed.take_if(|listed| listed.len() > max_listed);
-        Ok(())
-    }
-
-    fn finish(mut self) -> Result<KeyValues> {
-        let range = [self.least.evaluate()?, self.most.evaluate()?];
-        Ok(KeyValues { listed: self.listed.map(Vec::from_iter), range, has_null: self.has_null })
-    }
 }
 
 struct Spilled {

@@ -47,6 +47,27 @@ async fn merge_reads_only_the_files_that_the_keys_of_its_source_reach() {
     assert_eq!(files_used(BY_RANGE, &merge("(VALUES (5), (29999))")).await, (2, 2));
     assert_eq!(files_used("bucket(10, id)", &merge("(VALUES (5))")).await, (1, 1));
     assert_eq!(files_used(BY_RANGE, &merge("range(3000, 15000)")).await, (4, 4));
+    let ends = "(FROM range(6000) UNION ALL FROM range(24000, 30000))";
+    assert_eq!(files_used(BY_RANGE, &merge(ends)).await, (4, 4));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn merge_finds_every_key_at_the_edges_of_its_ranges() {
+    let time = "TIMESTAMP '1969-12-31 23:00:00' + value * INTERVAL 1 SECOND";
+    let times = ["TIMESTAMP", "TIMESTAMPTZ", "TIMESTAMP_NS"].map(|it| format!("({time})::{it}"));
+    let others = ["(value - 99)::INT", "DATE '1960-01-01' + value::INT"].map(String::from);
+    for key in times.iter().chain(&others) {
+        // Each end of the source's two ranges is the only key of the source in its file.
+        let script = format!(
+            "SET TIME ZONE 'Asia/Tokyo';
+             CREATE TABLE t PARTITIONED BY (part) TBLPROPERTIES ('format-version' = '3')
+             AS SELECT {key} AS k, value // 6000 AS part, 0 AS n FROM range(48000);
+             MERGE INTO t USING (SELECT {key} AS k FROM (FROM range(5999, 12001) UNION ALL FROM range(35999, 42001))) s
+             ON t.k = s.k WHEN MATCHED THEN UPDATE SET n = 1;
+             SELECT sum(n) FROM t"
+        );
+        assert_eq!(Warehouse::default().run(&script).await, ["12004"], "{key}");
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -24,7 +24,7 @@ use crate::provider::write::Destination;
 use crate::syntax::ast::{Merge, MergeAction, MergeClause, MergeKind, Verb};
 use crate::syntax::parse;
 
-/// Up to this many distinct keys prune one by one, which buckets need. More prune by their range.
+/// Up to this many distinct keys prune one by one, which buckets need. More prune by their ranges.
 const MAX_LISTED_KEYS: usize = 10_000;
 
 /// True in every source row, so null where the join found none.

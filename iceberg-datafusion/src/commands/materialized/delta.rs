@@ -33,17 +33,18 @@ use parking_lot::Mutex;
 use super::method::History;
 use super::query::Source;
 use super::shape::keys_of;
+use crate::commands::key_values::KeyValues;
 use crate::commands::plans::{
     self, columns, filter, is_plain, join_alike, named_as, project, series, union,
 };
-use crate::commands::spool::{self, KeyValues};
+use crate::commands::spool;
 use crate::error::external;
 use crate::planner::table_functions::unique_name;
 use crate::provider::changes::{Delta, SIGN};
 use crate::provider::convert::to_predicate;
 use crate::provider::memory::Claim;
 
-/// More keys than this rule out files by their range, since a long list takes long to plan.
+/// More keys than this rule out files by their ranges, since a long list takes long to plan.
 const MAX_LISTED_KEYS: usize = 1000;
 const CONCURRENT_PLANS: usize = 4;
 
@@ -91,7 +92,7 @@ impl Held {
         self.values
             .first()
             .and_then(Option::as_ref)
-            .is_some_and(|signs| signs.least() == &1i64.into())
+            .is_some_and(|signs| signs.least() == Some(&1i64.into()))
     }
 
     fn prune(&self, rows: LogicalPlan, keys: &[Expr]) -> Result<LogicalPlan> {
