@@ -145,11 +145,13 @@ impl History {
             ),
             (6, _) => {
                 self.disturbed.insert(view.to_owned());
-                let oldest = self
-                    .warehouse
-                    .run(&format!("SELECT snapshot_id FROM {view}.snapshots ORDER BY committed_at"))
-                    .await;
-                format!("CALL system.set_current_snapshot('{view}', {})", oldest[0])
+                let listing =
+                    format!("SELECT snapshot_id FROM {view}.snapshots ORDER BY committed_at");
+                // A view that has never had a row has no snapshot.
+                let Some(oldest) = self.warehouse.run(&listing).await.into_iter().next() else {
+                    return;
+                };
+                format!("CALL system.set_current_snapshot('{view}', {oldest})")
             }
             _ => format!(
                 "ALTER TABLE {source} RENAME COLUMN d TO old{}; ALTER TABLE {source} ADD COLUMN d DECIMAL(9, 2)",
