@@ -129,7 +129,16 @@ pub(crate) fn join_alike(
     let nulls =
         if has_nulls { NullEquality::NullEqualsNull } else { NullEquality::NullEqualsNothing };
     Join::try_new(left.into(), right.into(), on, always, kind, JoinConstraint::On, nulls, false)
-        .map(LogicalPlan::Join)
+        .map(no_set_operation)
+}
+
+/// The analyzer takes a join in which NULLs match, and that has no filter, for `INTERSECT ALL` or `EXCEPT ALL`, and
+/// has it pair the copies of a row one to one. This one keeps its meaning.
+pub(crate) fn no_set_operation(mut join: Join) -> LogicalPlan {
+    if join.null_equality == NullEquality::NullEqualsNull {
+        join.filter.get_or_insert(lit(true));
+    }
+    LogicalPlan::Join(join)
 }
 
 /// Whether values of the type have one order, in which only the same are equal.

@@ -1,6 +1,7 @@
 //! Runs a connection's work, and stops it on a cancel request, a timeout, a lost client or a shutdown.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::time::Duration;
 
 use iceberg_core::catalog::CommitGate;
@@ -43,8 +44,8 @@ impl CancelKeys {
         loop {
             keys.last = keys.last % i32::MAX + 1;
             let number = keys.last;
-            if !keys.open.contains_key(&number) {
-                keys.open.insert(number, (secret, signal));
+            if let Entry::Vacant(free) = keys.open.entry(number) {
+                free.insert((secret, signal));
                 return number;
             }
         }

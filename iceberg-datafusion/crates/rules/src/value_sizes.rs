@@ -60,7 +60,7 @@ impl Growth {
                 None => Ok(vec![default; rows]),
             }
         };
-        let width = |at: usize| arguments.get(at).map_or(1.0, |values| average_width(values));
+        let width = |at: usize| arguments.get(at).map_or(1.0, average_width);
         let count = || -> Result<f64> { Ok(numbers(1, 0.0)?.iter().map(|it| it.max(0.0)).sum()) };
         Ok(match self {
             Self::Repeated => count()? * width(0),

@@ -18,7 +18,7 @@ use icesql_rules::MAY_BE_SHARED;
 use itertools::Itertools;
 
 use super::shape::Shape;
-use crate::commands::plans::{columns, named_as, project};
+use crate::commands::plans::{columns, named_as, no_set_operation, project};
 use crate::error::{external, iceberg_error};
 use crate::planner::StatementContext;
 use crate::planner::lookup::FullName;
@@ -81,7 +81,7 @@ impl Query {
         let Survey { mut sources, series, volatility } = Survey::of(&plan)?;
         let refresh = match volatility {
             Some(why) => Refreshable::Always(why),
-            None => match Shape::of(&context.state().optimize(&unshared(plan.clone())?)?)? {
+            None => match Shape::of(&optimized(&context, plan.clone())?)? {
                 Ok(shape) => {
                     sources = Survey::of(&shape.plan)?.sources;
                     Refreshable::Incrementally(shape.into())
@@ -193,6 +193,15 @@ impl Survey {
         }
         Ok(())
     }
+}
+
+/// A plan whose parts can go into others, which are then analyzed and optimized in their turn.
+fn optimized(context: &StatementContext, plan: LogicalPlan) -> Result<LogicalPlan> {
+    let plan = context.state().optimize(&unshared(plan)?)?.transform_up(|node| match node {
+        LogicalPlan::Join(join) => Ok(Transformed::yes(no_set_operation(join))),
+        other => Ok(Transformed::no(other)),
+    });
+    plan.data()
 }
 
 /// The plan without the marks by which the optimizer would hide a repeated `WITH` query in a table.

@@ -6,7 +6,7 @@ use datafusion::arrow::array::{ArrayRef, StringArray};
 use datafusion::arrow::datatypes::DataType::Utf8;
 use datafusion::error::Result;
 use futures::FutureExt;
-use iceberg_core::inspect::{Remedy, diagnose};
+use iceberg_core::inspect::{Check, Remedy, diagnose};
 use iceberg_core::maintenance::{self, ExpireOptions, RewriteManifestsOptions};
 use iceberg_core::materialized_view::Bookmarks;
 use iceberg_core::{Error, Table};
@@ -103,11 +103,10 @@ impl Round<'_> {
     ) -> Result<(), Error> {
         let mut checks = diagnose(&table, Some(&self.bookmarks)).await?;
         for action in ACTIONS {
-            let calls_for_it = checks
-                .iter()
-                .filter(|check| check.needs_attention && check.remedy.procedure() == action);
+            let calls_for_it =
+                |check: &&Check| check.needs_attention && check.remedy.procedure() == action;
             // Of two that call for a compaction, the second does more.
-            let Some(check) = calls_for_it.last() else { continue };
+            let Some(check) = checks.iter().rfind(calls_for_it) else { continue };
             let applied = self.apply(&table, &check.remedy).boxed().await;
             self.context.end_step();
             match applied {

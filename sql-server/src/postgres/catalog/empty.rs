@@ -129,9 +129,7 @@ fn joins_nothing(from: &TableWithJoins) -> bool {
 
 /// A `SELECT` of NULLs with the same names and as many rows, if this one reads none.
 fn without_input(old: &Select) -> Result<Option<Box<Select>>> {
-    if !(old.selection.as_ref().is_some_and(is_never)
-        || old.from.iter().any(|from| joins_nothing(from)))
-    {
+    if !(old.selection.as_ref().is_some_and(is_never) || old.from.iter().any(joins_nothing)) {
         return Ok(None);
     }
     let (mut new, mut has_one_row) = (select("SELECT NULL")?, false);
