@@ -58,6 +58,25 @@ async fn correcting_a_plan_twice_changes_no_answer() {
     }
 }
 
+/// DataFusion optimizes the query of `CREATE TABLE AS`, and then analyzes it again.
+#[tokio::test]
+async fn a_join_in_which_nulls_match_is_not_taken_for_a_set_operation() {
+    let context = corrected().await;
+    let matching = "(SELECT 1 FROM t b WHERE b.big = 1 AND b.k IS NOT DISTINCT FROM a.k)";
+    for (query, expected) in [
+        (format!("SELECT k FROM t a WHERE EXISTS {matching}"), &["2", "2"][..]),
+        (format!("SELECT k FROM t a WHERE NOT EXISTS {matching}"), &["1"]),
+        ("SELECT k FROM t INTERSECT ALL SELECT k FROM t WHERE big = 1".to_owned(), &["2"]),
+        ("SELECT k FROM t EXCEPT ALL SELECT k FROM t WHERE big = 1".to_owned(), &["1", "2"]),
+    ] {
+        context.sql(&format!("CREATE OR REPLACE TABLE kept AS {query}")).await.unwrap();
+        assert_eq!(run(&context, "SELECT * FROM kept").await.unwrap().0, expected, "{query}");
+        context.sql(&format!("PREPARE p AS {query}")).await.unwrap();
+        assert_eq!(run(&context, "EXECUTE p").await.unwrap().0, expected, "{query}");
+        context.sql("DEALLOCATE p").await.unwrap();
+    }
+}
+
 /// After an upgrade of DataFusion, this fails until each new rule has been judged.
 #[test]
 fn the_manual_judges_every_rule_of_datafusion() {

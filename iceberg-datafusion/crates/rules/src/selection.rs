@@ -13,6 +13,7 @@ use datafusion::optimizer::OptimizerConfig;
 use datafusion::physical_expr::expressions::LambdaExpr;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use icesql_workarounds::rules::{self, LogicalRule, PhysicalRule};
+use icesql_workarounds::set_operation_all::MirroredSemiJoins;
 
 use super::options::rewrites_are_on;
 use super::restricted::{
@@ -104,6 +105,7 @@ pub(super) fn select_logical(
         Arc::new(super::shifted_sums::ShiftedSums),
     );
     rules.push(struct_fields);
+    rules.push(Arc::new(MirroredSemiJoins));
     OPTIONAL_LOGICAL
         .iter()
         .try_for_each(|name| rules::wrap(rules, name, |rule| rules::guarded(rule, optional)))

@@ -33,7 +33,7 @@ mod null_struct_results;
 mod percentiles;
 mod range_frames;
 mod regex_arguments;
-mod set_operation_all;
+pub mod set_operation_all;
 mod sliding_frames;
 mod sort_expressions;
 mod sum_overflow;

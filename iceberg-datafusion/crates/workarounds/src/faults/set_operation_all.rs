@@ -9,6 +9,7 @@ use datafusion::functions_window::expr_fn::row_number;
 use datafusion::logical_expr::{
     Distinct, Expr, ExprFunctionExt, Join, LogicalPlan, LogicalPlanBuilder, ident,
 };
+use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use crate::{Example, Fix, Workaround};
 
@@ -67,4 +68,38 @@ fn with_counts(join: Join) -> Result<LogicalPlan> {
 fn numbered(side: Arc<LogicalPlan>, keys: Vec<Expr>, name: &str) -> Result<Arc<LogicalPlan>> {
     let copy = row_number().partition_by(keys).build()?.alias(name);
     LogicalPlanBuilder::from(side).window([copy])?.build().map(Arc::new)
+}
+
+/// Swaps the sides of each join that the optimizer has made to look like one of those set operations, so that it keeps
+/// its meaning when it is analyzed again, as in DataFusion's `CREATE TABLE AS`. It must be the last logical rule.
+#[derive(Debug)]
+pub struct MirroredSemiJoins;
+
+impl OptimizerRule for MirroredSemiJoins {
+    fn name(&self) -> &str {
+        "mirrored_semi_joins"
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        Some(ApplyOrder::BottomUp)
+    }
+
+    fn rewrite(
+        &self,
+        node: LogicalPlan,
+        _: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
+        match node {
+            LogicalPlan::Join(join) if ignores_counts(&join) => {
+                Ok(Transformed::yes(LogicalPlan::Join(Join {
+                    left: join.right,
+                    right: join.left,
+                    on: join.on.into_iter().map(|(left, right)| (right, left)).collect(),
+                    join_type: join.join_type.swap(),
+                    ..join
+                })))
+            }
+            node => Ok(Transformed::no(node)),
+        }
+    }
 }
