@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::clock::now_ms;
-use crate::ident::Namespace;
+use crate::ident::{Namespace, TableIdent};
 use crate::spec::{Field, Operation, Properties, RefKind, Snapshot, TableMetadata};
 use crate::table::Catalog;
 use crate::transaction::Transaction;
@@ -197,8 +197,17 @@ pub fn only_moves_rows(snapshot: &Snapshot) -> bool {
     snapshot.operation() == Some(Operation::Replace) && snapshot.parent_id.is_some()
 }
 
-/// The views in some namespaces, by name. A table that cannot be loaded is passed over.
-pub async fn views_in(catalog: &Arc<dyn Catalog>, namespaces: &[Namespace]) -> Result<Vec<Table>> {
+/// What a search for views has found, by name.
+#[derive(Debug, Default)]
+pub struct Views {
+    /// The tables that are views.
+    pub found: Vec<Table>,
+    /// The tables that failed to load, any of which may be one.
+    pub unreadable: Vec<(TableIdent, Error)>,
+}
+
+/// The views in some namespaces. Tables that are unsupported, or out of the session's bounds, are passed over.
+pub async fn views_in(catalog: &Arc<dyn Catalog>, namespaces: &[Namespace]) -> Result<Views> {
     let mut loads = Vec::new();
     for namespace in namespaces {
         let names = match catalog.list_tables(namespace).await {
@@ -207,15 +216,17 @@ pub async fn views_in(catalog: &Arc<dyn Catalog>, namespaces: &[Namespace]) -> R
         };
         loads.extend(names.into_iter().sorted().map(|name| {
             let catalog = Arc::clone(catalog);
-            async move { Table::load(catalog, &name).await }.boxed()
+            async move { (Table::load(catalog, &name).await, name) }.boxed()
         }));
     }
-    let (mut tables, mut views) = (stream::iter(loads).buffered(CONCURRENT_LOADS), Vec::new());
-    while let Some(table) = tables.next().await {
+    let (mut tables, mut views) =
+        (stream::iter(loads).buffered(CONCURRENT_LOADS), Views::default());
+    while let Some((table, name)) = tables.next().await {
         match table {
-            Ok(table) if is_view(table.metadata()) => views.push(table),
+            Ok(table) if is_view(table.metadata()) => views.found.push(table),
+            Ok(_) | Err(Error::NotFound { .. } | Error::Unsupported(_) | Error::Forbidden(_)) => {}
             Err(error) if error.is_retryable() => return Err(error),
-            _ => {}
+            Err(error) => views.unreadable.push((name, error)),
         }
     }
     Ok(views)
@@ -243,7 +254,7 @@ impl Bookmarks {
             .await
             .inspect_err(|error| tracing::debug!(%error, "cannot look for materialized views"));
         let mut marks = HashMap::<_, Vec<_>>::new();
-        for view in views.unwrap_or_default() {
+        for view in views.unwrap_or_default().found {
             let Some(state) = State::of(view.metadata()) else { continue };
             marks.entry(view.metadata().uuid).or_default().push(state.snapshot_id);
             for source in state.sources.iter().filter(|_| state.incremental) {

@@ -53,6 +53,8 @@ async fn try_fault(
     let (is_allowed, is_definite) = match error.iceberg_error() {
         Some(Error::CommitUnknown(_)) => (is_old || is_new, false),
         Some(Error::CleanUp { .. }) => (is_new, false),
+        // The source failed to load while views were sought. The view is refreshed all the same.
+        _ if error.message().starts_with("cannot refresh demo.default.t: ") => (is_new, false),
         _ => (is_old, true),
     };
     if !error.to_string().contains("injected") {

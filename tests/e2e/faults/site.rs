@@ -61,6 +61,7 @@ impl Site {
         site.statement = case
             .statement
             .replace("$dir", &path)
+            .replace("$properties", case.properties)
             .replace("$file", first.metadata_file().unwrap())
             .replace("$oldest", &oldest[0].id().to_string())
             .replace("$newest", &newest.last().unwrap().id().to_string())

@@ -1,7 +1,8 @@
 //! What the statements tell of a view, and what a refresh reads.
 
+use iceberg_datafusion::{ErrorKind, SessionOptions};
 use itertools::Itertools;
-use tests::{Warehouse, files_under};
+use tests::{Warehouse, cells, files_under};
 
 const SETUP: &str = "
     CREATE TABLE t (day INT, n INT) PARTITIONED BY (day);
@@ -110,5 +111,30 @@ async fn a_view_is_no_fresher_than_those_that_it_reads() {
     assert_eq!(
         told(3),
         "one: fresh: no source has changed; it is refreshed in full, because it has a LIMIT"
+    );
+}
+
+#[tokio::test]
+async fn a_view_that_fails_to_load_is_named_and_holds_up_no_other() {
+    let warehouse = Warehouse::default();
+    let script = "CREATE MATERIALIZED VIEW damaged AS SELECT n FROM t;
+        CREATE MATERIALIZED VIEW shares AS SELECT 60 % n AS n FROM t;
+        INSERT INTO t VALUES (4, 0)";
+    warehouse.run(&format!("{SETUP}; {script}")).await;
+    let damaged = warehouse.session().load_table("damaged").await.unwrap();
+    let file = damaged.metadata_file().unwrap().strip_prefix("file://").unwrap();
+    std::fs::write(file, "{").unwrap();
+
+    let session = warehouse.second_session(SessionOptions::default());
+    let error = cells(&session, "REFRESH MATERIALIZED VIEWS").await.unwrap_err();
+    let (first, second) = error.message().lines().collect_tuple().unwrap();
+    assert!(first.starts_with("cannot refresh demo.default.damaged: cannot tell"), "{first}");
+    assert!(first.contains(file), "{first}");
+    assert!(second.starts_with("cannot refresh demo.default.shares: "), "{second}");
+    assert_eq!(error.kind(), ErrorKind::DivisionByZero);
+    let rows = cells(&session, "SHOW MATERIALIZED VIEWS").await.unwrap();
+    assert_eq!(
+        rows.iter().map(|row| row[1..3].join(" ")).collect_vec(),
+        ["damaged unreadable", "shares stale", "v fresh"]
     );
 }

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use datafusion::common::{exec_err, plan_datafusion_err};
-use datafusion::error::Result;
+use datafusion::common::plan_datafusion_err;
+use datafusion::error::{DataFusionError, Result};
 use datafusion::sql::sqlparser::ast::ObjectName;
 use futures::FutureExt;
 use iceberg_core::Table;
-use iceberg_core::materialized_view::{State, views_in};
+use iceberg_core::catalog::TableIdent;
+use iceberg_core::materialized_view::{State, Views, views_in};
 use itertools::Itertools;
 use parking_lot::Mutex;
 
@@ -15,15 +16,15 @@ use super::method::{Method, Verdict};
 use super::query::Refreshable;
 use super::refresh::{Report, View};
 use crate::commands::dml::rerun_on_conflict;
-use crate::error::{external, is_conflict};
+use crate::error::{ErrorKind, external, is_conflict};
 use crate::planner::StatementContext;
 use crate::planner::lookup::{self, Found, FullName};
 use crate::{SqlError, names};
 
 /// How current a view is.
 pub(super) struct Staleness {
-    pub(super) table: Table,
-    /// `fresh`, `stale`, `volatile` or `broken`.
+    pub(super) ident: TableIdent,
+    /// `fresh`, `stale`, `volatile`, `broken` or `unreadable`.
     pub(super) status: &'static str,
     pub(super) reason: String,
     pub(super) refreshed_at_ms: Option<i64>,
@@ -31,21 +32,39 @@ pub(super) struct Staleness {
     pub(super) is_incremental: bool,
 }
 
-/// Each view, with its plan or what stands in the way of one.
-async fn in_order(
-    context: &StatementContext,
-    within: Option<&ObjectName>,
-) -> Result<Vec<(Table, Result<View>)>> {
+impl Staleness {
+    fn failed(ident: TableIdent, status: &'static str, error: DataFusionError) -> Self {
+        Self {
+            ident,
+            status,
+            reason: SqlError::from(error).message().to_owned(),
+            refreshed_at_ms: None,
+            stale_since_ms: None,
+            is_incremental: false,
+        }
+    }
+}
+
+struct Family {
+    /// Each view, with its plan or what stands in the way of one.
+    views: Vec<(Table, Result<View>)>,
+    /// The tables that may be views, too.
+    unreadable: Vec<(FullName, DataFusionError)>,
+}
+
+async fn in_order(context: &StatementContext, within: Option<&ObjectName>) -> Result<Family> {
     let (catalog, namespaces) =
         lookup::namespaces_within(context, within.map(names::parts).as_deref()).await?;
+    let full_name = |ident| FullName { catalog: catalog.clone(), ident };
+    let Views { found, unreadable } = views_in(&catalog, &namespaces).await.map_err(external)?;
+    let doubt = |error| external(error).context("cannot tell whether this table is a view");
+    let unreadable =
+        unreadable.into_iter().map(|(ident, error)| (full_name(ident), doubt(error))).collect();
     // All are loaded before any source, so that none has seen a later version of one than this statement does.
     let mut tables = Vec::new();
-    for ident in
-        views_in(&catalog, &namespaces).await.map_err(external)?.iter().filter_map(Table::ident)
-    {
+    for ident in found.iter().filter_map(Table::ident) {
         if let Some(Found::Table { table, .. }) =
-            lookup::exactly(context, FullName { catalog: catalog.clone(), ident: ident.clone() })
-                .await?
+            lookup::exactly(context, full_name(ident.clone())).await?
         {
             tables.push(table);
         }
@@ -62,10 +81,8 @@ async fn in_order(
         if waiting.len() == pending.len() {
             let circular =
                 || Err(plan_datafusion_err!("it reads views that read each other in a circle"));
-            return Ok(ordered
-                .into_iter()
-                .chain(waiting.into_iter().map(|(table, _)| (table, circular())))
-                .collect());
+            ordered.extend(waiting.into_iter().map(|(table, _)| (table, circular())));
+            return Ok(Family { views: ordered, unreadable });
         }
     }
 }
@@ -83,16 +100,19 @@ pub(super) async fn refresh(
         async move { refresh_each(&context, within, reports).await }.boxed()
     })
     .await?;
-    match failures.is_empty() {
-        true => Ok(std::mem::take(&mut reports.lock())),
-        false => exec_err!(
-            "{}",
-            failures
-                .iter()
-                .map(|(name, cause)| format!("cannot refresh {name}: {cause}"))
-                .join("\n")
-        ),
-    }
+    combined(failures).map_or_else(|| Ok(std::mem::take(&mut *reports.lock())), Err)
+}
+
+/// One error that names each failure, and has the last as its cause.
+fn combined(failures: BTreeMap<String, DataFusionError>) -> Option<DataFusionError> {
+    let mut failures = Vec::from_iter(failures);
+    // A commit that may have taken effect is what a caller most needs to know of.
+    failures.sort_by_key(|(_, error)| ErrorKind::of(error) == ErrorKind::CommitUnknown);
+    let (name, cause) = failures.pop()?;
+    let others = failures
+        .into_iter()
+        .map(|(name, error)| format!("cannot refresh {name}: {}", SqlError::from(error).message()));
+    Some(cause.context(others.chain([format!("cannot refresh {name}")]).join("\n")))
 }
 
 /// Adds to `reports`, which has those of earlier attempts. Gives the failures.
@@ -100,9 +120,14 @@ async fn refresh_each(
     context: &StatementContext,
     within: Option<&ObjectName>,
     reports: &Mutex<Vec<(String, Report)>>,
-) -> Result<BTreeMap<String, String>> {
-    let (mut changed, mut failures) = (HashSet::new(), BTreeMap::new());
-    for (table, view) in in_order(context, within).await? {
+) -> Result<BTreeMap<String, DataFusionError>> {
+    let Family { views, unreadable } = in_order(context, within).await?;
+    let mut failures: BTreeMap<_, _> = unreadable
+        .into_iter()
+        .map(|(name, error)| (format!("{}.{}", name.catalog.name(), name.ident), error))
+        .collect();
+    let mut changed = HashSet::new();
+    for (table, view) in views {
         let (name, uuid) = (table.name(), table.metadata().uuid());
         let refreshed = async {
             // A view that could not be planned may read a column that a refresh has just added.
@@ -129,7 +154,7 @@ async fn refresh_each(
                 }
             }
             Err(error) if is_conflict(&error) => return Err(error),
-            Err(error) => drop(failures.insert(name, SqlError::from(error).message().to_owned())),
+            Err(error) => drop(failures.insert(name, error)),
         }
     }
     Ok(failures)
@@ -139,44 +164,53 @@ pub(super) async fn staleness(
     context: &StatementContext,
     within: Option<&ObjectName>,
 ) -> Result<Vec<Staleness>> {
-    let mut all: Vec<Staleness> = Vec::new();
-    for (table, view) in in_order(context, within).await? {
-        let refreshed_at_ms = State::of(table.metadata()).map(|state| state.refreshed_at_ms);
-        let mut own = Staleness {
-            table,
-            status: "broken",
-            reason: String::new(),
-            refreshed_at_ms,
-            stale_since_ms: None,
-            is_incremental: false,
-        };
-        match view {
-            Ok(View { table, query }) => {
-                let Verdict { method, stale_since_ms } = Verdict::of(&table, &query);
-                let upstream = all
-                    .iter()
-                    .filter(|it| it.status != "fresh" && query.reads(it.table.metadata().uuid()))
-                    .sorted_by_key(|it| it.status == "volatile")
-                    .collect_vec();
-                (own.status, own.reason) = match (&method, &query.refresh, upstream.first()) {
-                    (_, Refreshable::Always(why), _) => ("volatile", why.clone()),
-                    (Method::Fresh, _, None) => ("fresh", method.reason_and_outlook(&query)),
-                    (Method::Fresh, _, Some(source)) => (
-                        if source.status == "volatile" { "volatile" } else { "stale" },
-                        format!("it reads {}, which is {}", source.table.name(), source.status),
-                    ),
-                    _ => ("stale", method.reason(&query)),
-                };
-                own.stale_since_ms =
-                    upstream.iter().filter_map(|it| it.stale_since_ms).chain(stale_since_ms).min();
-                own.is_incremental =
-                    query.state().incremental && !matches!(method, Method::Full(_));
-            }
+    let Family { views, unreadable } = in_order(context, within).await?;
+    let mut judged: Vec<(Table, Staleness)> = Vec::new();
+    for (table, view) in views {
+        let Some(ident) = table.ident().cloned() else { continue };
+        let mut own = match view {
+            Ok(view) => judge(ident, &view, &judged),
             Err(error) if is_conflict(&error) => return Err(error),
-            Err(error) => own.reason = SqlError::from(error).message().to_owned(),
-        }
-        all.push(own);
+            Err(error) => Staleness::failed(ident, "broken", error),
+        };
+        own.refreshed_at_ms = State::of(table.metadata()).map(|state| state.refreshed_at_ms);
+        judged.push((table, own));
     }
-    all.sort_by_cached_key(|it| it.table.name());
-    Ok(all)
+    let unreadable = unreadable
+        .into_iter()
+        .map(|(name, error)| Staleness::failed(name.ident, "unreadable", error));
+    let all = judged.into_iter().map(|(_, own)| own).chain(unreadable);
+    Ok(all.sorted_by_cached_key(|it| it.ident.to_string()).collect())
+}
+
+/// `earlier` has the views that this one may read.
+fn judge(ident: TableIdent, view: &View, earlier: &[(Table, Staleness)]) -> Staleness {
+    let View { table, query } = view;
+    let Verdict { method, stale_since_ms } = Verdict::of(table, query);
+    let upstream = earlier
+        .iter()
+        .filter(|(table, it)| it.status != "fresh" && query.reads(table.metadata().uuid()))
+        .sorted_by_key(|(_, it)| it.status == "volatile")
+        .collect_vec();
+    let (status, reason) = match (&method, &query.refresh, upstream.first()) {
+        (_, Refreshable::Always(why), _) => ("volatile", why.clone()),
+        (Method::Fresh, _, None) => ("fresh", method.reason_and_outlook(query)),
+        (Method::Fresh, _, Some((table, source))) => (
+            if source.status == "volatile" { "volatile" } else { "stale" },
+            format!("it reads {}, which is {}", table.name(), source.status),
+        ),
+        _ => ("stale", method.reason(query)),
+    };
+    Staleness {
+        ident,
+        status,
+        reason,
+        refreshed_at_ms: None,
+        stale_since_ms: upstream
+            .iter()
+            .filter_map(|(_, it)| it.stale_since_ms)
+            .chain(stale_since_ms)
+            .min(),
+        is_incremental: query.state().incremental && !matches!(method, Method::Full(_)),
+    }
 }

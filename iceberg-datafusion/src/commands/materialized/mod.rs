@@ -144,8 +144,8 @@ pub(crate) async fn list(
     is_wanted: &(dyn Fn(&str) -> bool + Sync),
 ) -> Result<RecordBatch> {
     let mut views = family::staleness(context, within).await?;
-    views.retain(|view| view.table.ident().is_some_and(|ident| is_wanted(ident.name())));
-    let idents = || views.iter().filter_map(|view| view.table.ident());
+    views.retain(|view| is_wanted(view.ident.name()));
+    let idents = || views.iter().map(|view| &view.ident);
     let times = |time: fn(&family::Staleness) -> Option<i64>| -> ArrayRef {
         let micros: TimestampMicrosecondArray =
             views.iter().map(|view| time(view).map(|ms| ms.saturating_mul(1000))).collect();
