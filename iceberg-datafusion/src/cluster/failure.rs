@@ -60,13 +60,20 @@ pub(super) fn refuse_repeated_stage(context: &TaskContext) -> Result<()> {
 }
 
 pub(super) fn asks_to_start_over(report: &str) -> bool {
-    report.contains(START_OVER)
+    report.contains(START_OVER) || is_broken_fetch(report)
+}
+
+/// Ballista recovers from an executor that is lost while it sends rows, unless that happens before their schema.
+/// The task then fails with the gRPC status inside an IPC error.
+fn is_broken_fetch(report: &str) -> bool {
+    !report.contains(OPEN) && report.contains("Ipc error: code: '")
 }
 
 /// The error for what the scheduler says about a failed job.
 pub(super) fn of_job(report: &str) -> DataFusionError {
     match report.split_once(OPEN).and_then(|(_, rest)| rest.split_once(CLOSE)) {
         Some((message, _)) => exec_datafusion_err!("{message}"),
+        None if is_broken_fetch(report) => exec_datafusion_err!("{START_OVER}"),
         None => exec_datafusion_err!("the cluster gave up on the statement: {}", report.trim()),
     }
 }
@@ -77,4 +84,19 @@ pub(super) fn root_cause(error: &(dyn Error + 'static)) -> String {
 
 pub(super) fn malformed(cause: impl fmt::Display) -> DataFusionError {
     exec_datafusion_err!("a plan for the cluster is malformed: {cause}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_job_starts_over_if_a_fetch_breaks_off_before_the_schema() {
+        let report = r#"Job failed due to stage 3 failed: Task failed due to runtime execution error:
+            DataFusionError(Shared(External(ArrowError(IpcError("Arrow error: Ipc error: code: 'Unknown error',
+            message: \"h2 protocol error: error reading a body from connection\"")))))"#;
+        assert!(asks_to_start_over(report));
+        assert_eq!(of_job(report).message(), START_OVER);
+        assert!(!asks_to_start_over("⟦cannot cast \"Ipc error: code: '\" to INT⟧"));
+    }
 }
