@@ -17,7 +17,7 @@ class MaterializedViews(unittest.TestCase):
             properties = f"TBLPROPERTIES ('format-version' = '{version}', {modes})"
             spark.run(f"CREATE TABLE {t} USING iceberg {properties} AS SELECT id, 'k' || id % 5 AS kind FROM range(40)")
             icesql.run(f"CREATE MATERIALIZED VIEW {v} {properties} AS {QUERY.format(t)}")
-            rewrite = "CALL hadoop.system.rewrite_data_files('{}', options => map('rewrite-all', 'true'))"
+            rewrite = "CALL hadoop.system.rewrite_data_files(table => '{}', options => map('rewrite-all', 'true'))"
             for statements, kind in [
                 ([f"DELETE FROM {t} WHERE id < 3", f"UPDATE {t} SET kind = 'new' WHERE id % 7 = 0"], "incremental"),
                 ([rewrite.format(t), rewrite.format(v)], "fresh"),

@@ -53,7 +53,9 @@ class Served(unittest.TestCase):
                 ]:
                     spark.run(sql)
                 self.icesql.run(f"DELETE FROM {t} WHERE id < 3")
-                spark.run(f"CALL served.system.rewrite_data_files('{t}', options => map('rewrite-all', 'true'))")
+                spark.run(
+                    f"CALL served.system.rewrite_data_files(table => '{t}', options => map('rewrite-all', 'true'))"
+                )
                 spark.run(f"CALL served.system.rewrite_manifests('{t}')")
                 spark.run(f"CALL served.system.compute_table_stats('{t}')")
                 spark.run(f"CALL served.system.expire_snapshots('{t}', TIMESTAMP '2999-01-01 00:00:00')")
