@@ -6,6 +6,7 @@ mod changes;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod containment;
+mod deleted_files;
 mod dialects;
 mod embedding;
 mod engine;

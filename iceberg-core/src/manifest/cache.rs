@@ -15,6 +15,9 @@ use crate::expr::{Column, Rows, ValueRange};
 use crate::spec::{Datum, Scalar, Type};
 use crate::storage::{CacheKey, ManifestCache};
 
+/// About what a manifest's header, steps and ranges take.
+const PARSED_HEADER_BYTES: u64 = 8 << 10;
+
 /// A file's place in the cache of its table's storage.
 pub(super) struct Key {
     cache: Arc<ManifestCache>,
@@ -38,7 +41,7 @@ impl Key {
     }
 
     pub(super) fn keep_manifest(self, manifest: Arc<LoadedManifest>) {
-        let bytes = manifest.length + 4096;
+        let bytes = manifest.length + PARSED_HEADER_BYTES;
         self.cache.manifests.insert(self.key, manifest, bytes);
     }
 
@@ -50,7 +53,7 @@ impl Key {
         let each = list
             .iter()
             .map(|file| size_of::<ManifestFile>() + file.path.len() + 96 * file.partitions.len());
-        let bytes = each.sum::<usize>() as u64 + 256;
+        let bytes = each.sum::<usize>() as u64;
         self.cache.lists.insert(self.key, Arc::new(Arc::clone(list)), bytes);
     }
 }

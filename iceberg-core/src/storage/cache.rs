@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
-use icesql_common::cache::ByteCache;
+use icesql_common::cache::{ByteCache, FromFile};
 use uuid::Uuid;
 
 const DEFAULT_BYTES: usize = 224 << 20;
@@ -30,6 +30,12 @@ pub(crate) struct CacheKey {
     pub(crate) location: String,
     /// A manifest's length, or the id of a manifest list's snapshot.
     pub(crate) version: u64,
+}
+
+impl FromFile for CacheKey {
+    fn location(&self) -> &str {
+        &self.location
+    }
 }
 
 impl ManifestCache {

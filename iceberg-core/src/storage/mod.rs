@@ -29,6 +29,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
+use icesql_common::cache::{forget_files, forget_folder};
 use icesql_common::progress::Stage;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
@@ -381,6 +382,7 @@ impl Storage {
             let id = self.stores.id(&Location::parse(&self.actual_location(location)));
             batches.entry(id).or_insert_with(|| (client, location, Vec::new())).2.push(key);
         }
+        forget_files(locations.iter().map(|location| self.actual_location(location)));
         let stage = Stage::begin("files deleted", Some(locations.len() as u64));
         for (Client { store, deletes_singly }, first, keys) in batches.into_values() {
             let keys = stream::iter(keys);
@@ -437,6 +439,7 @@ impl Storage {
                 .await?;
             return self.remove_empty_folders(folder).await;
         };
+        forget_folder(folder);
         let removed = tokio::task::spawn_blocking(move || std::fs::remove_dir_all(path)).await?;
         removed.map_err(|cause| Error::storage(folder, client::failure("local", cause)))
     }

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use datafusion::arrow::array::{Array, ArrayData, ArrayRef};
 use iceberg_core::Table;
 use iceberg_core::manifest::DataFile;
-use icesql_common::cache::ByteCache;
+use icesql_common::cache::{ByteCache, FromFile};
 use quick_cache::sync::Cache;
 use uuid::Uuid;
 
@@ -95,11 +95,8 @@ impl DataCache {
 
     pub(super) fn insert_stored(&self, file: &FileKey, range: Range<u64>, bytes: &[u8]) {
         // A copy, as one request may have fetched much else.
-        self.stored.insert(
-            (file.clone(), range),
-            Bytes::copy_from_slice(bytes),
-            bytes.len() as u64 + 256,
-        );
+        let copy = Bytes::copy_from_slice(bytes);
+        self.stored.insert((file.clone(), range), copy, bytes.len() as u64);
         self.leave_rest_to_columns();
     }
 
@@ -127,7 +124,7 @@ impl DataCache {
         // Batches share dictionaries and pages, which count once.
         let mut buffers = HashMap::new();
         batches.iter().for_each(|batch| collect_buffers(&batch.to_data(), &mut buffers));
-        let bytes = buffers.values().sum::<usize>() + 256 * (batches.len() + 1);
+        let bytes = buffers.values().sum::<usize>() + 256 * batches.len();
         self.columns.insert(key, batches.into(), bytes as u64);
     }
 
@@ -182,6 +179,12 @@ impl FileKey {
     }
 }
 
+impl FromFile for FileKey {
+    fn location(&self) -> &str {
+        &self.location
+    }
+}
+
 pub(super) type RowGroupKey = (FileKey, usize);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -190,4 +193,10 @@ pub(super) struct ColumnKey {
     /// A hash of all that decides how the column decodes: its id, type, defaults and name mapping.
     pub(super) reading: u64,
     pub(super) batch_size: usize,
+}
+
+impl FromFile for ColumnKey {
+    fn location(&self) -> &str {
+        self.row_group.location()
+    }
 }
