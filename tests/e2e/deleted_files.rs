@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use iceberg_core::spec::Properties;
 use iceberg_core::storage::{ManifestCache, Storage};
-use iceberg_datafusion::{Engine, Session, SessionOptions};
+use iceberg_datafusion::{Engine, IcebergSession, SessionOptions};
 use tempfile::TempDir;
 use tests::run_script;
 
@@ -13,7 +13,7 @@ const EXPIRE: &str = "CALL system.expire_snapshots('t', TIMESTAMP '2999-01-01 00
 
 struct Cached {
     engine: Engine,
-    session: Session,
+    session: IcebergSession,
     manifests: Arc<ManifestCache>,
     _folder: TempDir,
 }

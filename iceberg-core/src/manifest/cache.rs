@@ -1,4 +1,4 @@
-//! Manifests and manifest lists kept between scans. They never change, so nothing is invalidated.
+//! Manifests and manifest lists kept between scans. They never change, so they are never stale.
 //!
 //! A manifest stays compressed. What makes a second lookup fast is the range of each column that a
 //! filter has tested, which is learnt while decoding and lets later filters skip the whole manifest.
