@@ -8,7 +8,7 @@ use std::time::Duration;
 use iceberg_datafusion::{ErrorKind, SqlError, Watcher};
 use icesql_common::progress::{Meter, Reading};
 use pyo3::prelude::*;
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::Runtime;
 
 use crate::error::{raise, refuse};
 
@@ -22,10 +22,7 @@ pub(crate) fn runtime() -> PyResult<&'static Runtime> {
     let (process, runtime) = match RUNTIME.get() {
         Some(started) => started,
         None => {
-            let runtime = Builder::new_multi_thread()
-                .thread_stack_size(sql_server::STACK_SIZE)
-                .enable_all()
-                .build()?;
+            let runtime = sql_server::new_runtime()?;
             RUNTIME.get_or_init(|| (std::process::id(), runtime))
         }
     };

@@ -8,11 +8,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::runtime::{Handle, Runtime};
 use tokio::task::JoinHandle;
 
-/// Planning recurses as deep as the SQL nests. Only the pages that get used cost memory.
-pub const STACK_SIZE: usize = 64 << 20;
+use crate::new_runtime;
+
 const MAX_LANES: usize = 4;
 /// A statement that has run for this long has a lane to itself, as far as they go round.
 const LONG: Duration = Duration::from_millis(100);
@@ -49,8 +49,7 @@ impl Lanes {
         let mut chosen = state.lanes.iter().position(|lane| age(lane) < LONG);
         if chosen.is_none()
             && state.lanes.len() < MAX_LANES
-            && let Ok(runtime) =
-                Builder::new_multi_thread().thread_stack_size(STACK_SIZE).enable_all().build()
+            && let Ok(runtime) = new_runtime()
         {
             chosen = Some(state.lanes.len());
             state

@@ -7,6 +7,7 @@ mod lanes;
 mod listener;
 mod options;
 mod postgres;
+mod runtime;
 mod tls;
 mod upkeep;
 mod users;
@@ -22,9 +23,9 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use self::lanes::Lanes;
-pub use self::lanes::STACK_SIZE;
 use self::listener::Listener;
 pub use self::options::{Limits, Options, TlsFiles, User};
+pub use self::runtime::{STACK_SIZE, new_runtime};
 use self::tls::Tls;
 use self::upkeep::Job;
 use self::users::Users;

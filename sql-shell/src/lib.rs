@@ -24,7 +24,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use clap::{CommandFactory, FromArgMatches};
 use iceberg_datafusion::TransactionStatus;
-use sql_server::STACK_SIZE;
+use sql_server::{STACK_SIZE, new_runtime};
 use tokio::runtime::{Builder, Handle};
 use tracing::level_filters::LevelFilter;
 
@@ -60,8 +60,7 @@ fn start(args: &Args, inputs: &[Input]) -> Result<()> {
         clap_complete::generate(shell, &mut Args::command(), "icesql", &mut script);
         return Output::new(args.format).write(&String::from_utf8_lossy(&script));
     }
-    let runtime = Builder::new_multi_thread().thread_stack_size(STACK_SIZE).enable_all().build();
-    let runtime = runtime.map_err(Error::System)?;
+    let runtime = new_runtime().map_err(Error::System)?;
     // Ctrl-C and the progress line need a thread that no statement can keep busy.
     let attendant = Builder::new_multi_thread().worker_threads(1).enable_all().build();
     let attendant = attendant.map_err(Error::System)?;
