@@ -1,6 +1,7 @@
 //! `icesql._native`: sessions and their results for Python. The package's API is built on it in `icesql/`.
 
 mod error;
+mod exit;
 mod rows;
 mod runtime;
 mod session;
@@ -21,6 +22,7 @@ fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
 
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    exit::register(module)?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<session::Session>()?;
     module.add_class::<rows::Rows>()?;

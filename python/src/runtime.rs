@@ -33,6 +33,22 @@ pub(crate) fn runtime() -> PyResult<&'static Runtime> {
         .ok_or_else(|| refuse(ErrorKind::Unsupported, forked))
 }
 
+/// Whether no task is running or ready to run.
+pub(crate) fn is_idle() -> bool {
+    let Some((_, runtime)) = RUNTIME.get().filter(|(process, _)| *process == std::process::id())
+    else {
+        return true;
+    };
+    let metrics = runtime.metrics();
+    let counts =
+        || (0..metrics.num_workers()).map(|worker| metrics.worker_park_unpark_count(worker));
+    // A parked worker's count is odd. They are read twice, as one worker may wake another in between.
+    let before: Vec<_> = counts().collect();
+    before.iter().all(|count| count % 2 == 1)
+        && metrics.global_queue_depth() == 0
+        && counts().eq(before)
+}
+
 /// A part of the engine that Python holds. It is dropped inside the runtime, which it needs to clean up after itself.
 pub(crate) struct Held<T>(Option<T>);
 

@@ -17,6 +17,8 @@ use iceberg_datafusion::datafusion::physical_plan::stream::{
 use iceberg_datafusion::datafusion::prelude::SessionConfig;
 use iceberg_datafusion::one_pass_table;
 
+use crate::exit::UntilExit;
+
 /// Scans of one name count as the same, so each frame has a number.
 static FRAMES: AtomicU64 = AtomicU64::new(0);
 
@@ -60,13 +62,16 @@ pub(crate) fn in_memory(reader: Reader, config: &SessionConfig) -> Result<Arc<dy
 
 /// Reads them as the first statement that scans the table needs them.
 pub(crate) fn streamed(reader: Reader, config: &SessionConfig) -> Result<Arc<dyn TableProvider>> {
-    let (schema, mut batches) = batches(reader, config.batch_size());
+    let (schema, batches) = batches(reader, config.batch_size());
+    let mut batches = UntilExit::new(batches);
     let mut rows = RecordBatchReceiverStream::builder(Arc::clone(&schema), 2);
     let start = async move {
         let sender = rows.tx();
         rows.spawn_blocking(move || {
             // Sending fails once the statement needs no more.
-            drop(batches.try_for_each(|batch| sender.blocking_send(batch.map_err(Into::into))));
+            let unsent =
+                batches.try_for_each(|batch| sender.blocking_send(batch.map_err(Into::into)));
+            drop(UntilExit::new(unsent));
             Ok(())
         });
         rows.build()
