@@ -33,12 +33,15 @@ pub(crate) fn runtime() -> PyResult<&'static Runtime> {
         .ok_or_else(|| refuse(ErrorKind::Unsupported, forked))
 }
 
+/// `None` before its first use, and in a forked process.
+fn own_runtime() -> Option<&'static Runtime> {
+    let (process, runtime) = RUNTIME.get()?;
+    (*process == std::process::id()).then_some(runtime)
+}
+
 /// Whether no task is running or ready to run.
 pub(crate) fn is_idle() -> bool {
-    let Some((_, runtime)) = RUNTIME.get().filter(|(process, _)| *process == std::process::id())
-    else {
-        return true;
-    };
+    let Some(runtime) = own_runtime() else { return true };
     let metrics = runtime.metrics();
     let counts =
         || (0..metrics.num_workers()).map(|worker| metrics.worker_park_unpark_count(worker));
@@ -68,13 +71,13 @@ impl<T> Deref for Held<T> {
 
 impl<T> Drop for Held<T> {
     fn drop(&mut self) {
-        match RUNTIME.get() {
-            Some((process, runtime)) if *process == std::process::id() => {
+        match own_runtime() {
+            Some(runtime) => {
                 let _inside = runtime.enter();
                 self.0 = None;
             }
             // A forked process must leave its parent's files alone.
-            _ => std::mem::forget(self.0.take()),
+            None => std::mem::forget(self.0.take()),
         }
     }
 }
